@@ -1,0 +1,1 @@
+"""Chat with any model in a Jupyter notebook, and switch models at any moment."""

@@ -1,0 +1,1 @@
+"""The session: selection, the step loop, hooks, tools and replay."""

@@ -1,0 +1,1 @@
+"""Mentions: bounded descriptions of values and files, to attach to a prompt."""

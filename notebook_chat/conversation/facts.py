@@ -1,0 +1,36 @@
+"""What is known about a model. `None` means unknown: try, and learn from a refusal."""
+
+from msgspec import Struct
+
+from notebook_chat.conversation.messages import Usage
+
+
+class ModelFacts(Struct, frozen=True, omit_defaults=True):
+    context: int | None = None
+    max_output: int | None = None
+    vision: bool | None = None
+    tools: bool | None = None
+    system_role: bool | None = None
+    max_images: int | None = None
+
+    # US dollars for a million tokens
+    input_price: float | None = None
+    output_price: float | None = None
+    cache_read_price: float | None = None
+    cache_write_price: float | None = None
+
+    # Learned from refusals
+    token_ratio: float = 1.0  # real tokens for each estimated one
+    state_from: int = 0  # reasoning state logged before this event is not sent back
+
+    def cost(self, usage: Usage) -> float | None:
+        if self.input_price is None or self.output_price is None:
+            return None
+        read = self.input_price if self.cache_read_price is None else self.cache_read_price
+        write = self.input_price if self.cache_write_price is None else self.cache_write_price
+        return (
+            (usage.input - usage.cache_read - usage.cache_write) * self.input_price
+            + usage.cache_read * read
+            + usage.cache_write * write
+            + usage.output * self.output_price
+        ) / 1e6

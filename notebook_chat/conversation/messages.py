@@ -1,0 +1,86 @@
+"""Messages as plain values, in no provider's format."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, structs
+
+Role = Literal["user", "assistant", "tool"]
+Source = Literal["", "prompt", "hook", "notice"]
+
+# Why a reply ended: whole; at the output limit; refused or filtered; by a model switch;
+# by Stop or an interrupt; because the stream or the kernel died.
+Ending = Literal["end", "length", "refusal", "switch", "stopped", "broken"]
+
+MAX_ATTACHED_BYTES = 100_000
+
+
+class Image(Struct, frozen=True):
+    """A picture stored beside the log under its SHA-256."""
+
+    name: str
+    hash: Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
+    media_type: Literal["image/png", "image/jpeg"]
+    width: int
+    height: int
+    size: int
+
+
+class Attachment(Struct, frozen=True, omit_defaults=True):
+    """What one mention held when the prompt was sent. `name` is the mention as typed."""
+
+    name: str
+    text: str = ""
+    image: Image | None = None
+    clipped: bool = False
+
+
+class ToolCall(Struct, frozen=True):
+    id: str
+    name: str
+    arguments: str  # JSON as the model wrote it, so perhaps not valid
+
+
+class ToolSpec(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """Token counts. `input` includes the cached ones, and `output` includes reasoning."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+
+class Message(Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+    role: Role
+    text: str = ""
+    images: tuple[Image, ...] = ()
+    masked: tuple[str, ...] = ()  # labels of the secrets that were taken out
+
+    # user
+    source: Source = ""
+    attachments: tuple[Attachment, ...] = ()
+
+    # assistant
+    route: str = ""
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    state: Any = None  # signatures and encrypted reasoning, opaque outside their protocol
+    ending: Ending = "end"
+
+    # tool
+    call_id: str = ""
+    tool: str = ""
+    is_error: bool = False
+    clipped: bool = False
+
+    def __str__(self) -> str:
+        return self.text
+
+    def with_text(self, text: str) -> "Message":
+        return structs.replace(self, text=text)

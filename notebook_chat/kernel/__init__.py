@@ -1,0 +1,1 @@
+"""All that knows IPython: magics, settings, cell identity and the built-in tools."""

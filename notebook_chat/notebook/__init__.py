@@ -1,0 +1,1 @@
+"""Keeping the conversation in step with the cells of a notebook."""

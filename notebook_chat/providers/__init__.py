@@ -1,0 +1,1 @@
+"""Servers: where they are, what their models can do, and their wire protocols."""
