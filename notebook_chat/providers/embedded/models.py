@@ -59,6 +59,9 @@ MODELS = {
             template_arguments={"enable_thinking": False},
         ),
     ),
+    "smollm2-1.7b": _smollm2(
+        "1.7B", "31b70e2e869a7173562077fd711b654946d38674", max_output=1024, tools=True
+    ),
     "smollm2-360m": _smollm2(
         "360M", "a10cc1512eabd3dde888204e902eca88bddb4951", max_output=512, tools=True
     ),
