@@ -1,0 +1,27 @@
+"""Text made fit to store and send."""
+
+
+def clean(text: str) -> str:
+    """Replace lone surrogates, which UTF-8 cannot hold."""
+    if text.isascii():
+        return text
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    return text
+
+
+def clip(text: str, max_bytes: int) -> tuple[str, bool]:
+    """The clean head of `text` within `max_bytes` of UTF-8, marker included; and if it was cut."""
+    head = clean(text[: max_bytes + 1])
+    encoded = head.encode()
+    if len(encoded) <= max_bytes and len(text) <= max_bytes:
+        return head, False
+    room = max(max_bytes - len(_marker(len(text))), 0)
+    head = encoded[:room].decode(errors="ignore")
+    return head + _marker(len(text) - len(head))[:max_bytes], True
+
+
+def _marker(left_out: int) -> str:
+    return f"...\n[clipped: {left_out:,} more characters]"

@@ -1,0 +1,161 @@
+import json
+import random
+
+import pytest
+
+from notebook_chat.conversation.secrets import find_secrets, mask, mask_head
+
+RANDOM = "q7Zp2LmX9vKd4RtY8wNb3HcF6sJg1AeU"
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("DB_PASSWORD", "hunter2!"),
+        ("PGPASSWORD", "swordfish"),
+        ("MYSQL_PWD", "swordfish"),
+        ("OPENAI_API_KEY", "any shape at all"),
+        ("OPENAI_API_KEY_2", "second"),
+        ("API_KEY_PROD", "abc-123-def"),
+        ("apiKey", "plainletters"),
+        ("HF_TOKEN", "plainletters"),
+        ("LAB_KEY", "lab-key-1234"),
+        ("MY_SERVICE_TOKEN", "supersecretvalue123"),
+        ("client_secret", "super_secret_password"),
+        ("AWS_SECRET_ACCESS_KEY", "/" + RANDOM),
+        ("key", RANDOM),
+        ("token", "0123456789abcdef0123456789abcdef"),
+    ],
+)
+def test_secret_variables_are_found_and_masked(name, value):
+    secrets = find_secrets({name: value, "other": value})
+    assert secrets == {name: value}
+    assert mask(f"看{value}, ok", secrets) == (f"看[masked: {name}], ok", (name,))
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("key", "customer_id"),
+        ("key", "TotalRevenuePerUserInUsd"),
+        ("key", "exports/2024/a1b2c3d4e5f6.parquet"),
+        ("token", "the"),
+        ("token", "internationalization"),
+        ("PWD", "/home/user"),
+        ("OLDPWD", "/home/user"),
+        ("pwd", "/home/user"),
+        ("SSH_AUTH_SOCK", f"/tmp/{RANDOM}"),
+        ("KEY_PATH", "/some/path"),
+        ("GOOGLE_APPLICATION_CREDENTIALS", "/keys/a1b2c3d4e5f6a7b8.json"),
+        ("TOKENIZERS_PARALLELISM", "false"),
+        ("max_tokens", "100000"),
+        ("EOS_TOKEN", "<|endoftext|>"),
+        ("PRIMARY_KEY", "order-number"),
+        ("TARGET_KEY", "sales_2024"),
+        ("monkey", RANDOM),
+        ("secretary", "Somebody"),
+        ("password_column", "user_password"),
+        ("api_key", "OPENAI_API_KEY"),
+        ("api_key", "<your key>"),
+        ("api_key", ""),
+    ],
+)
+def test_ordinary_variables_are_left_alone(name, value):
+    assert find_secrets({name: value}) == {}
+    line = f'{name} = "{value}"'
+    assert mask(line, {}) == (line, ())
+
+
+def test_an_everyday_word_is_masked_only_beside_its_name():
+    secrets = find_secrets({"DB_PASSWORD": "postgres"})
+    text, _ = mask("I use postgres.\nDB_PASSWORD=postgres", secrets)
+    assert text == "I use postgres.\nDB_PASSWORD=[masked: DB_PASSWORD]"
+
+
+def test_finding_runs_no_code_of_the_values():
+    class Proxy:
+        def __getattribute__(self, name):
+            raise AssertionError(name)
+
+    assert find_secrets({"api_key": Proxy(), 3: "x", "password": 12345678}) == {}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "pip install scikit-learn sk-learn-is-a-popular-library task-0123456789abcdefghijk",
+        "password = getpass.getpass()\napi_key=os.environ['OPENAI_API_KEY']",
+        "Client(api_key=api_key, password=self.password2, token=args.token)",
+        'input("Password: ") or print("password:", value, "!")',
+        "def login(password: str, api_key: Optional[str] = None): ...",
+        "My password: forgotten. The secret: practice!",
+        "sorted(rows, key=len); {'key': 'customer_id'}; hf_hub_download(repo)",
+        "http://localhost:8888/@me postgres://user:${PASSWORD}@db git@host:a/b",
+        "API_KEY=$OTHER\nDB_PASSWORD=\nASIAPACIFICCOUNTRIES",
+        "commit 3d24702f0a1b2c3d4e5f60718293a4b5c6d7e8f9",
+    ],
+)
+def test_ordinary_text_is_untouched(text):
+    assert mask(text, {}) == (text, ())
+
+
+@pytest.mark.parametrize(
+    ("template", "secret", "label"),
+    [
+        ("use {}.", "sk-proj-" + RANDOM, "API key"),
+        ("'a\\n{}'", "sk-" + RANDOM, "API key"),
+        ("密钥{}。", "ghp_" + RANDOM, "GitHub token"),
+        ("?k={}&x", "AIza" + RANDOM, "Google key"),
+        ("{} ", "AKIA" + "A2" * 8, "AWS key"),
+        ("Authorization: Bearer {}", RANDOM, "bearer token"),
+        (
+            "a\n{}\nb",
+            f"-----BEGIN PRIVATE KEY-----\n{RANDOM}\n-----END PRIVATE KEY-----",
+            "private key",
+        ),
+        ("postgres://me:{}@db:5432/x", "p@ss!", "URL password"),
+        ("A=1\nexport DB_PASSWORD={}\r\nB=2", "a;b&c", "DB_PASSWORD"),
+        ('{{"password": "{}", "user": "me"}}', 'a \\"b', "password"),
+        ("os.environ['LAB_API_KEY'] = '{}'", "abc", "LAB_API_KEY"),
+        ("db:\n  password: {}\n", "hunter2!", "password"),
+        ("Server=db;Pwd={};Port=1", "hunter2", "Pwd"),
+        ("https://host/x?token={}&y=1", RANDOM, "token"),
+    ],
+)
+def test_secrets_are_recognised_without_a_variable(template, secret, label):
+    assert mask(template.format(secret), {}) == (template.format(f"[masked: {label}]"), (label,))
+
+
+def test_escaped_and_elided_values_are_masked():
+    secrets = {"a": 'pä"ss\\word', "b": RANDOM}
+    text = f"{json.dumps(secrets['a'])} {secrets['a']!r} {RANDOM[:20]}... …{RANDOM[-9:]}"
+    assert mask(text, secrets)[0] == "\"[masked: a]\" '[masked: a]' [masked: b]... …[masked: b]"
+
+
+def test_a_short_value_counts_only_as_a_whole_word():
+    assert mask("banana bananas", {"s": "banana"})[0] == "[masked: s] bananas"
+
+
+def test_overlapping_secrets_leave_nothing():
+    assert mask(RANDOM, {"a": RANDOM[:20], "b": RANDOM[10:]})[0] == "[masked: a]"
+
+
+@pytest.mark.parametrize("template", ["{} and more", "password='{}' and", "x://u:{}@host and"])
+def test_no_cut_leaves_part_of_a_secret(template):
+    text = "some text " + template.format(RANDOM)
+    secrets = {"s": RANDOM} if template.startswith("{") else {}
+    for length in range(len(text)):
+        head = mask_head(text, length, secrets)
+        assert "q7" not in head
+        assert head.startswith(text[: min(length, 10)])
+
+
+def test_masking_twice_changes_nothing():
+    secrets = {"masked": "masked", "a b/c": RANDOM, "c": "ed: c] x"}
+    parts = [*secrets.values(), "sk-" + RANDOM[::-1], "password", "API_KEY", "://u:", "[", "x"]
+    parts += [*"=:'\" \n@]", "...", RANDOM[:12]]
+    chance = random.Random(1)
+    for _ in range(2000):
+        once = mask("".join(chance.choices(parts, k=10)), secrets)
+        assert RANDOM not in once[0]
+        assert mask(once[0], secrets) == once
