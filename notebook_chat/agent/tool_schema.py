@@ -1,0 +1,101 @@
+"""A function's signature and docstring, as a model is told them."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
+from typing import Any, Optional, get_type_hints
+
+import msgspec
+from msgspec import Struct
+
+from notebook_chat.conversation.messages import ToolSpec
+from notebook_chat.conversation.text import clean
+from notebook_chat.errors import ChatError
+
+
+def read_signature(function: Callable[..., Any]) -> tuple[ToolSpec, type[Struct]]:
+    """The tool's definition, and the type that checks its arguments."""
+    name = function.__name__
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:
+        raise ChatError(f"{name} has no signature.\nWrap it in a function with hints.") from None
+    fields = [_field(function, parameter) for parameter in parameters.values()]
+    arguments_type = msgspec.defstruct(
+        "ToolArguments", fields, kw_only=True, forbid_unknown_fields=True
+    )
+    description, explanations = _read_docstring(clean(inspect.getdoc(function) or ""), parameters)
+    schema = _inlined(msgspec.json.schema(arguments_type))
+    del schema["title"]
+    for key, parameter in parameters.items():
+        if key in explanations:
+            schema["properties"][key].setdefault("description", explanations[key])
+        if type(parameter.default) in (str, int, float, bool):
+            schema["properties"][key]["default"] = parameter.default
+    return ToolSpec(name, description or name.replace("_", " "), schema), arguments_type
+
+
+def _field(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
+    where = f"The parameter {parameter.name} of the tool {function.__name__}"
+    if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        raise ChatError(f"{where} takes any number of values.\nName each parameter, or use a list.")
+    hint: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
+    try:
+        # One hint at a time: the return type need not resolve, and errors name the parameter.
+        holder = SimpleNamespace(__annotations__={"hint": hint})
+        scope = getattr(inspect.unwrap(function), "__globals__", {})
+        hint = get_type_hints(holder, scope, include_extras=True)["hint"]
+        if parameter.default is None and hint is not Any:
+            hint = Optional[hint]  # noqa: UP045
+        msgspec.json.schema(hint)
+    except Exception as error:
+        raise ChatError(
+            f"{where} has a type that a model cannot write as JSON: {hint}.\n"
+            "Use str, int, float, bool, list, dict, Literal, an Enum or a dataclass."
+        ) from error
+    if parameter.default is parameter.empty:
+        return parameter.name, hint
+    return parameter.name, hint, msgspec.field(default_factory=lambda: parameter.default)
+
+
+def _inlined(schema: dict[str, Any]) -> dict[str, Any]:
+    """Several servers reject $ref, so it stays only where a type holds itself."""
+    definitions = schema.pop("$defs")
+    recursive = set()
+
+    def expand(node: Any, within: tuple[str, ...]) -> Any:
+        if isinstance(node, list):
+            return [expand(item, within) for item in node]
+        if not isinstance(node, dict):
+            return node
+        if isinstance(node.get("$ref"), str):
+            name = node["$ref"].rpartition("/")[2]
+            if name in within:
+                recursive.add(name)
+                return node
+            beside = {key: value for key, value in node.items() if key != "$ref"}
+            return expand(definitions[name] | beside, (*within, name))
+        expanded = {key: expand(value, within) for key, value in node.items()}
+        choices = node.get("enum")
+        if isinstance(choices, list) and all(isinstance(choice, str) for choice in choices):
+            expanded.setdefault("type", "string")  # some servers want a type beside every enum
+        return expanded
+
+    root: dict[str, Any] = expand(schema, ())
+    if recursive:
+        root["$defs"] = {key: value for key, value in definitions.items() if key != root["title"]}
+    return root
+
+
+def _read_docstring(text: str, names: Iterable[str]) -> tuple[str, dict[str, str]]:
+    """Split off what a Google, NumPy or Sphinx docstring says about each parameter."""
+    explanations = {}
+    for name in names:
+        heading = rf"{name} : .*|:param (?:\S+ )?{name}:|{name}(?: \(.*?\))?:"
+        entry = re.search(rf"\n( *)(?:{heading})(.*(?:\n\1 +\S.*)*)", text)
+        if entry and entry[2].strip():
+            explanations[name] = " ".join(entry[2].split())
+            text = text[: entry.start()] + text[entry.end() :]
+    emptied = r"(?m)^(?:Args:|Arguments:|Parameters:|Parameters\n-+)(?:\n\n|\n?\Z)"
+    return re.sub(emptied, "", text).strip(), explanations

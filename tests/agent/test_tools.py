@@ -1,0 +1,162 @@
+import asyncio
+import json
+import sys
+from dataclasses import dataclass
+from typing import Literal
+
+import pytest
+
+from notebook_chat.agent import tools
+from notebook_chat.agent.tools import Tool, ToolOutput, registered_tools, tool
+from notebook_chat.errors import ChatError
+
+
+@dataclass
+class Point:
+    x: int
+
+
+@dataclass
+class Tree:
+    children: "list[Tree]"
+
+
+def add(a: int, /, b: int = 2, *, unit: Literal["m", "km"] = "m") -> "Unknown":  # noqa: F821
+    return f"{a + b} {unit}"
+
+
+def run(function, arguments="{}", **options):
+    return Tool.from_function(function).run(arguments, **options)
+
+
+def test_the_decorator_registers_and_replaces(monkeypatch):
+    monkeypatch.setattr(tools, "_registered", {})
+    assert tool(add) is add
+    assert [(t.spec.name, t.ask) for t in registered_tools()] == [("add", False)]
+    assert tool(ask=True)(add) is add
+    assert [(t.spec.name, t.ask) for t in registered_tools()] == [("add", True)]
+
+
+def test_the_schema_comes_from_the_hints():
+    assert Tool.from_function(add).spec.parameters == {
+        "type": "object",
+        "properties": {
+            "a": {"type": "integer"},
+            "b": {"type": "integer", "default": 2},
+            "unit": {"type": "string", "enum": ["km", "m"], "default": "m"},
+        },
+        "required": ["a"],
+        "additionalProperties": False,
+    }
+
+
+@pytest.mark.parametrize(
+    "section",
+    [
+        "Args:\n    city (str): Where to\n        look.",
+        "Parameters\n----------\ncity : str\n    Where to look.",
+        ":param city: Where to look.",
+    ],
+)
+def test_the_docstring_explains_tool_and_parameters(section):
+    def weather(city: str): ...
+
+    weather.__doc__ = f"Get the weather.\n\n{section}"
+    spec = Tool.from_function(weather).spec
+    assert spec.description == "Get the weather."
+    assert spec.parameters["properties"]["city"]["description"] == "Where to look."
+
+
+def test_nested_types_are_inlined_and_decoded():
+    def total(points: "list[Point]", origin: Point | None = None):
+        return sum(point.x for point in points)
+
+    assert "$" not in json.dumps(Tool.from_function(total).spec.parameters)
+    assert run(total, '{"points": [{"x": 1}, {"x": 2}], "origin": null}').text == "3"
+
+
+def test_a_recursive_type_keeps_its_definition():
+    def walk(tree: Tree): ...
+
+    schema = Tool.from_function(walk).spec.parameters
+    assert (schema["type"], list(schema["$defs"])) == ("object", ["Tree"])
+
+
+def test_bad_definitions_are_explained():
+    def 天气(): ...
+    def spread(*values): ...
+    def opaque(lock: asyncio.Lock): ...
+    def missing(frame: "Frame"): ...  # noqa: F821
+    def counter():
+        yield 1
+
+    for function, words in [
+        (lambda: 1, "name"),
+        (天气, "ASCII"),
+        (spread, "values of the tool spread"),
+        (opaque, "lock of the tool opaque"),
+        (missing, "Frame"),
+        (counter, "generator"),
+        ("add", "must be a function"),
+    ]:
+        with pytest.raises(ChatError, match=words):
+            tool(function)
+
+
+def test_arguments_reach_every_kind_of_parameter():
+    assert run(add, '{"a": "1", "unit": "km"}') == ToolOutput("3 km")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ('{"a": ', "truncated"),
+        ("", "missing required field `a`"),
+        ('{"a": "x"}', "$.a"),
+        ('{"a": 1, "c": 1}', "unknown field `c`"),
+        ("[1]", "Expected `object`"),
+        ("\ud800", "malformed"),
+    ],
+)
+def test_bad_arguments_go_back_to_the_model(arguments, words):
+    output = run(add, arguments)
+    assert output.is_error
+    assert words in output.text
+
+
+def test_exceptions_go_back_but_an_interrupt_passes():
+    def leave():
+        sys.exit(3)
+
+    def stop():
+        raise KeyboardInterrupt
+
+    assert run(leave) == ToolOutput("SystemExit: 3", is_error=True)
+    with pytest.raises(KeyboardInterrupt):
+        run(stop)
+
+
+def test_async_functions_run_inside_a_running_loop():
+    async def invert(n: int):
+        await asyncio.sleep(0)
+        return 1 / n
+
+    async def cell():
+        return run(invert, '{"n": 2}'), run(invert, '{"n": 0}')
+
+    good, bad = asyncio.run(cell())
+    assert good == ToolOutput("0.5")
+    assert bad == ToolOutput("ZeroDivisionError: division by zero", is_error=True)
+
+
+def test_results_become_bounded_text():
+    def many():
+        return {"rows": list(range(100_000))}
+
+    def picture():
+        return ToolOutput("here", (b"png",))
+
+    assert run(many).text.startswith("{'rows': [0, 1, 2")
+    assert len(run(many).text) < 100_000
+    assert run(many, describe=lambda value: ToolOutput(str(len(value)))).text == "1"
+    assert run(picture) == picture()
