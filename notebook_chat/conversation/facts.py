@@ -1,5 +1,7 @@
 """What is known about a model. `None` means unknown: try, and learn from a refusal."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from notebook_chat.conversation.messages import Usage
@@ -12,6 +14,9 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     tools: bool | None = None
     system_role: bool | None = None
     max_images: int | None = None
+    reasoning: bool | None = None  # whether it takes an effort
+    efforts: tuple[str, ...] | None = None  # the levels that it takes
+    thinking: Literal["adaptive", "budget"] | None = None  # effort goes as a level, or as tokens
 
     # US dollars for a million tokens
     input_price: float | None = None
@@ -22,6 +27,10 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     # Learned from refusals
     token_ratio: float = 1.0  # real tokens for each estimated one
     state_from: int = 0  # reasoning state logged before this event is not sent back
+    alternate_roles: bool = False  # a user message cannot follow a tool result
+    echo_reasoning: bool = False  # every assistant message needs `reasoning_content`
+    max_completion_tokens: bool = False  # the output limit goes by that name
+    extras: bool = True  # takes optional fields: cache hints, usage and reasoning summaries
 
     def cost(self, usage: Usage) -> float | None:
         if self.input_price is None or self.output_price is None:

@@ -45,3 +45,6 @@ class Reply(Struct, frozen=True, kw_only=True):
     ending: Ending = "end"
     usage: Usage | None = None
     cost: float | None = None  # where the server itself reports it
+
+    def priced(self, facts: ModelFacts) -> float | None:
+        return facts.cost(self.usage) if self.cost is None and self.usage else self.cost

@@ -1,0 +1,82 @@
+"""Facts about models from each source, checked and laid over one another."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.routes import EFFORTS
+from notebook_chat.errors import ChatError
+
+TABLE = Path(__file__).with_name("data") / "models.json"
+UNKNOWN = ModelFacts()
+FIELDS = ModelFacts.__struct_fields__
+SETTABLE = tuple(name for name in FIELDS if name not in ("token_ratio", "state_from"))
+
+
+def layered(top: Mapping[str, Any], base: ModelFacts = UNKNOWN) -> ModelFacts:
+    """`base` with what a server or a log says on top. Values that make no sense are skipped."""
+    values = {}
+    for name, value in top.items():
+        if value is not None and name in FIELDS:
+            try:
+                values[name] = _checked(name, value)
+            except ValueError:
+                continue
+    return structs.replace(base, **values) if values else base
+
+
+def overridden(base: ModelFacts, route: str, override: object) -> ModelFacts:
+    what = f"The `models` setting for {route}"
+    if not isinstance(override, Mapping):
+        raise ChatError(f"{what} must be a dict, such as {{'context': 32768}}.")
+    values = {}
+    for name, value in override.items():
+        if name not in SETTABLE:
+            raise ChatError(f"{what} has the unknown key {name!r}.\nUse: {', '.join(SETTABLE)}.")
+        try:
+            values[name] = _checked(name, value)
+        except ValueError as error:
+            raise ChatError(f"{what} has a bad {name!r}: {error}.") from None
+    return structs.replace(base, **values)
+
+
+@lru_cache(maxsize=256)
+def merged(top: ModelFacts, base: ModelFacts) -> ModelFacts:
+    known = {name: value for name, value in structs.asdict(top).items() if value is not None}
+    return structs.replace(base, **known)
+
+
+@lru_cache(maxsize=256)
+def bundled(dialect: str, model: str) -> ModelFacts:
+    if dialect in ("", "ollama"):
+        return UNKNOWN
+    # An Azure deployment is usually named after its OpenAI model.
+    rows = _rows("openai" if dialect == "azure" else dialect)
+    undated = re.sub(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$", "", model)
+    row = rows.get(model) or rows.get(undated)
+    return msgspec.json.decode(row, type=ModelFacts) if row else UNKNOWN
+
+
+@cache
+def _rows(dialect: str) -> dict[str, msgspec.Raw]:
+    table = msgspec.json.decode(TABLE.read_bytes(), type=dict[str, dict[str, msgspec.Raw]])
+    return table.get(dialect, {})
+
+
+def _checked(name: str, value: Any) -> Any:
+    try:
+        value = getattr(msgspec.convert({name: value}, ModelFacts), name)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error).partition(" - at ")[0]) from None
+    least = 1 if name in ("context", "max_output") else 0
+    if isinstance(value, int | float) and not least <= value < 2**53:
+        raise ValueError(f"Expected a number of at least {least}")
+    if name == "efforts" and value is not None and not (value and set(value) <= set(EFFORTS)):
+        raise ValueError(f"Expected some of {', '.join(EFFORTS)}")
+    return value

@@ -1,0 +1,41 @@
+"""Where a request goes."""
+
+from functools import lru_cache
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+
+class Endpoint(Struct, frozen=True, kw_only=True):
+    provider: str
+    url: str
+    protocol: str
+    dialect: str = ""
+    remote: bool = False
+    model: str = ""
+    key: str = ""
+    key_env: str = ""
+    key_header: str = ""  # when it is not the protocol's usual one
+    headers: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def route(self) -> str:
+        return f"{self.provider}/{self.model}" if self.model else self.provider
+
+    def __repr__(self) -> str:
+        return f"<Endpoint {self.route} at {self.url}>"
+
+    # Struct's own would show every field, the key included, to pretty-printers.
+    __rich_repr__ = None  # type: ignore[assignment]
+
+
+@lru_cache(maxsize=64)
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host.rstrip(".") == "localhost"
+    # Servers print 0.0.0.0 as their address, and it means this machine.
+    return address.is_loopback or address.is_unspecified

@@ -1,0 +1,67 @@
+"""One request in flight, read from the caller's thread without blocking."""
+
+import asyncio
+import threading
+
+from notebook_chat.providers import background, protocols
+from notebook_chat.providers.endpoint import Endpoint
+from notebook_chat.providers.failures import ProviderError
+from notebook_chat.providers.request import Reply
+
+# After its last event, a body gets this long to end, so that the connection can be used again.
+LINGER_SECONDS = 0.25
+
+
+class Exchange:
+    """Starts at once, and sets `wake` when there is something to read or it has ended."""
+
+    def __init__(self, endpoint: Endpoint, body: bytes, wake: threading.Event) -> None:
+        self.done = False
+        self._wake = wake
+        self._decoder = protocols.load(endpoint.protocol).Decoder(endpoint, body)
+        self._linger: asyncio.TimerHandle | None = None
+        self._future = background.submit(self._run(endpoint, body))
+        self._future.add_done_callback(lambda _: wake.set())
+
+    def read(self) -> tuple[str, str]:
+        """The text and the reasoning that arrived since the last call."""
+        ended = self._future.done()
+        news = self._decoder.text.take(ended), self._decoder.reasoning.take(ended)
+        self.done = ended
+        return news
+
+    def reply(self) -> Reply:
+        """The whole reply, once `done`. Raises ProviderError if there is none."""
+        if not self._future.cancelled():
+            self._future.result()
+        elif not self._decoder.closed:
+            raise ProviderError("The request was cancelled.")
+        return self._decoder.reply()
+
+    def cancel(self) -> None:
+        self._future.cancel()
+
+    async def _run(self, endpoint: Endpoint, body: bytes) -> None:
+        from notebook_chat.providers import transport
+
+        path = protocols.load(endpoint.protocol).chat_path(endpoint.model)
+        try:
+            async with transport.request(endpoint, path, body) as response:
+                await transport.stream(response, self._consume)
+        except ProviderError:
+            if not self._decoder.closed:
+                raise
+        finally:
+            if self._linger:
+                self._linger.cancel()
+        self._decoder.end()
+
+    def _consume(self, chunk: bytes) -> bool:
+        decoder = self._decoder
+        before = decoder.shown
+        decoder.feed(chunk)
+        if decoder.shown > before and not self._wake.is_set():
+            self._wake.set()
+        if decoder.closed and not self._linger:
+            self._linger = asyncio.get_running_loop().call_later(LINGER_SECONDS, self.cancel)
+        return before > 0 and decoder.ending is None

@@ -1,0 +1,256 @@
+"""What the protocols' decoders share: gathering a reply, its limits, and how it ends."""
+
+import json
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Any, ClassVar
+
+from notebook_chat.conversation.messages import Ending, ToolCall, Usage
+from notebook_chat.providers.endpoint import Endpoint
+from notebook_chat.providers.failures import ProviderError, quote
+from notebook_chat.providers.protocols import MALFORMED, Json, framing
+from notebook_chat.providers.protocols.encoding import as_object
+from notebook_chat.providers.protocols.parts import Kind, Part, state_of
+from notebook_chat.providers.request import Reply
+
+MAX_REPLY_BYTES = 8_000_000
+PART_BYTES = 100  # what a part counts for even when empty
+
+# Unlike msgspec, this reads half of a surrogate pair, which servers do send.
+_parse = json.JSONDecoder(strict=False).decode
+
+
+def well_formed(text: str) -> str:
+    """Joins the halves of surrogate pairs, and replaces any that stand alone."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def count(counts: Any, *path: str) -> int:
+    """A token count inside nested objects, or 0."""
+    for name in path:
+        counts = counts.get(name) if isinstance(counts, dict) else None
+    return int(counts) if isinstance(counts, int | float) and 0 <= counts < 2**40 else 0
+
+
+class Feed:
+    """Text that one thread adds to and another takes from."""
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self._taken = 0
+        self._half = ""
+
+    def take(self, last: bool) -> str:
+        pieces = self.pieces[self._taken :]
+        self._taken += len(pieces)
+        text, self._half = self._half + "".join(pieces), ""
+        if not last and "\ud800" <= text[-1:] <= "\udbff":
+            text, self._half = text[:-1], text[-1]
+        return well_formed(text)
+
+
+class Draft:
+    """A part of the reply as it arrives. `pieces` are its text, or a call's arguments."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.kind = kind
+        self.pieces: list[str] = []
+        self.id = ""
+        self.name = ""
+        self.data: Json = {}
+
+
+class StreamDecoder(ABC):
+    """Takes bytes through `feed` and `end`, and raises nothing but ProviderError."""
+
+    framer: ClassVar[type[framing.Lines]] = framing.ServerSentEvents
+    leaks_reasoning: ClassVar[bool] = False
+
+    def __init__(self, endpoint: Endpoint, sent: bytes) -> None:
+        self.text = Feed()
+        self.reasoning = Feed()
+        self.shown = 0  # pieces in the two feeds
+        self.ending: Ending | None = None  # set by the finish marker
+        self.closed = False  # nothing can follow
+        self.usage: Usage | None = None
+        self.cost: float | None = None
+        self.drafts: dict[Hashable, Draft] = {}
+        self._endpoint = endpoint
+        self._sent = sent
+        self._framer = self.framer()
+        self._room = MAX_REPLY_BYTES
+        self._events = 0
+
+    @abstractmethod
+    def on_event(self, event: Json) -> None: ...
+
+    def attached(self, draft: Draft) -> Json:
+        """What must go back to the server with this part."""
+        return draft.data
+
+    def feed(self, chunk: bytes) -> None:
+        if not self.closed:
+            self._read(chunk)
+
+    def end(self) -> None:
+        if not self.closed:
+            self._read(None)
+
+    def reply(self) -> Reply:
+        if self.ending is None:
+            raise ProviderError(
+                f"The stream from {self._endpoint.route} ended before the reply was finished.\n"
+                "Try again, or pick another model.",
+                "transient",
+            )
+        try:
+            return self._assemble(self.ending)
+        except MALFORMED:
+            raise self._unreadable("a reply of the wrong shape") from None
+
+    def draft(self, key: Hashable, kind: Kind) -> Draft:
+        found = self.drafts.get((kind, key))
+        if found is None:
+            self.spend(PART_BYTES)
+            found = self.drafts[kind, key] = Draft(kind)
+        return found
+
+    def add(self, draft: Draft, piece: str | None) -> None:
+        if piece:
+            self.spend(_size(piece))
+            draft.pieces.append(piece)
+            if draft.kind != "call":
+                (self.text if draft.kind == "text" else self.reasoning).pieces.append(piece)
+                self.shown += 1
+
+    def add_piece(self, kind: Kind, piece: str | None, key: Hashable = None) -> None:
+        if piece:
+            self.add(self.draft(key, kind), piece)
+
+    def attach(self, draft: Draft, data: Json) -> None:
+        data = {name: value for name, value in data.items() if value is not None}
+        self.spend(len(json.dumps(data)))
+        draft.data.update(data)
+
+    def add_call(self, key: Hashable, id: str | None, name: str | None, arguments: Any) -> Draft:
+        """`arguments` are a further piece of JSON text, or the whole object."""
+        call = self.draft(key, "call")
+        if id and not call.id:
+            call.id = id
+            self.spend(_size(id))
+        if name and not call.name:
+            call.name = name
+            self.spend(_size(name))
+        if arguments is not None and not isinstance(arguments, str):
+            arguments = json.dumps(arguments, ensure_ascii=False)
+        self.add(call, arguments)
+        return call
+
+    def failure(self, event: Any) -> ProviderError:
+        from notebook_chat.providers.refusals import from_event
+
+        return from_event(self._endpoint, self._sent, event)
+
+    def on_done(self) -> None:
+        """`[DONE]` ends a stream, but only some protocols take it for a finish marker."""
+        self.closed = True
+
+    def _read(self, chunk: bytes | None) -> None:
+        try:
+            events = self._framer.end() if chunk is None else self._framer.feed(chunk)
+        except framing.EventTooLarge:
+            raise self._too_large("an event", framing.MAX_EVENT_BYTES) from None
+        for data in events:
+            text = data.decode(errors="replace").strip()
+            if not text or self.closed:
+                continue
+            try:
+                self._dispatch(text)
+            except MALFORMED:
+                # At the end, this is an event that was cut short, unless there has been none.
+                if chunk is not None or not (self._events or text.startswith("{")):
+                    raise self._unreadable(text) from None
+
+    def _dispatch(self, text: str) -> None:
+        if text == "[DONE]":
+            self.on_done()
+            return
+        parsed = _parse(text)
+        for event in parsed if isinstance(parsed, list) else (parsed,):
+            if event.get("error") or "error" in (event.get("type"), event.get("object")):
+                raise self.failure(event)
+            self._events += 1
+            self.on_event(event)
+
+    def spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise self._too_large("a reply", MAX_REPLY_BYTES)
+
+    def _too_large(self, what: str, limit: int) -> ProviderError:
+        return ProviderError(
+            f"{self._endpoint.route} sent {what} of over {limit // 10**6} MB, so the stream was "
+            "closed.\nSet a lower --max-output, or pick another model."
+        )
+
+    def _unreadable(self, text: str) -> ProviderError:
+        endpoint = self._endpoint
+        return ProviderError(
+            f"{endpoint.route} sent something unreadable: {quote(text, endpoint)}\n"
+            f"Check that {endpoint.url} is the base URL of a server for {endpoint.protocol}."
+        )
+
+    def _assemble(self, ending: Ending) -> Reply:
+        parts: list[Part] = []
+        calls: dict[str, ToolCall] = {}
+        texts, drafts = [], list(self.drafts.values())
+        for draft in drafts:
+            content, data = well_formed("".join(draft.pieces)), self.attached(draft)
+            if draft.kind == "text":
+                texts.append(content)
+            elif draft.kind == "call":
+                if content.strip() in ("", "null") and (ending == "end" or draft is not drafts[-1]):
+                    content = "{}"
+                if not draft.name or (ending != "end" and as_object(content) is None):
+                    continue
+                id = well_formed(draft.id)
+                if not id or id in calls:
+                    id = os.urandom(5).hex()[:9]
+                calls[id] = ToolCall(id, well_formed(draft.name), content)
+            elif not data:
+                continue
+            data = json.loads(well_formed(json.dumps(data, ensure_ascii=False)))
+            parts.append(Part(draft.kind, data, len(content) if draft.kind == "text" else 0))
+        text, reasoning = "".join(texts), well_formed("".join(self.reasoning.pieces))
+        if self.leaks_reasoning and not reasoning:
+            reasoning, text = _split_leak(text)
+        return Reply(
+            text=text,
+            reasoning=reasoning,
+            calls=tuple(calls.values()),
+            state=state_of(self._endpoint.protocol, parts),
+            ending=ending,
+            usage=self.usage,
+            cost=self.cost,
+        )
+
+
+def _size(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
+
+
+def _split_leak(text: str) -> tuple[str, str]:
+    """Reasoning that a local model wrote into its text, and the rest."""
+    head, closing, rest = text.partition("</think>")
+    opened = re.match(r"\s*<think>", head)
+    if opened and closing:
+        return head[opened.end() :].strip(), rest.lstrip()
+    # The template may have opened the tag. A reply about such tags has them inline or in code.
+    alone = head.endswith("\n") and rest.startswith("\n")
+    if alone and "<think>" not in head and head.count("```") % 2 == 0:
+        return head.strip(), rest.lstrip()
+    return "", text

@@ -1,0 +1,177 @@
+"""HTTP. Everything here runs on the background thread.
+
+Requests go to httpx's transport and not through its client, whose additions are all unwanted:
+redirects, cookies shared between providers, and a log line in the user's cell for each request.
+"""
+
+import asyncio
+import os
+import ssl
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import cache
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from notebook_chat.providers import protocols
+from notebook_chat.providers.endpoint import Endpoint, is_loopback
+from notebook_chat.providers.failures import NotRunning, ProviderError, quote
+
+# Where rich and click are installed, httpx's command line is over half of its import time.
+_skip_command_line = sys.modules.setdefault("httpx._main", None) is None  # type: ignore[arg-type]
+import httpx  # noqa: E402
+
+if _skip_command_line:
+    del sys.modules["httpx._main"]
+
+CONNECT_SECONDS = 10.0
+SILENCE_SECONDS = 300.0
+MAX_ERROR_BYTES = 200_000
+LONGEST_PAUSE = 0.02
+FULL_READ_BYTES = 16_000
+
+
+@asynccontextmanager
+async def request(endpoint: Endpoint, path: str, body: bytes) -> AsyncIterator[httpx.Response]:
+    """POSTs `body`, or GETs when it is empty. Gives a successful response, not yet read."""
+    proxy = _proxy_for(endpoint.url)
+    try:
+        secure = endpoint.url.lower().startswith("https")
+        trust = (os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")) if secure else None
+        pool = _pool(asyncio.get_running_loop(), proxy, trust)
+        timeout = httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS)
+        response = await pool.handle_async_request(
+            httpx.Request(
+                "POST" if body else "GET",
+                endpoint.url + path,
+                headers=_headers(endpoint),
+                content=body,
+                extensions={"timeout": timeout.as_dict()},
+            )
+        )
+        try:
+            if not response.is_success:
+                from notebook_chat.providers.refusals import from_response
+
+                said = await read(response, MAX_ERROR_BYTES)
+                raise from_response(endpoint, body, response.status_code, response.headers, said)
+            yield response
+        finally:
+            await response.aclose()
+    except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
+        raise _failure(endpoint, error, bool(proxy)) from None
+
+
+async def read(response: httpx.Response, limit: int) -> bytes:
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limit:
+            break
+    return bytes(body)
+
+
+async def stream(response: httpx.Response, consume: Callable[[bytes], bool]) -> None:
+    """Hands each chunk to `consume`, which says whether the reader can afford a pause.
+
+    Waking for a socket read costs far more than the few bytes that it brings, so a long stream
+    rests between small reads. Pauses are 2% of the time so far: a short reply has none.
+    """
+    loop = asyncio.get_running_loop()
+    started = loop.time()
+    batch: list[int] = []  # sizes of the chunks since this task last waited
+    small = False
+
+    def waited() -> None:
+        nonlocal small
+        small = sum(batch) < FULL_READ_BYTES
+        batch.clear()
+
+    async for chunk in response.aiter_bytes():
+        may_pause = consume(chunk)
+        if not batch:
+            if not may_pause:
+                started = loop.time()
+            pause = min(LONGEST_PAUSE, (loop.time() - started) / 50)
+            if small and pause > 0.001:
+                await asyncio.sleep(pause)
+            loop.call_soon(waited)
+        batch.append(len(chunk))
+
+
+def _headers(endpoint: Endpoint) -> dict[str, str]:
+    protocol = protocols.load(endpoint.protocol)
+    headers = {"content-type": "application/json", "user-agent": "notebook_chat"}
+    headers |= protocol.HEADERS
+    headers |= {name.lower(): value for name, value in endpoint.headers}
+    if endpoint.key:
+        for name in [endpoint.key_header.lower()] if endpoint.key_header else protocol.KEY_HEADERS:
+            headers[name] = f"Bearer {endpoint.key}" if name == "authorization" else endpoint.key
+    return headers
+
+
+def _proxy_for(url: str) -> str | None:
+    if is_loopback(url):
+        return None
+    parts = urlsplit(url)
+    proxies = getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(parts.netloc):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+@cache
+def _pool(
+    loop: asyncio.AbstractEventLoop, proxy: str | None, trust: tuple[str | None, ...] | None
+) -> httpx.AsyncHTTPTransport:
+    """Open connections, kept apart by all that they depend on."""
+    try:
+        # Loading the authorities takes 20 ms or more, so plain HTTP gets a context that has none.
+        context = httpx.create_ssl_context() if trust else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    except OSError as error:
+        raise ProviderError(
+            f"The certificates that SSL_CERT_FILE names cannot be read: {error.strerror}.\n"
+            "Point it at a PEM file, or unset it."
+        ) from None
+    try:
+        limits = httpx.Limits(keepalive_expiry=60)
+        return httpx.AsyncHTTPTransport(verify=context, proxy=proxy, limits=limits)
+    except ImportError:
+        raise ProviderError("A SOCKS proxy needs a package. Run: %pip install socksio") from None
+    except (ValueError, httpx.InvalidURL):
+        raise ProviderError(
+            "The proxy's address is not valid.\nCheck HTTPS_PROXY, HTTP_PROXY and ALL_PROXY."
+        ) from None
+
+
+def _failure(endpoint: Endpoint, error: Exception, proxied: bool) -> ProviderError:
+    where = f"{endpoint.provider} at {endpoint.url}" + (" through the proxy" if proxied else "")
+    reason = quote(str(error), endpoint) or type(error).__name__
+    check = "Check HTTPS_PROXY and NO_PROXY." if proxied else "Check the URL and the network."
+    if "CERTIFICATE_VERIFY_FAILED" in reason:
+        return ProviderError(
+            f"The certificate of {where} is not trusted: {reason}\n"
+            "If your organisation has its own authority, set SSL_CERT_FILE to its PEM file."
+        )
+    if isinstance(error, httpx.ConnectTimeout):
+        return ProviderError(f"No connection to {where} in {CONNECT_SECONDS:g} s.\n{check}")
+    if isinstance(error, httpx.TimeoutException):
+        return ProviderError(
+            f"{where} was silent for {SILENCE_SECONDS:g} s.\nTry again, or pick another model."
+        )
+    if isinstance(error, httpx.ConnectError) and "SSL" not in reason:
+        if not is_loopback(endpoint.url):
+            return ProviderError(f"Cannot connect to {where}: {reason}\n{check}", "transient")
+        start = "Run `ollama serve`" if endpoint.protocol == "ollama" else "Start the server"
+        return NotRunning(
+            f"Cannot connect to {where}: nothing is listening.\n{start}, or check the URL."
+        )
+    if isinstance(error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):
+        return ProviderError(
+            f"The connection to {where} broke before the reply ended: {reason}\n"
+            "Try again, or pick another model.",
+            "transient",
+        )
+    return ProviderError(f"Cannot reach {where}: {reason}\n{check}")
