@@ -66,6 +66,7 @@ def _build(name: str, scratch: Path) -> Path:
 
 def _bar(label: str, size: int) -> Any:
     report(Progress(label, 0.0))
+    furthest = 0.0  # a transfer may have two bars, for the network and for the disk
 
     class Bar(tqdm):
         received = 0.0
@@ -74,8 +75,10 @@ def _bar(label: str, size: int) -> Any:
             super().__init__(disable=True)  # type: ignore[no-untyped-call]
 
         def update(self, n: float = 1) -> None:
+            nonlocal furthest
             self.received += n
-            report(Progress(label, min(1.0, self.received / size) if size else None))
+            furthest = max(furthest, self.received)
+            report(Progress(label, min(1.0, furthest / size) if size else None))
 
     return Bar
 
