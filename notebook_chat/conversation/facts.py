@@ -14,6 +14,7 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     tools: bool | None = None
     system_role: bool | None = None
     max_images: int | None = None
+    vocabulary: int | None = None  # the tokenizer's size, where a server tells it
     reasoning: bool | None = None  # whether it takes an effort
     efforts: tuple[str, ...] | None = None  # the levels that it takes
     thinking: Literal["adaptive", "budget"] | None = None  # effort goes as a level, or as tokens

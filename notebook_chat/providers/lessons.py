@@ -100,4 +100,6 @@ def _effort_lesson(message: str, sent: bytes) -> dict[str, Any]:
             return {"efforts": levels}
     if re.search(rb'"type":"disabled"|"thinkingBudget":0|"MINIMAL"|"effort":"none"', sent):
         return {"efforts": ("low", "medium", "high")}
+    if "thinking level medium" in message:
+        return {"efforts": ("low", "high")}
     return {"reasoning": False}

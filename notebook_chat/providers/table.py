@@ -18,6 +18,15 @@ EMBEDDED = "local"
 HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
 HEADER_VALUE = re.compile(r"[!-~]+( [!-~]+)*")
 
+# The ends of URLs that people paste, and that each protocol adds for itself.
+PASTED_PATHS = {
+    "openai-chat": "/chat/completions",
+    "openai-responses": "/responses",
+    "anthropic": "/v1(/messages)?",
+    "gemini": "/v1beta",
+    "ollama": "/v1|/api(/chat)?",
+}
+
 
 class Provider(Struct, frozen=True):
     name: str
@@ -126,6 +135,7 @@ def configured(name: str, settings: Mapping[str, Any]) -> Provider:
     if entry.url is not None:
         url = _checked_url(entry.url, f"The URL of {name}")
         protocol = entry.protocol or "openai-chat"
+        url = re.sub(rf"(?<!/)({PASTED_PATHS[protocol]})$", "", url)
         vendor = _BY_HOST.get(urlsplit(url).hostname)
         if vendor is None and namesake and namesake.protocol == protocol:
             vendor = namesake

@@ -89,3 +89,12 @@ def decode(protocol, chunks, decoder=None):
         decoder.feed(chunk)
     decoder.end()
     return decoder.reply()
+
+
+def splits(data, random):
+    """The same bytes whole, one by one, and cut at random."""
+    yield [data]
+    yield [data[i : i + 1] for i in range(len(data))]
+    for _ in range(3):
+        cuts = sorted(random.choices(range(len(data)), k=len(data) // 40 + 1))
+        yield [data[a:b] for a, b in zip([0, *cuts], [*cuts, len(data)], strict=True)]

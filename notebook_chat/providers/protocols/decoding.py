@@ -29,11 +29,16 @@ def well_formed(text: str) -> str:
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
-def count(counts: Any, *path: str) -> int:
-    """A token count inside nested objects, or 0."""
+def within(value: Any, *path: str) -> Any:
+    """What nested objects hold at `path`, or None."""
     for name in path:
-        counts = counts.get(name) if isinstance(counts, dict) else None
-    return int(counts) if isinstance(counts, int | float) and 0 <= counts < 2**40 else 0
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def count(counts: Any, *path: str) -> int:
+    found = within(counts, *path)
+    return int(found) if isinstance(found, int | float) and 0 <= found < 2**40 else 0
 
 
 class Feed:
@@ -80,10 +85,14 @@ class StreamDecoder(ABC):
         self.cost: float | None = None
         self.drafts: dict[Hashable, Draft] = {}
         self._endpoint = endpoint
-        self._sent = sent
+        self.sent = sent
         self._framer = self.framer()
         self._room = MAX_REPLY_BYTES
         self._events = 0
+        self.begin()
+
+    def begin(self) -> None:  # noqa: B027
+        """Sets up a protocol's own fields."""
 
     @abstractmethod
     def on_event(self, event: Json) -> None: ...
@@ -139,21 +148,24 @@ class StreamDecoder(ABC):
     def add_call(self, key: Hashable, id: str | None, name: str | None, arguments: Any) -> Draft:
         """`arguments` are a further piece of JSON text, or the whole object."""
         call = self.draft(key, "call")
-        if id and not call.id:
-            call.id = id
-            self.spend(_size(id))
-        if name and not call.name:
-            call.name = name
-            self.spend(_size(name))
+        self.name_call(call, id, name)
         if arguments is not None and not isinstance(arguments, str):
             arguments = json.dumps(arguments, ensure_ascii=False)
         self.add(call, arguments)
         return call
 
+    def name_call(self, call: Draft, id: str | None, name: str | None) -> None:
+        if id and not call.id:
+            self.spend(_size(id))
+            call.id = id
+        if name and not call.name:
+            self.spend(_size(name))
+            call.name = name
+
     def failure(self, event: Any) -> ProviderError:
         from notebook_chat.providers.refusals import from_event
 
-        return from_event(self._endpoint, self._sent, event)
+        return from_event(self._endpoint, self.sent, event)
 
     def on_done(self) -> None:
         """`[DONE]` ends a stream, but only some protocols take it for a finish marker."""

@@ -1,7 +1,5 @@
 """OpenAI's Chat Completions, and the many servers that imitate it."""
 
-from typing import Any
-
 from notebook_chat.conversation.messages import Ending, Message, Usage
 from notebook_chat.providers.protocols import Json, encoding
 from notebook_chat.providers.protocols.decoding import Draft, StreamDecoder, count
@@ -96,10 +94,9 @@ def _extras(request: Request) -> Json:
 
 class Decoder(StreamDecoder):
     leaks_reasoning = True
-    _refused = False
 
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
+    def begin(self) -> None:
+        self._refused = False
         self._call_at: dict[int | None, int] = {}
         self._detail_text: dict[Draft, list[str]] = {}
 

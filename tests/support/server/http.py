@@ -145,10 +145,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _chat(self, wire, received):
         answer = self.owner._accept(wire, received)
-        if isinstance(answer, Refusal):
-            self._json(answer.status, wire.error(answer))
-        else:
+        if isinstance(answer, Script):
             self._play(wire, answer, received)
+        elif answer.event:
+            self._stream(Script(), [answer.event])
+        else:
+            self._json(answer.status, wire.error(answer))
 
     def _play(self, wire, script, received):
         try:

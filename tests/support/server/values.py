@@ -83,6 +83,8 @@ class Received:
 class Refusal(Exception):
     """`rule` is false for what a correct client cannot know beforehand, such as a window."""
 
+    event = None  # what is streamed, where the refusal comes under HTTP 200
+
     def __init__(self, message, status=400, code=None, rule=True):
         super().__init__(message)
         self.status, self.code, self.rule = status, code, rule
