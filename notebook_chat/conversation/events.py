@@ -1,0 +1,260 @@
+"""The events of a log, one to a line. docs/log-format.md describes them."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.messages import Message, ToolSpec, Usage
+from notebook_chat.conversation.routes import Selection
+
+FORMAT = 1
+
+# A turn is known by its number, and a line magic by a random name.
+EntryId = int | str
+CommandName = Literal["model", "system", "forget", "compact", "new", "open"]
+Removal = Literal["deleted", "replaced"]
+Status = Literal["done", "stopped", "failed", "rejected", "crashed"]
+
+
+class Event(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
+    seq: int = 0  # the position in the log, from 0
+    time: float = 0.0
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class SessionStart(Event, tag="session/start"):
+    format: int
+    id: str
+    origin: str  # the first log's id, which every fork keeps
+
+
+class SessionOpen(Event, tag="session/open"):
+    """A kernel or script took up the log."""
+
+    owner: str = ""  # the origin of the main log of the notebook that did
+    headless: bool = False
+
+
+class SessionBind(Event, tag="session/bind"):
+    """This is the main log of a notebook. An empty path: one that has no file."""
+
+    notebook: str
+    cells: tuple[str, ...] = ()  # ids of ordinary cells, to know an unsaved notebook by
+
+
+class ModelSelect(Event, tag="model/select"):
+    selection: Selection
+    line: str = ""  # the `%chat model` line that it came from
+
+
+class ModelLearn(Event, tag="model/learn"):
+    route: str
+    facts: dict[str, Any]
+
+
+class ProviderConsent(Event, tag="provider/consent"):
+    provider: str
+
+
+class CellRun(Event, tag="cell/run"):
+    """Creates an entry, or says that this kernel ran it from this cell."""
+
+    entry: EntryId
+    cell: str = ""
+    kind: str = "turn"
+    index: int = 0  # among the entries of the cell
+    text: str = ""  # digest of the prompt or the line
+    source: str = ""  # digest of the whole cell
+    magic: bool = False  # written as a magic, and not as a Python call
+
+
+class CellCommand(Event, tag="cell/command"):
+    """What a line magic stands for."""
+
+    entry: str
+    name: CommandName
+    text: str = ""  # a system prompt, the path of another log, or the note on a switch
+    context: int = 0  # fingerprint of the turns that the note is about
+    selection: Selection | None = None
+    turn: int = 0
+    summary: int = 0
+
+
+class CellOrder(Event, tag="cell/order"):
+    entries: list[EntryId]
+
+
+class CellSaved(Event, tag="cell/saved"):
+    """The saved notebook has these entries' cells, so those that had left come back."""
+
+    entries: list[EntryId]
+
+
+class CellRemove(Event, tag="cell/remove"):
+    entry: EntryId
+    reason: Removal
+    save: int = 0  # modification time of the notebook then, in nanoseconds
+
+
+class RequestSystem(Event, tag="request/system"):
+    text: str
+
+
+class RequestTools(Event, tag="request/tools"):
+    tools: tuple[ToolSpec, ...]
+
+
+class HistorySummary(Event, tag="history/summary"):
+    text: str
+    covers: list[tuple[int, int]]  # turn versions in order, as runs of (first, last)
+    route: str = ""  # its writer; none for a digest
+
+
+class Options(Struct, frozen=True, omit_defaults=True):
+    """The options of a chat cell."""
+
+    models: tuple[str, ...] = ()
+    effort: str | None = None
+    temperature: float | None = None
+    max_output: int | None = None
+    tools: bool = False
+    to: str = ""
+    code: bool = False
+
+
+class TurnEvent(Event, kw_only=True):
+    """An event of one version of a turn. Versions are numbered through the whole log."""
+
+    version: int
+
+
+class TurnStart(TurnEvent, tag="turn/start"):
+    turn: int
+    selection: Selection
+    key: str  # digest of prompt, attachments, options and system prompt
+    context: int  # fingerprint of the versions above it
+    options: Options = Options()
+    line: str = ""
+    group: int = 0  # in a comparison, its first version
+
+
+class TurnEnd(TurnEvent, tag="turn/end"):
+    status: Status
+    error: str = ""
+    notes: tuple[str, ...] = ()
+
+
+class TurnChoose(TurnEvent, tag="turn/choose"):
+    pass
+
+
+class StepEvent(TurnEvent, kw_only=True):
+    step: int
+
+
+class MessageEvent(StepEvent, kw_only=True):
+    message: Message
+
+
+class UserMessage(MessageEvent, tag="user/message"):
+    previous: str = ""  # for a notice, the route that it says wrote the turns above
+
+
+class AssistantMessage(MessageEvent, tag="assistant/message"):
+    usage: Usage | None = None
+    cost: float | None = None
+    first_token: float | None = None  # seconds
+    seconds: float = 0.0
+
+
+class ToolResult(MessageEvent, tag="tool/result"):
+    seconds: float = 0.0
+
+
+class ToolStart(StepEvent, tag="tool/start"):
+    call_id: str
+    tool: str
+
+
+class AssistantCheckpoint(StepEvent, tag="assistant/checkpoint"):
+    """What has streamed in since the last checkpoint."""
+
+    text: str = ""
+    reasoning: str = ""
+
+
+class RequestHeader(StepEvent, tag="request/header"):
+    """All that is needed to build a request's body again. Version 0: `%chat compact`."""
+
+    request: int
+    route: str
+    protocol: str
+    dialect: str
+    model: str
+    facts: ModelFacts
+    max_output: int
+    # History is the first `keep` message events of the header before this one, then `add`.
+    keep: int
+    add: list[int]
+    skip: int = 0  # how many of them, from the start, were summarised or dropped
+    until: int = 0  # set on a summary request: it asks about the messages from `skip` to here
+    summary: int = 0  # this and the next two name events
+    system: int = 0
+    tools: int = 0
+    clip: int = 0  # the most tokens that one attachment or tool result may take
+    effort: str | None = None
+    temperature: float | None = None
+    cache_key: str = ""
+    remote: bool = False
+    estimate: int = 0
+    budget: int | None = None
+    prefix: int = 0  # fingerprint that the reply's reasoning state is bound to
+    hash: str = ""
+
+
+class RequestError(StepEvent, tag="request/error"):
+    text: str
+    retry: bool = False
+
+
+class SummaryReply(StepEvent, tag="summary/reply"):
+    """The answer to one summary request: the summary so far."""
+
+    route: str
+    text: str
+    usage: Usage | None = None
+    cost: float | None = None
+    seconds: float = 0.0
+
+
+AnyEvent = (
+    SessionStart
+    | SessionOpen
+    | SessionBind
+    | ModelSelect
+    | ModelLearn
+    | ProviderConsent
+    | CellRun
+    | CellCommand
+    | CellOrder
+    | CellSaved
+    | CellRemove
+    | RequestSystem
+    | RequestTools
+    | HistorySummary
+    | TurnStart
+    | TurnEnd
+    | TurnChoose
+    | UserMessage
+    | AssistantMessage
+    | ToolResult
+    | ToolStart
+    | AssistantCheckpoint
+    | RequestHeader
+    | RequestError
+    | SummaryReply
+)

@@ -1,0 +1,49 @@
+"""Owner-only files and folders, written so that a kill leaves no half of one."""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+LOG_FOLDER = ".notebook_chat"
+
+
+def make_folder(folder: Path) -> None:
+    if folder.name != LOG_FOLDER:
+        folder.mkdir(parents=True, exist_ok=True)
+        return
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (folder / ".gitignore").exists():
+        replace_file(folder / ".gitignore", b"*\n")
+
+
+def spare_folder(folder: Path) -> Path:
+    """Where the logs of a read-only folder go."""
+    from jupyter_core.paths import jupyter_data_dir
+
+    name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
+    return Path(jupyter_data_dir(), "notebook_chat", name, LOG_FOLDER)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(draft, path)
+    except BaseException:
+        Path(draft).unlink(missing_ok=True)
+        raise
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes a new name in the folder survive a power cut. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
