@@ -1,0 +1,163 @@
+"""Hand-over: any history, in a form that the next model accepts."""
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from notebook_chat.conversation.blobs import images_in
+from notebook_chat.conversation.events import MessageEvent
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.messages import Image, Message, ToolCall
+from notebook_chat.conversation.routes import model_of
+from notebook_chat.prompt.tokens import clip_to_tokens, clippable
+
+_MARKS = {
+    "switch": "[interrupted by a model switch; the answer starts over below]",
+    "stopped": "[interrupted by the user]",
+    "broken": "[interrupted: the rest of this reply was lost]",
+    "length": "[cut off at the output limit]",
+}
+_START_OVER = Message("user", "[the reply above was interrupted; answer again from the start]")
+
+
+def images_left_out(events: Sequence[MessageEvent], facts: ModelFacts) -> list[Image]:
+    """The oldest images, as many as the model cannot take."""
+    most = 0 if facts.vision is False else facts.max_images
+    if most is None:
+        return []
+    images = [
+        image
+        for event in events
+        if event.message.attachments or event.message.images
+        for image in images_in(event.message)
+    ]
+    return images[: max(0, len(images) - most)]
+
+
+def rebind(
+    events: Sequence[MessageEvent],
+    route: str,
+    facts: ModelFacts,
+    clip: int,
+    state_holds: Callable[[int], bool],
+) -> list[Message]:
+    """`state_holds(i)`: whether all before message i is as it was when that was written."""
+    binder = _Binder(route, facts, clip, len(images_left_out(events, facts)))
+    bound: list[Message] = []
+    role = ""
+    for position, event in enumerate(events):
+        message = event.message
+        if message.role == "assistant":
+            if message.calls or message.reasoning or message.state or message.ending != "end":
+                message = binder.reply(event, bool(message.state) and state_holds(position))
+            if role == "assistant":
+                bound.append(_START_OVER)
+        elif message.role == "tool":
+            message = binder.result(message)
+        elif message.attachments or message.images:
+            message = binder.prompt(message)
+
+        if message.role == role == "user":
+            above = bound[-1]
+            text = f"{above.text}\n\n{message.text}"
+            bound[-1] = Message("user", text, images=above.images + message.images)
+        else:
+            bound.append(message)
+        role = message.role
+    if role == "assistant":
+        bound.append(_START_OVER)
+    return bound
+
+
+def with_system_as_user(system: str, messages: Sequence[Message]) -> list[Message]:
+    first, *rest = messages
+    labelled = f"[system prompt]\n{system}\n[end of system prompt]\n\n{first.text}"
+    return [first.with_text(labelled), *rest]
+
+
+class _Binder:
+    def __init__(self, route: str, facts: ModelFacts, clip: int, left_out: int) -> None:
+        self._route, self._facts, self._clip = route, facts, clip
+        self._images_to_leave = left_out
+        self._ids: set[str] = set()
+        self._awaiting: list[ToolCall] = []
+
+    def prompt(self, message: Message) -> Message:
+        parts = [message.text]
+        for attachment in message.attachments:
+            if attachment.text:
+                text = clip_to_tokens(attachment.text, self._clip, self._facts)
+                name = msgspec.json.encode(attachment.name).decode()
+                parts.append(f"<attachment name={name}>\n{text}\n</attachment>")
+        labels, images = self._images(message)
+        return Message("user", _joined(*parts, *labels), images=images)
+
+    def reply(self, event: MessageEvent, state_holds: bool) -> Message:
+        message = event.message
+        text = self._text(message)
+        calls = [self._call(event, index) for index in range(len(message.calls))]
+        self._awaiting = calls[::-1]
+        written = []
+        if self._facts.tools is False:
+            written = [f"[called tool {call.name} with {call.arguments}]" for call in calls]
+        mark = _MARKS.get(message.ending, "")
+        intact = message.route == self._route and not mark and not written
+        holds = intact and state_holds and event.seq >= self._facts.state_from
+        return Message(
+            "assistant",
+            _joined(text, *written, mark),
+            route=message.route,
+            calls=() if written else tuple(calls),
+            reasoning=message.reasoning if intact else "",
+            state=message.state if holds else None,
+        )
+
+    def result(self, message: Message) -> Message:
+        call = self._awaiting.pop()
+        labels, images = self._images(message)
+        text = _joined(self._text(message), *labels) or "(no output)"
+        if self._facts.tools is False:
+            kind = "error from" if message.is_error else "result of"
+            return Message("user", f"[{kind} tool {call.name}]\n{text}", images=images)
+        return replace(message, text=text, images=images, call_id=call.id, tool=call.name)
+
+    def _text(self, message: Message) -> str:
+        return clip_to_tokens(message.text, self._clip * clippable(message), self._facts)
+
+    def _call(self, event: MessageEvent, index: int) -> ToolCall:
+        call = event.message.calls[index]
+        call_id = call.id
+        if event.message.route != self._route or not call_id or call_id in self._ids:
+            # Nine letters and digits is the one form that every server takes.
+            call_id = hashlib.sha256(b"%d/%d" % (event.seq, index)).hexdigest()[:9]
+        self._ids.add(call_id)
+        name = re.sub(r"[^A-Za-z0-9_-]|^(?![A-Za-z_])", "_", call.name)[:64]
+        return ToolCall(call_id, name, call.arguments if _is_object(call.arguments) else "{}")
+
+    def _images(self, message: Message) -> tuple[list[str], tuple[Image, ...]]:
+        labels, sent = [], []
+        for image in images_in(message):
+            if self._images_to_leave:
+                self._images_to_leave -= 1
+                ability = "read images" if self._facts.vision is False else "take so many images"
+                labels.append(
+                    f"[image {image.name} is left out: {model_of(self._route)} cannot {ability}]"
+                )
+            else:
+                labels.append(f"[image {image.name} is attached]")
+                sent.append(image)
+        return labels, tuple(sent)
+
+
+def _joined(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part.strip())
+
+
+def _is_object(arguments: str) -> bool:
+    try:
+        return isinstance(msgspec.json.decode(arguments), dict)
+    except (ValueError, RecursionError):
+        return False

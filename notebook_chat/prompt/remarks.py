@@ -1,0 +1,51 @@
+"""What the user is told about how a request differs from the conversation."""
+
+from itertools import chain
+
+from notebook_chat.prompt.fit import Demand, Fit
+from notebook_chat.prompt.rebind import images_left_out
+from notebook_chat.prompt.tokens import clip_to_tokens
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+def remarks_on(demand: Demand, fit: Fit, *, tools_withheld: bool = False) -> dict[str, str]:
+    """By subject, so that a later step's remark replaces an earlier one's. Some are empty."""
+    route, facts = demand.route, demand.facts
+    sent = [*chain.from_iterable(demand.history.passages[fit.cut :]), *demand.current]
+    images = dict.fromkeys(image.name for image in images_left_out(sent, facts))
+    ability = "read images" if facts.vision is False else "take so many images"
+    texts = [
+        *((each.name, each.text) for event in demand.current for each in event.message.attachments),
+        *(
+            (f"the result of {event.message.tool}", event.message.text)
+            for event in demand.current
+            if event.message.role == "tool"
+        ),
+    ]
+    clipped = {name: None for name, text in texts if clip_to_tokens(text, fit.clip, facts) != text}
+    return {
+        "window": _window_remark(demand, fit),
+        "images": f"{route} cannot {ability}. Left out: {_some(images)}." if images else "",
+        "clipped": f"Clipped to fit {route}: {_some(clipped)}." if clipped else "",
+        "tools": f"{route} cannot call tools, so none were offered." if tools_withheld else "",
+    }
+
+
+def _some(names: dict[str, None]) -> str:
+    listed = list(names)
+    more = f" and {len(listed) - 5} more" if len(listed) > 5 else ""
+    return ", ".join(listed[:5]) + more
+
+
+def _window_remark(demand: Demand, fit: Fit) -> str:
+    if not fit.cut:
+        return ""
+    turns = count(fit.cut, "earlier turn")
+    why = "after %chat compact" if fit.summary is demand.history.compacted else ""
+    if fit.summary is None:
+        return f"{turns} {'to be summarised' if fit.to_write else 'dropped'} to fit {demand.route}."
+    how = f"summarised by {fit.summary.route}" if fit.summary.route else "summarised as excerpts"
+    return f"{turns} {how}, {why or f'to fit {demand.route}'}."

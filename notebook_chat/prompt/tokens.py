@@ -1,0 +1,118 @@
+"""A token estimate that needs no tokenizer, and that holds for code, tables and Chinese."""
+
+import math
+import re
+import string
+from collections.abc import Iterable
+from functools import lru_cache
+
+import msgspec
+
+from notebook_chat.conversation.blobs import images_in
+from notebook_chat.conversation.events import MessageEvent
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.messages import Message, ToolSpec
+from notebook_chat.conversation.text import clip
+
+_MESSAGE_FRAME = 6
+_LABEL = 30  # the tags around an attachment, an image placeholder, or an interruption mark
+_SMALL_VOCABULARY = 64_000
+
+
+def _table(otherwise: str, **classes: str) -> bytes:
+    marks = {ord(member): ord(mark) for mark, members in classes.items() for member in members}
+    return bytes(marks.get(byte, ord(otherwise)) for byte in range(256))
+
+
+_CLASSES = _table("p", a=string.ascii_letters, d=string.digits, s=" \t", n="\r\n")
+_LETTERS = _table("_", a="a")
+_SPACES = _table("_", s="s")
+_DENSE = _table("_", x=string.ascii_letters + string.digits + "+/")
+_DENSE_RUN = re.compile(b"x{40}x*")
+
+
+def _count_by_class(data: bytes) -> float:
+    classes = data.translate(_CLASSES).replace(b"aaaaaa", b"w") + b"_"
+    words = classes.count(b"w") + classes.translate(_LETTERS).count(b"a_")
+    spaces = classes.translate(_SPACES).count(b"ss_") + classes.count(b"sd")
+    return words + spaces + classes.count(b"d") + classes.count(b"n") + 0.7 * classes.count(b"p")
+
+
+def estimate(text: str, facts: ModelFacts) -> int:
+    plain = text.encode("ascii", "ignore")
+    tokens = _count_by_class(plain)
+    dense = plain.translate(_DENSE)
+    if b"x" * 40 in dense:  # base64, hashes and the like split far finer than words
+        for run in _DENSE_RUN.finditer(dense):
+            piece = plain[run.start() : run.end()]
+            tokens += max(0.0, 0.75 * len(piece) - _count_by_class(piece))
+    if facts.vocabulary and facts.vocabulary < _SMALL_VOCABULARY:
+        # Such a tokenizer spells other scripts almost byte by byte.
+        tokens += 0.85 * (len(text.encode()) - len(plain))
+    else:
+        tokens += len(text) - len(plain)
+    return math.ceil(tokens * facts.token_ratio)
+
+
+def clip_to_tokens(text: str, limit: int, facts: ModelFacts) -> str:
+    """The head of `text`, with a mark if that is not all. A limit of 0 is no limit."""
+    if not limit or len(text) * 4 * facts.token_ratio <= limit:
+        return text
+    return _clip_long(text, limit, facts)
+
+
+@lru_cache(maxsize=256)
+def _clip_long(text: str, limit: int, facts: ModelFacts) -> str:
+    kept, size = text, len(text.encode())
+    while size and (tokens := estimate(kept, facts)) > limit:
+        size = int(size * min(0.95, limit / tokens))
+        kept = clip(text, size)[0]
+    return kept
+
+
+def clippable(message: Message) -> bool:
+    """Whether a message's own text may be shortened to fit. A prompt's never is."""
+    return message.role == "tool" or message.ending == "switch"
+
+
+class Meter:
+    """Sizes as one model would see them. Logged messages are measured once."""
+
+    def __init__(self, facts: ModelFacts, clip: int) -> None:
+        self.facts, self.clip = facts, clip
+        self._measured: dict[int, int] = {}
+
+    def text(self, text: str) -> int:
+        return estimate(text, self.facts)
+
+    def tools(self, tools: Iterable[ToolSpec]) -> int:
+        return sum(self.text(msgspec.json.encode(tool).decode()) + _LABEL for tool in tools)
+
+    def events(self, events: Iterable[MessageEvent]) -> int:
+        measured, total = self._measured, 0
+        for event in events:
+            tokens = measured.get(event.seq)
+            if tokens is None:
+                tokens = self.message(event.message)
+                if event.seq:
+                    measured[event.seq] = tokens
+            total += tokens
+        return total
+
+    def message(self, message: Message) -> int:
+        tokens = self._clipped(message.text) if clippable(message) else self.text(message.text)
+        tokens += _MESSAGE_FRAME + _LABEL * (message.ending != "end")
+        for attachment in message.attachments:
+            tokens += self._clipped(attachment.text) + _LABEL
+        if message.calls:
+            # Servers count reasoning that led to a call, and drop the rest.
+            tokens += self._clipped(message.reasoning)
+            tokens += sum(self.text(call.arguments) + _LABEL for call in message.calls)
+        for image in images_in(message):
+            patches = math.ceil(image.width / 28) * math.ceil(image.height / 28)
+            tokens += _LABEL if self.facts.vision is False else patches
+        return tokens
+
+    def _clipped(self, text: str) -> int:
+        tokens = self.text(text)
+        return min(tokens, self.clip) if self.clip else tokens
