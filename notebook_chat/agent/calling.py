@@ -1,0 +1,70 @@
+"""Running the tools that a reply called."""
+
+import time
+from collections.abc import Mapping
+
+import msgspec
+
+from notebook_chat.agent.channel import Channel
+from notebook_chat.agent.masking import masked
+from notebook_chat.agent.tools import Tool, ToolOutput
+from notebook_chat.conversation.events import ToolResult, ToolStart
+from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Image, Message, ToolCall
+from notebook_chat.conversation.text import clip
+from notebook_chat.errors import ChatError
+
+
+def run_call(channel: Channel, call: ToolCall, offered: Mapping[str, Tool]) -> None:
+    log, live = channel.log, channel.live
+    tool = offered.get(call.name)
+    seconds = 0.0
+    if tool is None:
+        known = f"The tools are: {', '.join(offered)}." if offered else "No tools are on offer."
+        output = ToolOutput(f"There is no tool called {call.name}. {known}", is_error=True)
+    elif tool.ask and not _approved(channel, call):
+        output = ToolOutput("The user did not approve this call, so it did not run.", is_error=True)
+    else:
+        log.append(ToolStart(call.id, call.name, version=channel.version, step=live.step))
+        log.flush(sync=True)
+        live.status = f"Running {call.name}"
+        channel.audience.before_blocking()
+        began = time.monotonic()
+        output = channel.workspace.run_tool(tool, call.arguments)
+        seconds, live.status = round(time.monotonic() - began, 3), ""
+    result = _result(channel, call, output)
+    log.append(ToolResult(seconds, message=result, version=channel.version, step=live.step))
+    log.flush()
+
+
+def _approved(channel: Channel, call: ToolCall) -> bool:
+    channel.log.flush()  # the wait may be long, and the reply must not be lost in it
+    approved = channel.audience.approve(f"Run {call.name}?", readable_arguments(call))
+    channel.check()
+    return approved
+
+
+def readable_arguments(call: ToolCall) -> str:
+    """Code as code, and other arguments as JSON."""
+    try:
+        arguments = msgspec.json.decode(call.arguments)
+    except (ValueError, RecursionError):
+        return call.arguments
+    if isinstance(arguments, dict) and list(arguments) == ["code"]:
+        return str(arguments["code"])
+    return msgspec.json.format(call.arguments)
+
+
+def _result(channel: Channel, call: ToolCall, output: ToolOutput) -> Message:
+    text = output.text
+    images: list[Image] = []
+    for number, data in enumerate(output.images, 1):
+        try:
+            images.append(channel.log.blobs.add(data, f"figure {number} of {call.name}"))
+        except ChatError as error:
+            text += f"\n[{error}]"
+    whole = Message(
+        "tool", text, tuple(images), call_id=call.id, tool=call.name, is_error=output.is_error
+    )
+    whole = masked(whole, channel.workspace.secrets())
+    text, clipped = clip(whole.text, MAX_ATTACHED_BYTES)
+    return msgspec.structs.replace(whole, text=text, clipped=clipped)

@@ -1,0 +1,149 @@
+"""The commands that belong to their cell: run again unchanged, they mean what they meant."""
+
+import threading
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from notebook_chat.agent.asking import nothing_selected, occupied, refuse_if_busy
+from notebook_chat.agent.audience import Audience, Live
+from notebook_chat.agent.channel import Channel, Stopped, Work, drive
+from notebook_chat.agent.outlook import outlook_for
+from notebook_chat.agent.question import MAX_PROMPT_BYTES, text_digest
+from notebook_chat.agent.summarising import write_summary
+from notebook_chat.conversation.events import CellCommand, HistorySummary
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.history import History, history_of
+from notebook_chat.conversation.purge import without_turn
+from notebook_chat.conversation.routes import Selection, check_effort
+from notebook_chat.conversation.secrets import mask
+from notebook_chat.conversation.text import clean
+from notebook_chat.conversation.turns import Line
+from notebook_chat.errors import ChatError
+from notebook_chat.prompt.fit import LONGEST_SUMMARY, recent_cut
+
+if TYPE_CHECKING:
+    from notebook_chat.agent.session import Session
+
+
+def place_line(session: "Session", kind: str, text: str) -> tuple[Line, CellCommand | None]:
+    """The line's entry, and what it stood for if it is unchanged since it last ran."""
+    refuse_if_busy(session.workspace)
+    line, unchanged = session.workspace.place(session.log, kind, text_digest(text))
+    assert isinstance(line, Line)
+    return line, line.command if unchanged else None
+
+
+def settle(session: "Session", line: Line, command: CellCommand) -> None:
+    if line.command is None or replace(line.command, seq=0, time=0.0) != command:
+        session.log.append(command)
+
+
+def select(session: "Session", route: str | None, effort: str | None) -> CellCommand:
+    """A `%chat model` line. Without a route it sets the effort alone."""
+    check_effort(effort)
+    workspace, current = session.workspace, session.selection
+    route = None if route is None else session.full_route(route)
+    if route is None and current is None:
+        raise nothing_selected(workspace)
+    line, unchanged = place_line(session, "model", f"{route} {effort}")
+    earlier = line.command.selection if line.command else None
+    selection = Selection(route or (earlier or current or Selection("")).route, effort)
+
+    # The note is recorded, so that the line shows the same with no server to ask.
+    history = history_of(session.log.record, above=line)
+    context, name = history.fingerprints()[-1], str(line.run.entry)
+    if unchanged and unchanged.context == context:
+        command = unchanged
+    else:
+        note = _switch_note(session, history, selection.route)
+        command = session.log.append(CellCommand(name, "model", note, context, selection))
+    # In a headless run every line is new to the kernel, and none is a fresh choice.
+    workspace.selector.set(selection, line=name, pick=earlier is None and not workspace.headless)
+    session.save()
+    return command
+
+
+def _switch_note(session: "Session", history: History, route: str) -> str:
+    workspace = session.workspace
+    if history.route in ("", route):
+        return ""
+    try:
+        if not workspace.settings.offline:
+            workspace.providers.facts(route, {}, lambda status, progress: None)
+        outlook = outlook_for(workspace, session.log.record, session.fitter, history, route)
+    except ChatError as error:
+        return str(error)
+    return outlook.switch_note()
+
+
+def set_system(session: "Session", text: str) -> tuple[str, ...]:
+    """Returns the labels of the secrets that were masked in it."""
+    if len(text) > MAX_PROMPT_BYTES:
+        raise ChatError("The system prompt is over the limit of 4 MB. Shorten it.")
+    text, labels = mask(clean(text.strip()), session.workspace.secrets())
+    line, _ = place_line(session, "system", text)
+    settle(session, line, CellCommand(str(line.run.entry), "system", text))
+    session.save()
+    return labels
+
+
+def forget(session: "Session", number: int | None, purge: bool) -> int:
+    log = session.log
+    if purge and session.workspace.settings.offline:
+        raise ChatError("Offline, nothing is written, so nothing can be purged.")
+    if number is not None and number not in log.record.turns:
+        raise ChatError(f"There is no turn {number}. %chat trajectory shows the turns' numbers.")
+    line, earlier = place_line(session, "forget", str(number))
+    if number is None:
+        above = history_of(log.record, above=line).versions
+        if not (earlier or above):
+            raise ChatError("There is no turn to forget.")
+        number = earlier.turn if earlier else above[-1].start.turn
+    settle(session, line, CellCommand(str(line.run.entry), "forget", turn=number))
+    if purge and any(version.start.key for version in log.record.turns[number].versions):
+        log.rewrite(without_turn(log.record, number))
+    session.save()
+    return number
+
+
+def compact(session: "Session", audience: Audience) -> HistorySummary:
+    record, workspace = session.log.record, session.workspace
+    line, _ = place_line(session, "compact", "")
+    history = history_of(record, above=line)
+    if not history.versions:
+        raise ChatError("There is nothing to summarise yet.")
+    cut = recent_cut(history, workspace.settings.keep_recent) or len(history.versions)
+    # A headless run has lines of its own, so look for the summary and not for the line.
+    asked_for = {
+        entry.command.summary
+        for entry in record.entries.values()
+        if isinstance(entry, Line) and entry.command
+    }
+    made = (each for each in reversed(record.summaries) if each.seq in asked_for)
+    summary = next((each for each in made if history.covered_by(each) == cut), None)
+    written = summary is None
+    if summary is None:
+        if workspace.settings.offline:
+            raise ChatError("Offline, and the log has no summary of these turns.")
+        summary = _write(session, audience, history, cut)
+    settle(session, line, CellCommand(str(line.run.entry), "compact", summary=summary.seq))
+    session.save(sync=written)
+    return summary
+
+
+def _write(session: "Session", audience: Audience, history: History, cut: int) -> HistorySummary:
+    wake, live = threading.Event(), Live(None, history.route)
+    channel = Channel(session.workspace, session.log, audience, wake, live)
+
+    def work() -> Work[None]:
+        channel.log_implied_notices(history)
+        yield from write_summary(channel, history, cut, LONGEST_SUMMARY // 2, ModelFacts())
+
+    with occupied(session.workspace):
+        audience.begin([live])
+        try:
+            drive([work()], wake, audience)
+        except Stopped:
+            raise ChatError("Stopped, so the conversation was not summarised.") from None
+    return session.log.record.summaries[-1]

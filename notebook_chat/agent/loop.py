@@ -1,0 +1,173 @@
+"""The step loop: one version of a turn, from its prompt to its end."""
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+from itertools import chain
+
+from msgspec.structs import replace
+
+from notebook_chat.agent.audience import Audience, Live
+from notebook_chat.agent.calling import run_call
+from notebook_chat.agent.channel import Channel, Stopped, Work
+from notebook_chat.agent.consent import check_consent
+from notebook_chat.agent.hooks import run_hooks
+from notebook_chat.agent.masking import masked
+from notebook_chat.agent.replying import Asked, Switched, get_reply
+from notebook_chat.agent.tools import Tool
+from notebook_chat.agent.workspace import Workspace
+from notebook_chat.conversation.events import Status, UserMessage
+from notebook_chat.conversation.history import History
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.notice import route_notice
+from notebook_chat.conversation.repair import end_turn
+from notebook_chat.conversation.routes import Selection
+from notebook_chat.conversation.secrets import mask
+from notebook_chat.conversation.text import clean
+from notebook_chat.conversation.turns import Version, is_answer
+from notebook_chat.errors import ChatError, Reject
+from notebook_chat.prompt.fit import Fitter
+
+MOST_STEPS = 25
+
+
+class StepLoop(Channel):
+    def __init__(
+        self,
+        workspace: Workspace,
+        log: Log,
+        audience: Audience,
+        wake: threading.Event,
+        fitter: Fitter,
+        version: Version,
+    ) -> None:
+        super().__init__(workspace, log, audience, wake, Live(version, version.route))
+        self._fitter, self._version, self._options = fitter, version, version.start.options
+        self._selection = version.start.selection
+        self._captured = self._streaming_under = workspace.selector.selection
+        self._remarks: dict[str, str] = {}
+        self.error: ChatError | None = None
+
+    def run(self, prompt: Message, history: History, notes: Sequence[str]) -> Work[None]:
+        status: Status = "stopped"
+        try:
+            status = yield from self._steps(prompt, history)
+        except Stopped:
+            pass
+        except ChatError as error:
+            status = "rejected" if isinstance(error, Reject) else "failed"
+            self.error = self._explained(error)
+        finally:
+            remarks = (*notes, *filter(None, self._remarks.values()))
+            end_turn(self.log, self._version, status, str(self.error or ""), remarks)
+            self.live.status, self.live.progress = "", None
+
+    def _steps(self, prompt: Message, history: History) -> Work[Status]:
+        for number in range(1, MOST_STEPS + 1):
+            self.live.step = number
+            selection = self._capture()
+            offered = [] if self._version.replies else [prompt]
+            messages = self._after_hooks(selection.route, offered)
+            if offered and not messages:
+                self._remarks["end"] = "A hook removed the prompt, so nothing was sent."
+                return "rejected"
+            tools = self.workspace.tools() if self._options.tools else []
+            try:
+                reply = yield from self._request(selection, history, messages, tools)
+            except Switched:
+                continue
+            if not is_answer(reply) and offered:
+                raise ChatError(_why_empty(reply))
+            if not reply.calls:
+                return "done"
+            header = self._version.steps[number].header
+            callable_ = {tool.spec.name: tool for tool in tools if header and header.tools}
+            for call in reply.calls:
+                self._stop_if_asked()
+                run_call(self, call, callable_)
+        self._remarks["end"] = f"The turn stopped at its limit of {MOST_STEPS} steps."
+        return "done"
+
+    def _stop_if_asked(self) -> None:
+        """Takes in what the user has done meanwhile. A pick waits for the next step."""
+        self.audience.poll()
+        self._streaming_under = self.workspace.selector.selection
+        self.check()
+
+    def _capture(self) -> Selection:
+        self._stop_if_asked()
+        selector, before = self.workspace.selector, self._captured
+        now = self._captured = selector.selection
+        if now and now != before and not self._version.start.group:
+            same_route = before is not None and before.route == now.route
+            self._selection = replace(self._selection, effort=now.effort) if same_route else now
+            selector.use()
+        self.live.route = self._selection.route
+        return self._selection
+
+    def check(self) -> None:
+        super().check()
+        now, before = self.workspace.selector.selection, self._streaming_under
+        if now is before or now is None or self._version.start.group:
+            return
+        if now.route not in (self.live.route, before.route if before else ""):
+            self._captured = None  # so that the next step takes the pick whole
+            raise Switched
+
+    def _after_hooks(self, route: str, offered: list[Message]) -> list[Message]:
+        if not self.workspace.hooks:
+            return offered
+        messages = run_hooks(self.workspace.hooks, self.live.step, route, offered)
+        self._stop_if_asked()
+        secrets = self.workspace.secrets()
+        return [masked(message, secrets) for message in messages]
+
+    def _request(
+        self, selection: Selection, history: History, messages: list[Message], tools: list[Tool]
+    ) -> Work[Message]:
+        log, version, route = self.log, self._version, selection.route
+        so_far = version.passage(history.route)
+        if self.workspace.providers.is_remote(route):
+            earlier = (event.message for event in chain(*history.passages, so_far))
+            check_consent(log, self.audience, route, chain(earlier, messages))
+            self.check()
+
+        self.log_implied_notices(history)
+        said = partial(UserMessage, version=version.id, step=self.live.step)
+        own = [said(message=message) for message in messages]
+        previous = version.route if version.replies else history.route
+        if notice := route_notice(previous, route):
+            own.append(said(previous, message=notice))
+        asked = Asked(
+            route,
+            self._options.effort or selection.effort,
+            self._options,
+            history,
+            [*so_far, *map(log.append, own)],
+            tuple(tool.spec for tool in tools),
+        )
+        return (yield from get_reply(self, self._fitter, asked, self._remarks))
+
+    def _explained(self, error: ChatError) -> ChatError:
+        turn = self.log.record.turns[self._version.start.turn]
+        if self._version.replies:
+            outcome = "What was written so far stays in the conversation."
+        elif turn.chosen and not self._version.start.group:
+            outcome = "This prompt is not in the conversation; the cell's earlier turn still is."
+        else:
+            outcome = "This prompt is not in the conversation."
+        text, _ = mask(clean(f"{error}\n{outcome}"), self.workspace.secrets())
+        explained = (Reject if isinstance(error, Reject) else ChatError)(text)
+        explained.__cause__ = error.__cause__
+        return explained
+
+
+def _why_empty(reply: Message) -> str:
+    if reply.ending == "length":
+        return (
+            f"{reply.route} reached its output limit before it wrote an answer.\n"
+            "Raise --max-output, or lower --effort."
+        )
+    what = "declined to answer" if reply.ending == "refusal" else "sent an empty reply"
+    return f"{reply.route} {what}.\nRun the cell again, reword the prompt, or pick another model."

@@ -1,0 +1,59 @@
+"""What a cell asks, checked before anything is logged."""
+
+import hashlib
+import math
+from dataclasses import dataclass
+
+import msgspec
+
+from notebook_chat.conversation.events import Options
+from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.routes import check_effort
+from notebook_chat.errors import ChatError
+
+MAX_PROMPT_BYTES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Question:
+    prompt: Message
+    options: Options
+    fresh: bool = False
+    notes: tuple[str, ...] = ()
+
+    def key(self, system: str) -> str:
+        """Equal for two runs of a turn if one may stand for the other, the route aside."""
+        prompt = self.prompt
+        attached = [(each.name, each.text, each.image) for each in prompt.attachments]
+        parts = (prompt.text, attached, prompt.images, self.options, system)
+        return text_digest(msgspec.json.encode(parts).decode())
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
+
+
+def check_question(prompt: str, options: Options) -> None:
+    if not isinstance(prompt, str):
+        raise ChatError(f"A prompt is a string, not {type(prompt).__name__}.")
+    if not prompt.strip():
+        raise ChatError("The prompt is empty. Write it on the lines below %%chat.")
+    if len(prompt) > MAX_PROMPT_BYTES or len(prompt.encode("utf-8", "replace")) > MAX_PROMPT_BYTES:
+        raise ChatError(
+            "The prompt is over the limit of 4 MB.\n"
+            "Shorten it, or put the text in a file and mention that as @file."
+        )
+    try:
+        msgspec.convert(msgspec.structs.asdict(options), Options)
+    except msgspec.ValidationError as error:
+        raise ChatError(f"An option has the wrong type: {error}.") from None
+    check_effort(options.effort)
+    temperature = options.temperature
+    if temperature is not None and not (math.isfinite(temperature) and temperature >= 0):
+        raise ChatError(f"--temperature takes a number from 0 up, not {temperature}.")
+    if options.max_output is not None and not 0 < options.max_output < 2**31:
+        raise ChatError(f"--max-output takes a number of tokens, not {options.max_output}.")
+    if len(options.models) > 1 and (options.tools or options.to or options.code):
+        raise ChatError(
+            "A comparison cannot take --tools, --to or --code.\nGive one -m, or drop that option."
+        )

@@ -1,0 +1,61 @@
+"""What a cell that has run before gets: its route, and perhaps its recorded reply."""
+
+from notebook_chat.agent.workspace import Workspace
+from notebook_chat.conversation.events import Options
+from notebook_chat.conversation.history import fingerprints
+from notebook_chat.conversation.record import Record
+from notebook_chat.conversation.routes import Selection
+from notebook_chat.conversation.turns import Turn, Version
+
+
+def _selection_of(version: Version) -> Selection:
+    return Selection(version.route, version.start.selection.effort)
+
+
+def selection_for(
+    workspace: Workspace, turn: Turn, options: Options
+) -> tuple[Selection | None, str]:
+    """The selection that a run of the cell starts with, and the line that it came from."""
+    selector, last = workspace.selector, turn.latest
+    kept = last if last and last.start.options.models == options.models else None
+    if options.models:
+        if kept and len(options.models) == 1:
+            return _selection_of(kept), ""
+        route = options.models[0]
+        own = selector.selection and selector.selection.route == route
+        return selector.selection if own else Selection(route), ""
+    if kept is None or selector.picked:
+        return selector.selection, selector.line
+    line = kept.start.line
+    edited = workspace.line_selection(line) if line else None
+    if edited and edited != kept.start.selection:
+        return edited, line
+    return _selection_of(kept), line
+
+
+def recorded(
+    record: Record, turn: Turn, selection: Selection, key: str, context: int
+) -> Version | None:
+    """The version that answers this very question: the chosen one, or else the newest."""
+    newest_first = sorted(turn.versions, key=lambda each: -(each.start.group or each.id))
+    for version in [turn.chosen, *newest_first] if turn.chosen else ():
+        start = version.start
+        if (
+            (start.key, start.context) == (key, context)
+            and version.replies
+            and (start.group or _selection_of(version) == selection)
+            and (version.status == "done" or _is_followed(record, version))
+        ):
+            return version
+    return None
+
+
+def _is_followed(record: Record, version: Version) -> bool:
+    """Whether a turn that is still there was answered with this version above it."""
+    context = fingerprints([version.id], version.start.context)[-1]
+    return any(
+        later.start.context == context and later.replies
+        for turn in record.turns.values()
+        if not turn.removed
+        for later in turn.versions
+    )

@@ -1,0 +1,28 @@
+"""The selection, which any thread may change at any moment."""
+
+from collections.abc import Callable
+
+from notebook_chat.conversation.routes import Selection
+
+
+class Selector:
+    def __init__(self) -> None:
+        self.selection: Selection | None = None
+        self.line = ""  # the `%chat model` line that it came from
+        self.picked = False  # whether the next chat cell takes it even if it has a route
+        self.recent = False  # whether it was set since the last chat cell
+        self.listeners: list[Callable[[], None]] = []
+
+    def set(self, selection: Selection, *, line: str = "", pick: bool = False) -> None:
+        changed = selection != self.selection
+        self.selection, self.line, self.picked, self.recent = selection, line, pick, True
+        for listener in list(self.listeners) if changed else ():
+            listener()
+
+    def resume(self, selection: Selection, line: str = "") -> None:
+        """Takes a selection that nobody made just now."""
+        self.set(selection, line=line)
+        self.recent = False
+
+    def use(self) -> None:
+        self.picked = self.recent = False

@@ -1,0 +1,231 @@
+"""A conversation that any model can take over."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from notebook_chat.agent import lines
+from notebook_chat.agent.asking import Outcome, answer, nothing_selected, occupied, refuse_if_busy
+from notebook_chat.agent.audience import Audience
+from notebook_chat.agent.hooks import Hook, add_hook
+from notebook_chat.agent.masking import masked
+from notebook_chat.agent.outlook import Outlook, outlook_for
+from notebook_chat.agent.question import Question, check_question, text_digest
+from notebook_chat.agent.settings import plain_settings
+from notebook_chat.agent.workspace import Workspace
+from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.history import History, history_of
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.repair import end_open_turns
+from notebook_chat.conversation.routes import Selection, check_effort
+from notebook_chat.conversation.turns import Turn, Version
+from notebook_chat.errors import ChatError
+from notebook_chat.prompt.fit import Fitter
+
+
+class Session:
+    """The conversation in the log at `path`, which is made when there is something to write.
+
+    `settings` are those of `ChatMagics`: `model`, `providers`, `models`, `history`,
+    `keep_recent`, `summary_model` and `offline`.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike[str], *, workspace: Workspace | None = None, **settings: Any
+    ) -> None:
+        self.workspace = workspace or Workspace(plain_settings(settings))
+        self.log = Log(Path(path).expanduser().resolve())
+        self.fitter = Fitter()
+        self.listeners: list[Callable[[], None]] = []  # called when the conversation has changed
+        end_open_turns(self.log)
+        owner = self.workspace.owner or self.log.start.origin
+        self.log.append(ev.SessionOpen(owner, self.workspace.headless))
+        if self.workspace.selector.selection is None:
+            self.resume_selection()
+
+    def __repr__(self) -> str:
+        return f"Session({str(self.path)!r})"
+
+    def __enter__(self) -> "Session":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def path(self) -> Path:
+        return self.log.path
+
+    @property
+    def events(self) -> list[ev.Event]:
+        """Everything that has happened, failed steps included."""
+        return list(self.log.record.events)
+
+    @property
+    def messages(self) -> list[Message]:
+        """The conversation as the next model would get it, before fitting to its window."""
+        return self.history().messages()
+
+    @property
+    def selection(self) -> Selection | None:
+        selector, default = self.workspace.selector, self.workspace.settings.model
+        if selector.selection is None and default:
+            selector.resume(Selection(self.full_route(default)))
+        return selector.selection
+
+    @property
+    def hooks(self) -> list[Hook]:
+        return self.workspace.hooks
+
+    def history(self) -> History:
+        return history_of(self.log.record)
+
+    def ask(
+        self,
+        prompt: str,
+        *,
+        model: str | Sequence[str] | None = None,
+        effort: str | None = None,
+        temperature: float | None = None,
+        max_output: int | None = None,
+        tools: bool = False,
+        fresh: bool = False,
+        images: Sequence[bytes] = (),
+    ) -> Message:
+        """Runs one turn and returns its last reply. Several models make it a comparison."""
+        models = (model,) if isinstance(model, str) else tuple(model or ())
+        options = self.checked(prompt, ev.Options(models, effort, temperature, max_output, tools))
+        added = [self.log.blobs.add(data, f"image {n}") for n, data in enumerate(images, 1)]
+        message = Message("user", prompt, tuple(added), source="prompt")
+        question = Question(masked(message, self.workspace.secrets()), options, fresh)
+        outcome = self.run(self.place(prompt), question, self.workspace.audience())
+        if outcome.error:
+            raise outcome.error
+        return outcome.version.answer or Message("assistant")
+
+    def checked(self, prompt: str, options: ev.Options) -> ev.Options:
+        """Refuses what cannot be asked, and gives the options with their routes in full."""
+        refuse_if_busy(self.workspace)
+        check_question(prompt, options)
+        self.log.blobs.drop_staged()
+        return replace(options, models=tuple(map(self.full_route, options.models)))
+
+    def place(self, prompt: str) -> Turn:
+        turn, _ = self.workspace.place(self.log, "turn", text_digest(prompt))
+        assert isinstance(turn, Turn)
+        return turn
+
+    def run(self, turn: Turn, question: Question, audience: Audience) -> Outcome:
+        self._log_selection()
+        with occupied(self.workspace):
+            try:
+                outcome = answer(self.workspace, self.log, self.fitter, turn, question, audience)
+            except BaseException:
+                self.save_if_possible()
+                raise
+        try:
+            self.save(sync=not outcome.replayed)
+        except ChatError as error:
+            return Outcome(turn, outcome.version, outcome.replayed, outcome.error or error)
+        return outcome
+
+    def select(self, route: str, effort: str | None = None) -> None:
+        """Sets the model for the steps to come. A reply that is streaming is interrupted."""
+        if self.workspace.in_cell() and not self.workspace.busy:
+            lines.select(self, route, effort)
+        else:
+            self.pick(route, effort)
+
+    def pick(self, route: str, effort: str | None = None) -> None:
+        """A selection that belongs to no cell, as from the dropdown."""
+        check_effort(effort)
+        selection = Selection(self.workspace.providers.canonical(route), effort)
+        self.workspace.selector.set(selection, pick=True)
+        if not self.workspace.busy and threading.current_thread() is threading.main_thread():
+            self.save()
+
+    def resume_selection(self) -> None:
+        if selected := self.log.record.selected:
+            self.workspace.selector.resume(selected.selection, selected.line)
+
+    def stop(self) -> None:
+        """Ends the turn under way and keeps what has arrived. Any thread may call it."""
+        self.workspace.stopping = True
+
+    def before_step(self, hook: Hook) -> Hook:
+        """Adds a pre-step hook. Also works as a decorator."""
+        add_hook(self.workspace.hooks, hook)
+        return hook
+
+    def connect(
+        self, name: str, url: str, protocol: str = "openai-chat", key_env: str | None = None
+    ) -> None:
+        self.workspace.providers.connect(name, url, protocol, key_env)
+
+    def set_system(self, text: str) -> None:
+        """Sets the system prompt of the turns to come. An empty one clears it."""
+        lines.set_system(self, text)
+
+    def forget(self, turn: int | None = None, *, purge: bool = False) -> int:
+        """Takes a turn, by default the last, out of history, and returns its number."""
+        return lines.forget(self, turn, purge)
+
+    def compact(self) -> ev.HistorySummary:
+        """Summarises the older turns now, whether or not they fit."""
+        return lines.compact(self, self.workspace.audience())
+
+    def choose(self, version: Version) -> None:
+        """Makes this version of its turn the one in history."""
+        refuse_if_busy(self.workspace)
+        self.log.append(ev.TurnChoose(version=version.id))
+        self.save(sync=True)
+
+    def outlook(self, route: str | None = None) -> Outlook:
+        selection = Selection(route) if route else self.selection
+        if selection is None:
+            raise nothing_selected(self.workspace)
+        route = self.workspace.providers.canonical(selection.route)
+        return outlook_for(self.workspace, self.log.record, self.fitter, self.history(), route)
+
+    def save(self, *, sync: bool = False) -> None:
+        """Writes what is new. A headless run that only replays leaves its log as it was."""
+        self._log_selection()
+        try:
+            if not self.workspace.settings.offline and (sync or not self.workspace.headless):
+                self.log.flush(sync=sync)
+        finally:
+            while self.log.notes:
+                self.workspace.tell(self.log.notes.pop(0))
+            for listener in list(self.listeners):
+                listener()
+
+    def save_if_possible(self) -> None:
+        """For bookkeeping. A log that cannot be written is reported when it next matters."""
+        with suppress(ChatError):
+            self.save()
+
+    def close(self) -> None:
+        """Lets go of the log, so that another writer can have it."""
+        self.log.close()
+
+    def _log_selection(self) -> None:
+        selection, line = self.selection, self.workspace.selector.line
+        logged = self.log.record.selected
+        if selection and not (logged and (logged.selection, logged.line) == (selection, line)):
+            self.log.append(ev.ModelSelect(selection, line))
+
+    def full_route(self, route: str) -> str:
+        """A route in full. To replay, it need not be one that could be reached."""
+        try:
+            return self.workspace.providers.canonical(route)
+        except ChatError:
+            recorded = (header.route for header in self.log.record.headers)
+            if self.workspace.settings.offline or route in recorded:
+                return route
+            raise
