@@ -1,0 +1,73 @@
+"""Tab completion of subcommands, options, routes and mentions."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
+
+from notebook_chat.conversation.files import LOG_FOLDER
+from notebook_chat.conversation.routes import EFFORTS
+from notebook_chat.kernel.grammar import CELL_OPTIONS, COMMANDS
+from notebook_chat.notebook.cell import split_chat_cell
+from notebook_chat.notebook.shelf import logs_in
+from notebook_chat.providers.protocols import PROTOCOLS
+
+if TYPE_CHECKING:
+    from notebook_chat.kernel.magics import ChatMagics
+
+_MAGIC_LINE = re.compile(r"\s*(%%?)chat\s(.*)")
+
+
+def chat_matcher(magics: "ChatMagics") -> Callable[[CompletionContext], Any]:
+    def matcher(context: CompletionContext) -> Any:
+        found = _complete(magics, context.full_text or "", context.text_until_cursor)
+        if found is None:
+            return {"completions": []}
+        fragment, words = found
+        completions = [SimpleCompletion(word) for word in dict.fromkeys(words)]
+        return {"completions": completions, "matched_fragment": fragment, "suppress": True}
+
+    context_matcher(identifier="notebook_chat", priority=100)(matcher)
+    return matcher
+
+
+def _complete(magics: "ChatMagics", cell: str, line: str) -> tuple[str, Iterable[str]] | None:
+    if found := _MAGIC_LINE.fullmatch(line):
+        *before, fragment = re.split(r"\s+", found[2].lstrip())
+        words = _words(magics, found[1] == "%%", before, fragment)
+        return (fragment, [word for word in words if word.startswith(fragment)]) if words else None
+    if split_chat_cell(cell):
+        from notebook_chat.context.completion import complete_mention
+
+        return complete_mention(line, magics.notebook.variables())
+    return None
+
+
+def _words(magics: "ChatMagics", is_cell: bool, before: list[str], fragment: str) -> list[str]:
+    if is_cell:
+        options, arguments = CELL_OPTIONS, [""]
+    elif before and before[0] in COMMANDS:
+        command = COMMANDS[before[0]]
+        options, arguments = command.options, [*command.arguments[len(before) - 1 :], ""]
+    else:
+        return [] if before else list(filter(None, COMMANDS))
+    wanted = {option.flag: option.value for option in options}.get(before[-1]) if before else None
+    if not wanted and (fragment.startswith("-") or not arguments[0]):
+        return [option.flag for option in options]
+
+    notebook = magics.notebook
+    match (wanted or arguments[0]).strip("[]"):
+        case "ROUTE":
+            used = (h.route for each in notebook.opened for h in each.log.record.headers)
+            prefixes = (f"{name}/" for name in notebook.providers.available())
+            return [*notebook.providers.known_routes(), *used, *prefixes]
+        case "PROVIDER":
+            return notebook.providers.available()
+        case "LEVEL":
+            return list(EFFORTS)
+        case "P":
+            return list(PROTOCOLS)
+        case "NAME" | "NAME_OR_FILE" if before[0] in ("open", "delete"):
+            return [path.stem for path in logs_in(notebook.folder / LOG_FOLDER)]
+    return []

@@ -1,0 +1,73 @@
+"""`%%chat`, `%chat`, and their settings."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+from traitlets import Bool, Dict, Enum, Int, Unicode, observe
+
+from notebook_chat.agent.settings import HISTORY_STRATEGIES
+from notebook_chat.conversation.routes import Selection
+from notebook_chat.kernel.activity import Activity
+from notebook_chat.kernel.chat_cell import ChatCells
+from notebook_chat.kernel.commands import Commands
+from notebook_chat.kernel.shell_notebook import ShellNotebook
+from notebook_chat.notebook.sessions import Sessions
+
+if TYPE_CHECKING:
+    from notebook_chat.kernel.presenter import Presenter
+
+
+def _setting(trait: Any, about: str) -> Any:
+    trait.help = trait.metadata["help"] = about
+    return trait.tag(config=True)
+
+
+@magics_class
+class ChatMagics(Magics):
+    """Chat with a model. `%chat help` lists the commands."""
+
+    model = _setting(Unicode(None, allow_none=True), "The route of a new session.")
+    providers = _setting(Dict(), "Providers by name, each with url, protocol, key_env, remote.")
+    models = _setting(Dict(), "Overrides by route: context, max_output, vision, tools, prices.")
+    history = _setting(Enum(HISTORY_STRATEGIES, "summary"), "When history outgrows the window.")
+    keep_recent = _setting(Int(6, min=0), "Messages that a summary leaves word for word.")
+    summary_model = _setting(Unicode(None, allow_none=True), "A route that writes summaries.")
+    run_code = _setting(Enum(("ask", "always", "never"), "ask"), "Whether a model may run code.")
+    offline = _setting(Bool(False), "Send, write and lock nothing: a cell replays or fails.")
+    controls = _setting(Bool(True), "Keep the control bar under the newest reply.")
+
+    def __init__(self, shell: InteractiveShell) -> None:
+        self.notebook = ShellNotebook(shell, self, lambda: self.presenter.audience())
+        self.sessions = Sessions(self.notebook)
+        self.activity = Activity(shell, self._cell_id)
+        self._cells, self._commands = ChatCells(self), Commands(self)
+        super().__init__(shell)
+
+    @cached_property
+    def presenter(self) -> "Presenter":
+        from notebook_chat.kernel.presenter import Presenter
+
+        return Presenter(self)
+
+    def _cell_id(self) -> str | None:
+        cell = self.notebook.running()
+        return cell.id or None if cell else None
+
+    @observe("model")
+    def _follow_default(self, change: Any) -> None:
+        """A session in which nothing has been chosen or asked is still a new one."""
+        session, selector = self.sessions.active, self.notebook.selector
+        unused = session is not None and not session.log.record.versions
+        if change.new and session and unused and not selector.recent:
+            selector.resume(Selection(session.full_route(change.new)))
+
+    @no_var_expand
+    @line_cell_magic
+    def chat(self, line: str, cell: str | None = None) -> None:
+        """Ask the selected model in a `%%chat` cell. `%chat help` lists options and commands."""
+        if cell is None:
+            self._commands.run(line)
+        else:
+            self._cells.run(line, cell)

@@ -1,0 +1,28 @@
+"""Getting chat cells to the magic as typed, past IPython's prompt stripping and `?` help."""
+
+import re
+
+from notebook_chat.notebook.cell import split_chat_cell
+
+_ASKING_LINE = re.compile(r"([ \t]*)%chat\s+(\S.*\?)\s*")
+
+
+class ChatTransformer:
+    # Keeps it out of a terminal's is-this-complete check, which must see the open cell magic.
+    has_side_effects = True
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        source = "".join(lines)
+        if "%chat" not in source:
+            return lines
+        if parts := split_chat_cell(source):
+            options, body = parts
+            return [f"get_ipython().run_cell_magic('chat', {options!a}, {body or ' '!a})\n"]
+        if source.lstrip().startswith("%%") or '"""' in source or "'''" in source:
+            return lines  # a line in there may be text
+        return [
+            f"{found[1]}get_ipython().run_line_magic('chat', {found[2]!a})\n"
+            if (found := _ASKING_LINE.fullmatch(line))
+            else line
+            for line in lines
+        ]

@@ -1,0 +1,34 @@
+"""One run of one cell."""
+
+import re
+from dataclasses import dataclass, field
+
+from notebook_chat.agent.question import text_digest
+from notebook_chat.conversation.events import EntryId
+
+# Marks an id that holds for one kernel only, and that no saved notebook lists.
+FLEETING = "~"
+
+_CHAT_CELL = re.compile(r"(?:[ \t]*(?:#.*|\r)?\n)*[^\S\n]*%%chat(?!\S)(.*)\n?")
+
+
+@dataclass(eq=False)
+class Cell:
+    id: str  # empty if the front end sends none
+    source: str
+    deleted: tuple[str, ...] = ()  # cells that the front end reports as deleted
+    claimed: list[tuple[str, EntryId]] = field(default_factory=list)  # (log origin, entry)
+
+
+def is_lasting(cell_id: str) -> bool:
+    return bool(cell_id) and not cell_id.startswith(FLEETING)
+
+
+def source_digest(source: str) -> str:
+    return text_digest(source.replace("\r\n", "\n").strip())
+
+
+def split_chat_cell(source: str) -> tuple[str, str] | None:
+    """The options and the body of a `%%chat` cell, which may begin with comments."""
+    found = _CHAT_CELL.match(source)
+    return (found[1].strip(), source[found.end() :]) if found else None
