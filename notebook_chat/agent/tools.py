@@ -24,7 +24,7 @@ class ToolOutput(Struct, frozen=True):
 
 
 def _as_repr(value: object) -> ToolOutput:
-    return ToolOutput(short_repr(value, MAX_ATTACHED_BYTES // 2, {}))
+    return ToolOutput(short_repr(value, MAX_ATTACHED_BYTES // 2, {})[0])
 
 
 class Tool(Struct, frozen=True):

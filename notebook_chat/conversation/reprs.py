@@ -19,9 +19,18 @@ _CONTAINERS = (*_MAPPINGS, list, tuple, set, frozenset, deque, array, UserList, 
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", dict: "{}"}
 
 
-def short_repr(value: object, limit: int, secrets: Mapping[str, str]) -> str:
-    """About `limit` characters at most. Secrets are masked before anything is cut."""
-    return _Writer(limit, secrets).write(value, 0)
+def short_repr(value: object, limit: int, secrets: Mapping[str, str]) -> tuple[str, bool]:
+    """About `limit` characters at most, masked before any cut; and whether there was a cut."""
+    writer = _Writer(limit, secrets)
+    return writer.write(value, 0), writer.cut
+
+
+def hide_if_secret(name: object, value: object) -> object:
+    """The value, or a marker in its place if it is a secret by that name."""
+    text = value[:1000].decode("latin-1") if type(value) is bytes else value
+    if type(name) is str and type(text) is str and is_secret(name[:80], text):
+        return marker(name)
+    return value
 
 
 def without_addresses(text: str) -> str:
@@ -39,6 +48,7 @@ class _Writer:
         self.longest_item = max(limit // 4, 80)
         self.secrets = secrets
         self.open: set[int] = set()
+        self.cut = False
 
     def write(self, value: Any, depth: int) -> str:
         before = self.left
@@ -64,9 +74,9 @@ class _Writer:
             return repr(value) if bits < min(room * 3, 2000) + 64 else f"<int of {bits:,} bits>"
         if kind is str or (issubclass(kind, str) and len(value) > room):
             more = f"... ({len(value):,} characters)" if len(value) > room else ""
-            return repr(mask_head(value, room, self.secrets)) + more
+            return repr(self._head(value, room)) + more
         if issubclass(kind, bytes | bytearray) and len(value) > room:
-            head = mask_head(repr(bytes(value[: room * 2 + 200])), room, self.secrets)
+            head = self._head(repr(bytes(value[: room * 2 + 200])), room)
             return f"{head}... ({len(value):,} bytes)"
         if (fields := _fields(value)) is not None:
             return f"{kind.__name__}({self._entries(fields.items(), len(fields), depth, '=')})"
@@ -74,9 +84,13 @@ class _Writer:
             return self._container(value, depth)
         if library(value) & {"numpy", "pandas", "polars"} and _is_bulky(value):
             return f"<{kind.__name__} of shape {tuple(value.shape)}>"
-        text = repr(value)
+        text = without_addresses(repr(value)[: room * 2 + 200])
         more = "..." if len(text) > room else ""
-        return without_addresses(mask_head(text, room, self.secrets)) + more
+        return self._head(text, room) + more
+
+    def _head(self, text: str, room: int) -> str:
+        self.cut |= len(text) > room
+        return mask_head(text, room, self.secrets)
 
     def _container(self, value: Any, depth: int) -> str:
         kind, count = type(value), len(value)
@@ -105,23 +119,23 @@ class _Writer:
             if self.left <= 0:
                 break
             parts.append(self.write(item, depth + 1))
-        return _join(parts, count)
+        return self._join(parts, count)
 
     def _entries(self, pairs: Iterable[tuple[Any, Any]], count: int, depth: int, sign: str) -> str:
         parts = []
         for key, item in pairs:
             if self.left <= 0:
                 break
-            if type(key) is type(item) is str and is_secret(key[:80], item):
-                item = marker(key)
+            item = hide_if_secret(key, item)
             name = key if sign == "=" else self.write(key, depth + 1)
             parts.append(f"{name}{sign}{self.write(item, depth + 1)}")
-        return _join(parts, count)
+        return self._join(parts, count)
 
-
-def _join(parts: list[str], count: int) -> str:
-    more = [f"... {count - len(parts):,} more"] if count > len(parts) else []
-    return ", ".join(parts + more)
+    def _join(self, parts: list[str], count: int) -> str:
+        if count > len(parts):
+            self.cut = True
+            parts.append(f"... {count - len(parts):,} more")
+        return ", ".join(parts)
 
 
 def _has_stock_repr(kind: type) -> bool:

@@ -19,7 +19,7 @@ _CERTAIN = (
 _VAGUE = r"\b(?:key|token|pass|pat|auth|authorization|credentials?)"
 _ABOUT_A_SECRET = (
     r"\b(?:public|path|file|filename|dir|name|id|url|uri|env|var|col|column|field|type|sock|"
-    r"hint|prompt|label|pattern|regex|length|count)$|\b(?:public|pub) key"
+    r"hint|prompt|label|pattern|regex|length|count)$|\b(?:public|pub) key|^(?:has|is|use) "
 )
 _DATA_KEY = (
     r"\b(?:primary|foreign|sort|partition|join|group|index|cache|object|s 3|dict|row|"

@@ -1,0 +1,9 @@
+"""What a value, a file or a keyword gives to the model."""
+
+from msgspec import Struct
+
+
+class Content(Struct, frozen=True):
+    text: str = ""
+    image: bytes | None = None  # in any format that prepare_image reads
+    clipped: bool = False

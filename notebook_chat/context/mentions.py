@@ -1,0 +1,101 @@
+"""The attachments that a prompt's mentions stand for."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from types import MethodType
+
+from msgspec import Struct
+
+from notebook_chat.context.completion import complete_mention
+from notebook_chat.context.content import Content
+from notebook_chat.context.files import read_path
+from notebook_chat.context.parser import find_mentions, readings, target
+from notebook_chat.context.values import describe_variable
+from notebook_chat.context.variables import look_up
+from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment, Image
+from notebook_chat.conversation.secrets import mask
+from notebook_chat.conversation.text import clean, clip
+
+__all__ = ["Scope", "attach", "complete_mention"]
+
+_MOST_NAMED = 5
+_MAIL_DOMAIN = r"@[\w.-]+\.(?:com|org|net|edu|gov|io|cn|jp|kr|uk|de|fr|ru)(?![A-Za-z0-9])"
+
+
+class Scope(Struct, frozen=True):
+    """What mentions can refer to. A keyword gives None while it has nothing to attach."""
+
+    namespace: Mapping[str, object]
+    add_image: Callable[[bytes, str], Image]
+    secrets: Mapping[str, str] = {}
+    keywords: Mapping[str, Callable[[], Content | None]] = {}
+
+
+def attach(
+    prompt: str, scope: Scope, earlier: Sequence[Attachment] = ()
+) -> tuple[tuple[Attachment, ...], list[str]]:
+    """The attachments, and notes for the user. `earlier` is what this cell attached last time.
+
+    Raises ChatError for a file or an image that exists but cannot be sent.
+    """
+    if "@" not in prompt:
+        return (), []
+    before = {attachment.name: attachment for attachment in earlier}
+    attached: dict[str, Attachment] = {}
+    kept, missing = [], []
+    for mention in dict.fromkeys(_subject(match, scope) for match in find_mentions(prompt)):
+        names = readings(mention)
+        for name in names:
+            if name in attached:
+                break
+            if content := _resolve(name, scope):
+                attached[name] = _freeze(name, content, scope)
+                break
+            if name in before:
+                attached[name] = before[name]
+                kept.append(name)
+                break
+        else:
+            if names and not re.match(_MAIL_DOMAIN, mention):
+                missing.append(next((name for name in names if name.isascii()), names[0]))
+    notes = []
+    if kept:
+        notes.append(f"Not found now, so attached as on the last run: {_listed(kept, scope)}.")
+    if missing:
+        notes.append(f"Nothing to attach, so left as text: {_listed(missing, scope)}.")
+    return tuple(attached.values()), notes
+
+
+def _subject(match: re.Match[str], scope: Scope) -> str:
+    """Nothing is called, and @df.head() asks about df, not about how head is written."""
+    if "." in match[0] and match.string.startswith("(", match.end()):
+        with suppress(LookupError):
+            if type(look_up(match[0][1:], scope.namespace)) is MethodType:
+                return match[0].rpartition(".")[0]
+    return match[0]
+
+
+def _resolve(name: str, scope: Scope) -> Content | None:
+    """A variable wins over a keyword, and both over a file; in quotes it is always a file."""
+    try:
+        value = look_up(name[1:], scope.namespace)
+    except LookupError:
+        if keyword := scope.keywords.get(name[1:]):
+            return keyword()
+        path = os.path.expanduser(target(name)) if "\0" not in name else ""
+        return read_path(path, scope.secrets) if os.path.exists(path) else None
+    return describe_variable(name[1:], value, scope.secrets)
+
+
+def _freeze(name: str, content: Content, scope: Scope) -> Attachment:
+    text, clipped = clip(mask(content.text, scope.secrets)[0], MAX_ATTACHED_BYTES)
+    image = None if content.image is None else scope.add_image(content.image, clean(name))
+    return Attachment(clean(name), text, image, clipped or content.clipped)
+
+
+def _listed(names: list[str], scope: Scope) -> str:
+    names = list(dict.fromkeys(names))
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return clean(mask(", ".join(names[:_MOST_NAMED]), scope.secrets)[0]) + more

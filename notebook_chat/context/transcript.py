@@ -1,0 +1,138 @@
+"""What some code printed, displayed and raised, as bounded text that is the same in every run."""
+
+import base64
+import html
+import re
+import traceback
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from notebook_chat.conversation.reprs import without_addresses
+
+Bundle = Mapping[str, Any]  # MIME type -> data
+
+_HEAD = 10_000
+_TAIL = 20_000
+_MOST_IMAGES = 4
+_LONGEST_WORD = 500
+
+_ANSI = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)"
+_PATH_START = r'(?m)(?:^|(?<=File "))(?:[A-Za-z]:)?[/\\][^"\n:]{0,200}?'
+_CELL_FILE = rf"{_PATH_START}ipykernel_\d+[/\\]\d+\.py|<ipython-input-[\w-]+>"
+_LIBRARY_FOLDER = (
+    rf"{_PATH_START}(?:(?:site|dist)-packages|python3\.\d+(?![/\\]\w+-packages))[/\\]"
+    r'(?=[\w/\\]+\.pyx?(?:", line |:)\d)'
+)
+_OWN_FRAME = r'  File "[^"]*[/\\](?:IPython[/\\]core|notebook_chat[/\\](?:kernel|agent))[/\\]'
+
+
+class Transcript:
+    """Keeps the start and the end of any amount of output, and the last few images."""
+
+    def __init__(self) -> None:
+        self.paused = False
+        self._reset()
+
+    def clear(self, wait: bool = False) -> None:
+        """With `wait`, as in a notebook, the old output stays until there is new output."""
+        self._stale = True
+        if not wait:
+            self._reset()
+
+    def _reset(self) -> None:
+        self._stale = False
+        self.images: deque[bytes | str] = deque(maxlen=_MOST_IMAGES)
+        self.left_out = 0
+        self._head = ""
+        self._parts: list[str] = []
+        self._size = 0
+        self._displays: dict[str, int] = {}  # display id -> place in _parts
+
+    def write(self, text: str) -> None:
+        if self.paused or not isinstance(text, str):
+            return
+        if self._stale:
+            self._reset()
+        self._parts.append(text)
+        self._size += len(text) or 1
+        if self._size > 4 * _TAIL:
+            self._shrink()
+
+    def show(self, bundle: Bundle, **options: Any) -> None:
+        """Take a display, with the options that IPython publishes it with."""
+        display_id = (options.get("transient") or {}).get("display_id")
+        if self._stale:
+            self._reset()
+        if (image := image_in(bundle)) and image not in self.images:
+            self.images.append(image)
+        text = _text_in(bundle)
+        if options.get("update") and display_id in self._displays and len(text) < _TAIL:
+            place = self._displays[display_id]
+            self._size += len(text) - len(self._parts[place])
+            self._parts[place] = text
+        elif text:
+            if display_id:
+                self._displays[display_id] = len(self._parts)
+            self.write(text)
+
+    def text(self) -> str:
+        if self._size > _TAIL + (0 if self._head else _HEAD):
+            self._shrink()
+        text = "".join(self._parts)
+        if self.left_out:
+            # Half a word at a cut could be half a secret, which masking would not recognise.
+            head = self._head[:-_LONGEST_WORD] + re.sub(r"\S+\Z", "", self._head[-_LONGEST_WORD:])
+            tail = re.sub(rf"\A\S{{1,{_LONGEST_WORD}}}", "", text)
+            count = self.left_out + len(self._head) + len(text) - len(head) - len(tail)
+            text = f"{head}\n[{count:,} characters left out]\n{tail}"
+        # As on screen, a carriage return overwrites its line.
+        lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
+        return steady("\n".join(lines)).rstrip()
+
+    def _shrink(self) -> None:
+        text = "".join(self._parts)
+        start = 0 if self._head else _HEAD
+        self._head = self._head or text[:_HEAD]
+        tail = text[max(start, len(text) - _TAIL) :]
+        self.left_out += len(text) - start - len(tail)
+        if not self.left_out:
+            self._head, tail = "", text
+        self._parts, self._size, self._displays = [tail], len(tail), {}
+
+
+def image_in(bundle: Bundle) -> bytes | str | None:
+    image: bytes | str | None = bundle.get("image/png") or bundle.get("image/jpeg")
+    return image or bundle.get("image/gif") or bundle.get("image/webp")
+
+
+def image_bytes(image: bytes | str) -> bytes:
+    """A display holds an image as bytes or in base64. Damage is reported when it is opened."""
+    try:
+        return base64.b64decode(image) if isinstance(image, str) else image
+    except ValueError:
+        return b""
+
+
+def format_error(error: BaseException) -> str:
+    """A plain traceback, without the frames of the machinery that ran the code."""
+    transcript = Transcript()
+    for entry in traceback.format_exception(error):
+        if not re.match(_OWN_FRAME, entry):
+            transcript.write(entry)
+    return transcript.text()
+
+
+def steady(text: str) -> str:
+    """Without colours, or the paths and addresses that differ from one kernel to the next."""
+    text = re.sub(_CELL_FILE, "<cell>", re.sub(_ANSI, "", text))
+    return without_addresses(re.sub(_LIBRARY_FOLDER, "", text))
+
+
+def _text_in(bundle: Bundle) -> str:
+    text = str(bundle.get("text/markdown") or bundle.get("text/plain") or "")
+    if not text or re.fullmatch(r"<[\w.]+(?: object)?(?: at 0x\w+)?>", text):
+        markup = str(bundle.get("text/html", ""))[: 10 * _TAIL]
+        words = re.sub(r"(?s)<(style|script)\b.*?(?:</\1>|\Z)|<[^<>]*>", " ", markup)
+        text = " ".join(html.unescape(words).split()) or str(bundle.get("text/latex", text))
+    return text and text + "\n"

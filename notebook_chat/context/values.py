@@ -1,0 +1,85 @@
+"""Any value, described for a model: bounded, the same in every run, and never copied whole."""
+
+import inspect
+import warnings
+from collections.abc import Mapping, Sized
+from contextlib import suppress
+from types import ModuleType
+from typing import Any
+
+from notebook_chat.agent.tools import ToolOutput
+from notebook_chat.context.content import Content
+from notebook_chat.context.pictures import describe_picture
+from notebook_chat.context.sources import describe_code
+from notebook_chat.context.tables import describe_table
+from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES
+from notebook_chat.conversation.reprs import hide_if_secret, short_repr
+from notebook_chat.conversation.secrets import mask_head
+from notebook_chat.errors import ChatError
+
+_LONGEST_REPR = 10_000
+
+
+def describe_variable(name: str, value: object, secrets: Mapping[str, str]) -> Content:
+    shown = hide_if_secret(name.rpartition(".")[2], value)
+    if shown is not value:
+        return Content(f"{type(value).__name__}\n{shown}")
+    if type(value) is str:
+        # A document in a variable reads better as it is than as a repr.
+        room = MAX_ATTACHED_BYTES - 100
+        head, clipped = mask_head(value, room, secrets), len(value) > room
+        return Content(f"{summary(value)}\n{head}{'...' * clipped}", clipped=clipped)
+    if special := _describe_special(name, value, secrets):
+        return special
+    text, clipped = short_repr(value, _LONGEST_REPR, secrets)
+    return Content(f"{summary(value)}\n{text}{_attribute_names(value)}", clipped=clipped)
+
+
+def describe_result(value: object, secrets: Mapping[str, str]) -> ToolOutput:
+    """For `Tool.run`: what a tool returned, with tables described and figures as images."""
+    if special := _describe_special("that the tool returned", value, secrets):
+        return as_tool_output(special)
+    return ToolOutput(short_repr(value, MAX_ATTACHED_BYTES // 2, secrets)[0])
+
+
+def as_tool_output(content: Content) -> ToolOutput:
+    return ToolOutput(content.text, () if content.image is None else (content.image,))
+
+
+def summary(value: Any) -> str:
+    """The type and the size, and none of the data."""
+    kind = type(value)
+    with suppress(Exception):
+        if kind is ModuleType:
+            return f"module {value.__name__}"
+        if hasattr(kind, "shape") and isinstance(shape := value.shape, tuple) and shape:
+            return f"{kind.__name__} of shape {tuple(shape)}"
+        # Another class's len() may be costly, such as a query.
+        if kind.__module__ in ("builtins", "collections") and isinstance(value, Sized):
+            return f"{kind.__name__} of length {len(value):,}"
+    return kind.__name__
+
+
+def _describe_special(name: str, value: object, secrets: Mapping[str, str]) -> Content | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return (
+                describe_table(value, secrets)
+                or describe_picture(value, name)
+                or describe_code(value, secrets)
+            )
+    except ChatError:
+        raise
+    except Exception:  # a subclass or a proxy may break any rule; its repr is still of use
+        return None
+
+
+def _attribute_names(value: object) -> str:
+    """For an object whose repr says nothing, what could be mentioned next."""
+    if inspect.getattr_static(type(value), "__repr__") is not vars(object)["__repr__"]:
+        return ""
+    with suppress(Exception):
+        if names := [name for name in dir(value) if not name.startswith("_")]:
+            return "\nAttributes: " + ", ".join(names[:100])
+    return ""

@@ -1,0 +1,94 @@
+"""Running a model's code in the notebook's namespace, with its output taken aside."""
+
+import ast
+import builtins
+import getpass
+import inspect
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NoReturn
+
+from notebook_chat.agent.tools import ToolOutput, run_coroutine
+from notebook_chat.context.transcript import Bundle, Transcript, format_error, image_bytes
+from notebook_chat.kernel.patching import patch
+
+
+def run_aside(shell: Any, code: str) -> ToolOutput:
+    """Not through run_cell, which would count as a cell and fire other extensions' events."""
+    output = Transcript()
+    errors: list[str] = []
+    with _diverted(shell, output, errors):
+        try:
+            value = _execute(shell, code)
+            if value is not None:
+                output.show(shell.display_formatter.format(value, exclude=["text/html"])[0])
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            errors.append(format_error(error))
+        finally:
+            # Open figures would otherwise appear in the chat cell when it ends.
+            if inline := sys.modules.get("matplotlib_inline.backend_inline"):
+                inline.flush_figures()
+    text = output.text()
+    if errors:
+        # The error comes first, because a result is clipped from its end.
+        text = errors[0] + (text and f"\n\nOutput:\n{text}")
+    return ToolOutput(text or "(no output)", tuple(map(image_bytes, output.images)), bool(errors))
+
+
+def _execute(shell: Any, code: str) -> object:
+    """The value of the last statement, if that is an expression."""
+    source = shell.transform_cell(code)
+    name = shell.compile.cache(source, shell.execution_count, raw_code=code)
+    flags = shell.compile.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    module = compile(source, name, "exec", shell.compile.compiler_flags | ast.PyCF_ONLY_AST, True)
+    parts = [(module, "exec")]
+    if module.body and isinstance(module.body[-1], ast.Expr):
+        parts.append((ast.Expression(module.body.pop().value), "eval"))
+    value = None
+    for compiled in [compile(tree, name, mode, flags, True) for tree, mode in parts]:
+        value = eval(compiled, shell.user_global_ns, shell.user_ns)
+        if compiled.co_flags & inspect.CO_COROUTINE:
+            value = run_coroutine(value)
+    return value
+
+
+@contextmanager
+def _diverted(shell: Any, output: Transcript, errors: list[str]) -> Iterator[None]:
+    def write(text: str) -> int:
+        if not isinstance(text, str):
+            raise TypeError(f"write() argument must be str, not {type(text).__name__}")
+        output.write(text)
+        return len(text)
+
+    def publish(data: Bundle, *_: Any, **options: Any) -> None:
+        output.show(data, **options)
+
+    def no_input(*_: Any, **__: Any) -> NoReturn:
+        raise EOFError("nobody can type an answer here; put the value in the code")
+
+    def no_exit() -> NoReturn:
+        raise SystemExit
+
+    # The streams stay the same objects, so loggers made before or during the run keep working.
+    replacements: list[tuple[object, str, object]] = [
+        (sys.stdout, "write", write),
+        (sys.stderr, "write", write),
+        (sys, "stdin", io.StringIO()),
+        (builtins, "input", no_input),
+        (getpass, "getpass", no_input),
+        (shell.display_pub, "publish", publish),
+        (shell.display_pub, "clear_output", output.clear),
+        (shell.payload_manager, "write_payload", lambda p, *_, **__: publish(p.get("data", {}))),
+        (shell, "_showtraceback", lambda _, error, __: errors.append(format_error(error))),
+        (shell, "ask_exit", no_exit),
+    ]
+    if kernel := getattr(shell, "kernel", None):
+        replacements.append((kernel, "_allow_stdin", False))  # for an input imported earlier
+    with ExitStack() as stack:
+        for replacement in replacements:
+            stack.callback(patch(*replacement))
+        yield
