@@ -74,7 +74,7 @@ def _checked(name: str, value: Any) -> Any:
         value = getattr(msgspec.convert({name: value}, ModelFacts), name)
     except msgspec.ValidationError as error:
         raise ValueError(str(error).partition(" - at ")[0]) from None
-    least = 1 if name in ("context", "max_output") else 0
+    least = {"context": 1, "max_output": 1, "token_ratio": 0.01}.get(name, 0)
     if isinstance(value, int | float) and not least <= value < 2**53:
         raise ValueError(f"Expected a number of at least {least}")
     if name == "efforts" and value is not None and not (value and set(value) <= set(EFFORTS)):

@@ -26,8 +26,9 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     def __repr__(self) -> str:
         return f"<Endpoint {self.route} at {self.url}>"
 
-    # Struct's own would show every field, the key included, to pretty-printers.
-    __rich_repr__ = None  # type: ignore[assignment]
+    def __rich_repr__(self) -> list[tuple[str, str]]:
+        # Struct's own shows every field, the key included.
+        return [("route", self.route), ("url", self.url)]
 
 
 @lru_cache(maxsize=64)

@@ -38,6 +38,10 @@ class NotRunning(ProviderError):
     """Nothing listens at a loopback address."""
 
 
+class NoSuchModel(ProviderError):
+    pass
+
+
 def quote(text: str, endpoint: Endpoint) -> str:
     """A server's words as one short printable line, with no key or part of one."""
     key = endpoint.key

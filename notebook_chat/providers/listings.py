@@ -1,8 +1,8 @@
 """What servers say about their models, asked once and kept."""
 
 import asyncio
+import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -11,11 +11,12 @@ from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.providers import background, protocols
 from notebook_chat.providers.catalogue import layered
 from notebook_chat.providers.endpoint import Endpoint
-from notebook_chat.providers.failures import NotRunning, ProviderError
+from notebook_chat.providers.failures import NoSuchModel, NotRunning, ProviderError
 from notebook_chat.providers.request import Tick
 
 LOOKUP_SECONDS = 3.0  # a prompt is waiting
 LISTING_SECONDS = 15.0
+RETRY_SECONDS = 60.0
 MAX_LISTING_BYTES = 16_000_000
 
 # Their listings hold ids alone, so a prompt does not wait for them.
@@ -29,11 +30,12 @@ class Listing:
         self.models: dict[str, ModelFacts] | None = None
         self._details: dict[str, ModelFacts] = {}
         self._asked: set[str] = set()
-        self._listing = False
+        self._next_start = 0.0
 
     def facts(self, model: str) -> ModelFacts | None:
         models = self.models or {}
-        return self._details.get(model) or models.get(model) or models.get(protocols.ANY_MODEL)
+        names = (model, f"{model}:latest", protocols.ANY_MODEL)
+        return self._details.get(model) or next(filter(None, map(models.get, names)), None)
 
     def names(self) -> list[str]:
         return [name for name in self.models or () if name != protocols.ANY_MODEL]
@@ -45,14 +47,16 @@ class Listing:
     def start(self, endpoint: Endpoint, done: Callable[[], None]) -> None:
         async def run() -> None:
             try:
-                with suppress(ProviderError):
-                    await self._list(endpoint, LISTING_SECONDS)
-                    done()
-            finally:
-                self._listing = False
+                await self._list(endpoint, LISTING_SECONDS)
+            except NotRunning:
+                self._next_start = 0.0
+            except ProviderError:
+                pass  # `%chat models` reports it
+            else:
+                done()
 
-        if self.models is None and not self._listing:
-            self._listing = True
+        if self.models is None and time.monotonic() >= self._next_start:
+            self._next_start = time.monotonic() + RETRY_SECONDS
             background.submit(run())
 
     def wants(self, protocol: str, dialect: str, model: str) -> bool:
@@ -67,8 +71,8 @@ class Listing:
         try:
             background.wait(work, tick, f"Asking {endpoint.provider} about {endpoint.model}")
         except ProviderError as error:
-            # The prompt is about to fail too; the user starts the server or pulls the model.
-            if isinstance(error, NotRunning) or (by_model and error.status == 404):
+            # The prompt is about to fail too; ask again once the user has put that right.
+            if isinstance(error, NotRunning | NoSuchModel) or error.status == 401:
                 return
         self._asked.add(endpoint.model)
 

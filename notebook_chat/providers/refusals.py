@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from notebook_chat.providers.endpoint import Endpoint
-from notebook_chat.providers.failures import Kind, ProviderError, quote
+from notebook_chat.providers.failures import Kind, NoSuchModel, ProviderError, quote
 from notebook_chat.providers.lessons import lesson_in
 
 LONGEST_WAIT = 120
@@ -59,16 +59,19 @@ def from_response(
 
 def from_event(endpoint: Endpoint, sent: bytes, event: Any) -> ProviderError:
     """An error that came under HTTP 200."""
-    code = re.search(r'"(?:status_)?code": "?([45]\d\d)\b', json.dumps(event)[:MAX_READ])
+    code = re.search(r'"(?:status_)?code": "?([45]\d\d)\b', json.dumps(_own_words(event)))
     return _explain(endpoint, sent, event, int(code[1]) if code else 0, {}, "reported an error")
 
 
 def _explain(
     endpoint: Endpoint, sent: bytes, payload: Any, status: int, headers: Mapping[str, str], did: str
 ) -> ProviderError:
+    payload = _own_words(payload)
     said = _message(payload)
     # Codes and details count too, but the message comes first and without JSON's escapes.
     text = f"{said[:MAX_READ]}\n{json.dumps(payload)[:MAX_READ]}".lower()
+    if "-" in endpoint.model:  # a name such as k2-thinking says nothing about the error
+        text = text.replace(endpoint.model.lower(), "")
     what = f"{endpoint.route} {did}: {quote(said, endpoint) or 'no reason given'}"
 
     def error(kind: Kind, advice: str, **details: Any) -> ProviderError:
@@ -83,7 +86,9 @@ def _explain(
         return error("fatal", "Check the account's credit and quota, or pick another model.")
     if _overflows(status, text):
         advice = "Shorten the prompt, run %chat compact, or pick a model with a larger window."
-        return error("overflow", advice, limit=_window(text))
+        return error("overflow", advice, limit=_window(text) or _window_sent(sent))
+    if status < 500 and "temperature" in text and b'"temperature":' in sent:
+        return error("fatal", "Run the cell without --temperature.")
     if status not in (403, 429) and (lesson := lesson_in(text, sent)):
         return error("lesson", "Run the cell again, or pick another model.", lesson=lesson)
     if _passes(status, headers, text):
@@ -91,7 +96,21 @@ def _explain(
         if wait is not None and wait > LONGEST_WAIT:
             return error("fatal", f"Wait {wait:.0f} s as it asks, or pick another model.")
         return error("transient", "Try again shortly, or pick another model.", retry_after=wait)
-    return error("fatal", _advice(endpoint, status, text))
+    if re.search(NO_MODEL, text):
+        pull = f"Run `ollama pull {endpoint.model}`" if endpoint.protocol == "ollama" else ""
+        advice = f"{pull or 'Check its id'}, or pick one from: %chat models {endpoint.provider}"
+        return NoSuchModel(f"{what}\n{advice}", status=status or None)
+    return error("fatal", _advice(endpoint, status))
+
+
+def _own_words(payload: Any, depth: int = 8) -> Any:
+    """Without the parts that repeat the request or the reply, which may hold any words."""
+    if isinstance(payload, dict) and depth:
+        kept = (name for name in payload if name not in ("input", "failed_generation", "choices"))
+        return {name: _own_words(payload[name], depth - 1) for name in kept}
+    if isinstance(payload, list) and depth:
+        return [_own_words(item, depth - 1) for item in payload[:20]]
+    return payload if depth else None
 
 
 def _message(payload: Any) -> str:
@@ -129,6 +148,12 @@ def _window(text: str) -> int | None:
     return None
 
 
+def _window_sent(sent: bytes) -> int | None:
+    """Ollama's window is the one that the request asked for."""
+    match = re.search(rb'"num_ctx":(\d+)', sent[-300:])
+    return int(match[1]) if match else None
+
+
 def _passes(status: int, headers: Mapping[str, str], text: str) -> bool:
     if (verdict := headers.get("x-should-retry")) in ("true", "false"):
         return verdict == "true"
@@ -163,18 +188,14 @@ def _key_advice(endpoint: Endpoint) -> str:
     )
 
 
-def _advice(endpoint: Endpoint, status: int, text: str) -> str:
+def _advice(endpoint: Endpoint, status: int) -> str:
     listing = f"%chat models {endpoint.provider}"
-    if re.search(NO_MODEL, text):
-        if endpoint.protocol == "ollama":
-            return f"Run `ollama pull {endpoint.model}`, or see what is there: {listing}"
-        return f"Check the model's id: {listing}"
     if status in (404, 405):
         return (
             f"Check the model's id ({listing}), and that {endpoint.url} speaks {endpoint.protocol}."
         )
     if status == 403:
         return f"This account may not use that model. {_key_advice(endpoint)}"
-    if "temperature" in text:
-        return "Run the cell without --temperature."
+    if status == 407:
+        return "The proxy wants a password. Put it in the URL that HTTPS_PROXY or HTTP_PROXY holds."
     return "See what was sent with %chat request, or pick another model."

@@ -168,7 +168,9 @@ def _failure(endpoint: Endpoint, error: Exception, proxied: bool) -> ProviderErr
         return NotRunning(
             f"Cannot connect to {where}: nothing is listening.\n{start}, or check the URL."
         )
-    if isinstance(error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError):
+    if isinstance(
+        error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError | ssl.SSLError
+    ):
         return ProviderError(
             f"The connection to {where} broke before the reply ended: {reason}\n"
             "Try again, or pick another model.",

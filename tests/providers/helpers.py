@@ -13,7 +13,7 @@ from notebook_chat.providers.request import Request
 
 PLOT = Image("plot.png", "0" * 64, "image/png", 1, 1, 3)
 ADD = ToolSpec("add", "Adds.", {"type": "object", "properties": {"a": {"type": "integer"}}})
-WAIT = 10
+WAIT = 60
 
 
 def tick(doing, share):

@@ -171,8 +171,8 @@ def test_the_server_refuses_a_broken_history(server, protocol, send, messages):
 def test_an_overflow_is_recognised(server, protocol, send):
     server.models["m"] = Model(context=100)
     with pytest.raises(ProviderError) as caught:
-        send(protocol, [Message("user", "word " * 500)])
-    named = protocol not in ("openai-responses", "ollama")
+        send(protocol, [Message("user", "word " * 500)], facts=ModelFacts(context=100))
+    named = protocol != "openai-responses"
     assert (caught.value.kind, caught.value.limit) == ("overflow", 100 if named else None)
 
 

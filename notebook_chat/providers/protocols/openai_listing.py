@@ -12,6 +12,7 @@ NOT_CHAT = (
     r"embed|whisper|\btts\b|dall-e|moderation|transcribe|realtime|rerank|\baudio\b"
     r"|^(sora|babbage|davinci|gpt-image|chatgpt-image)"
 )
+OLLAMA_LEAST_DEFAULT_WINDOW = 4096
 PRICES = {
     "input_price": "prompt",
     "output_price": "completion",
@@ -29,6 +30,13 @@ async def list_models(get: Get) -> dict[str, Json]:
         if owners == ["llamacpp"]:
             facts = models[ANY_MODEL] = models[entries[0]["id"]]
             facts.update(_llamacpp(await get("../props")))
+        elif "library" in owners:
+            # Ollama cuts history to its window without a word, and here it cannot be told not to.
+            loaded = {
+                m["name"]: m.get("context_length") for m in (await get("../api/ps"))["models"]
+            }
+            for name, facts in models.items():
+                facts["context"] = loaded.get(name) or OLLAMA_LEAST_DEFAULT_WINDOW
         elif "organization_owner" in owners:
             for entry in (await get("../api/v1/models"))["models"]:
                 models.get(entry["key"], {}).update(_lm_studio(entry))

@@ -62,12 +62,9 @@ def _items(request: Request, message: Message) -> list[Json]:
 
 
 def _own_items(request: Request, message: Message) -> list[Json]:
-    parts = placed(request.protocol, message)
-    # An item's id ties it to its reasoning, so ids go only where the reasoning does.
-    with_ids = any(part.text is None and part.call is None for part in parts)
     items = []
-    for part in parts:
-        item = {name: value for name, value in part.data.items() if with_ids or name != "id"}
+    for part in placed(request.protocol, message):
+        item = dict(part.data)
         if call := part.call:
             arguments = encoding.arguments_text(call)
             item.update(type="function_call", call_id=call.id, name=call.name, arguments=arguments)
@@ -87,7 +84,7 @@ class Decoder(StreamDecoder):
     def begin(self) -> None:
         self._items: dict[tuple[Kind, object], Draft] = {}  # by item id and by output index
         self._summary: tuple[Draft, object] | None = None
-        self._refused = False
+        self._refused = self._reasoned = False
 
     def on_event(self, event: Json) -> None:
         name = event.get("type", "")
@@ -130,9 +127,12 @@ class Decoder(StreamDecoder):
             for part in item.get("content") or item.get("summary") or ():
                 self.add(draft, part.get("text") or part.get("refusal"))
         if kind != "reasoning":
-            self.attach(draft, {"id": item.get("id"), "phase": item.get("phase")})
+            # An item's id ties it to its reasoning, so ids go back only where that does.
+            id = item.get("id") if self._reasoned else None
+            self.attach(draft, {"id": id, "phase": item.get("phase")})
         elif item.get("encrypted_content") or item.get("content"):
             self.attach(draft, {**item, "status": None})
+            self._reasoned = True
 
     def _on_end(self, name: str, response: Json) -> None:
         if name == "response.failed" or response.get("error"):
