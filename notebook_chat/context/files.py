@@ -1,9 +1,13 @@
 """The start of a text file, an image, or a folder's names."""
 
+import locale
+import math
 import os
+import re
 import stat
 from collections.abc import Mapping
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from notebook_chat.context.content import Content
 from notebook_chat.conversation.images import check_bytes
@@ -11,13 +15,18 @@ from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES
 from notebook_chat.conversation.secrets import mask_head
 from notebook_chat.errors import ChatError
 
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
+
 _IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 _MOST_ENTRIES = 1000
+_MOST_CHAOS = 0.4
 
 # What Windows, spreadsheets and editors write. Rarer encodings only cause wrong guesses.
 _ENCODINGS = [
     *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1251", "gb18030", "cp932", "cp949", "cp950"),
+    *("cp1252", "cp1251", "gb18030", "cp932", "cp950"),
+    locale.getpreferredencoding(False),
 ]
 
 
@@ -51,13 +60,34 @@ def read_path(path: str, secrets: Mapping[str, str]) -> Content:
 def _decode(data: bytes, path: str) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None or "\0" in str(match):
+    matches = from_bytes(
+        data,
+        threshold=math.inf,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    )
+    # The library ranks by tidiness, and would put mojibake above valid UTF-8 with odd signs in it.
+    texts = [m for m in matches if _is_text(m)]
+    if not texts:
         raise ChatError(
             f"{path} is a binary file, or text in an encoding that cannot be told.\n"
             "Load it into a variable and mention that, or save it as UTF-8 text."
         )
-    return str(match).replace("\r\n", "\n").replace("\r", "\n")
+    match = max(texts, key=_is_utf_8)
+    guess = "" if _is_utf_8(match) or match.bom else f"(Not UTF-8; read as {match.encoding}.)\n"
+    return guess + str(match).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _is_text(match: "CharsetMatch") -> bool:
+    """A stray control character is damage; more of them make a file binary."""
+    controls = len(re.findall(r"[\x00-\x06\x0e-\x19]", str(match)))
+    return controls <= 1 + len(str(match)) // 200 and (
+        _is_utf_8(match) or match.chaos < _MOST_CHAOS
+    )
+
+
+def _is_utf_8(match: "CharsetMatch") -> bool:
+    return match.encoding == "utf_8"
 
 
 def _whole_characters(data: bytes) -> bytes:

@@ -30,7 +30,7 @@ _PLACEHOLDER = (
     r"(?:\w+-)?(?:\.\.\.|…)|your[ _-].*|none|null|true|false|empty|dummy|not[ _-]needed"
 )
 _PATH = r"(?:~|\.{1,2})?/[\w./ -]*|[A-Za-z]:\\.*"
-_FILE = r".*[/\\].*\.[a-z]\w{1,7}"
+_FILE = r".*[/\\][^/\\]*\.[a-z]\w{1,7}"
 _LONGEST = 16_000
 
 

@@ -176,7 +176,10 @@ def _assignments(text: str) -> Iterator[Span]:
     lowered = text.encode("ascii", "replace").lower().decode()  # keeps every position
     if not any(word in lowered for word in _SECRET_WORD.split("|")):
         return
+    examined = 0
     for match in re.finditer(_ASSIGNMENT, lowered):
+        if match.start() < examined:
+            continue
         before = text[max(match.start() - 60, 0) : match.start()]
         lead = before.rstrip(_NAME_CHARACTERS)
         name = before[len(lead) :] + re.split(r"[^\w-]", text[match.start() : match.end()])[0]
@@ -194,6 +197,7 @@ def _assignments(text: str) -> Iterator[Span]:
             if _is_code(value) or not (whole_line or _is_literal(value)):
                 continue
             start, end = bare.start(), bare.start() + len(value)
+            examined = end - 60  # in a long run such as key=key=..., each part is read about once
         else:
             continue
         if is_secret(name, text[start:end]):

@@ -30,9 +30,10 @@ class Activity:
         self._cell_id = cell_id
         self._cells = RanCells()
         self._error: Content | None = None
+        self._shown_error: BaseException | None = None
         self._figure: Bundle = {}
         self._output = Transcript()
-        self._running: tuple[object, Transcript] | None = None  # the cell's info, and its output
+        self._running: tuple[Any, Transcript] | None = None  # the cell's info, and its output
         self._undo_cell: list[Callable[[], None]] = []
         self._undo_start: list[Callable[[], None]] = []
 
@@ -46,6 +47,7 @@ class Activity:
             self._watch(publisher, "publish", self._on_display),
             self._watch(publisher, "clear_output", self._on_clear),
             self._watch(hook, "write_format_data", self._on_result),
+            self._watch(self._shell, "_showtraceback", self._on_traceback),
         ]
 
     def stop(self) -> None:
@@ -86,20 +88,17 @@ class Activity:
         # An interrupted cell with top-level await has no result.
         if not self._running or (result is not None and result.info is not self._running[0]):
             return
-        self._output = self._running[1]
+        info, self._output = self._running
+        errors = () if result is None else (result.error_before_exec, result.error_in_exec)
+        error = next((error for error in errors if error is not None), self._shown_error)
         self._end_cell()
-        if result is None or result.success:
-            return
-        error = (
-            result.error_in_exec if result.error_before_exec is None else result.error_before_exec
-        )
-        if not isinstance(error, ChatError):
+        if error is not None and not isinstance(error, ChatError):
             trace = format_error(error)
             self._output.write(trace)
-            self._error = Content(f"{trace}\n\nThe cell that raised it:\n{result.info.raw_cell}")
+            self._error = Content(f"{trace}\n\nThe cell that raised it:\n{info.raw_cell}")
 
     def _end_cell(self) -> None:
-        self._running = None
+        self._running = self._shown_error = None
         while self._undo_cell:
             self._undo_cell.pop()()
 
@@ -131,6 +130,11 @@ class Activity:
 
     def _on_result(self, output: Transcript, format_dict: Bundle, md_dict: Any = None) -> None:
         self._on_display(output, format_dict, md_dict)
+
+    def _on_traceback(self, output: Transcript, etype: Any, evalue: Any, stb: Any) -> None:
+        """Magics such as %run show an error and let the cell succeed."""
+        if self._running and isinstance(evalue, BaseException):
+            self._shown_error = evalue
 
     def _on_clear(self, output: Transcript, wait: bool = False) -> None:
         output.clear(wait)
