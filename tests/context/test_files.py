@@ -1,0 +1,128 @@
+import os
+import random
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from notebook_chat.errors import ChatError
+
+FRENCH = "nom;ville;prix\nRenée;Besançon;12,50 €\nZoë;Orléans;8,00 €\nHélène;Nîmes;3,20 €\n"
+CHINESE = "姓名,城市,备注\n张三,北京,今天的天气很好\n李四,上海,我们明天去公司开会\n"
+JAPANESE = "名前,都市,メモ\n田中,東京,今日はいい天気です\n鈴木,大阪,明日は会社に行きます\n"
+RUSSIAN = "имя;город;заметка\nИван;Москва;сегодня хорошая погода\nОльга;Казань;завтра на работу\n"
+
+
+@pytest.fixture
+def read(ask):
+    def read(data, name="a.csv"):
+        Path(name).write_bytes(data)
+        return ask(f"@{name}")[0][0]
+
+    return read
+
+
+def test_paths_in_sentences(ask, monkeypatch, tmp_path):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    Path("data").mkdir()
+    for name in ("data/a-1.csv", "my file.csv", "销售.csv"):
+        Path(name).write_text("x")
+    prompt = 'See @data/a-1.csv. And @"my file.csv", 看@销售.csv的内容 (@~/销售.csv) @data/.'
+    assert [(a.name, a.text) for a in ask(prompt, {"data": 1})[0]] == [
+        ("@data/a-1.csv", "x"),
+        ('@"my file.csv"', "x"),
+        ("@销售.csv", "x"),
+        ("@~/销售.csv", "x"),
+        ("@data/", "A folder of 1 entries:\na-1.csv"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((FRENCH, name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        *((CHINESE, name) for name in ("utf-8", "utf-16", "gbk")),
+        ("id,name\n1,张三\n2,李四\n", "gbk"),
+        (JAPANESE, "cp932"),
+        (RUSSIAN, "cp1251"),
+    ],
+    ids=lambda value: value[:9].encode("ascii", "ignore").decode(),
+)
+def test_files_as_windows_saves_them(read, text, encoding):
+    saved = text.replace("\n", "\r\n")
+    *guess, body = read(saved.encode(encoding)).text.split(".)\n")
+    assert body == text
+    assert bool(guess) == (encoding not in ("utf-8", "utf-8-sig", "utf-16"))
+    assert text * 300 in read((saved * 3000).encode(encoding)).text
+
+
+@pytest.mark.parametrize("shift", range(4))
+@pytest.mark.parametrize(
+    ("unit", "encoding"),
+    [("今天天气很好", "utf-8"), ("好😀", "utf-8"), ("good 😀 day ", "utf-16"), (CHINESE, "gbk")],
+    ids=["chinese", "emoji", "utf-16", "gbk"],
+)
+def test_a_character_across_the_read_limit(read, unit, encoding, shift):
+    data = ("a" * shift + unit * 20_000).encode(encoding)
+    attachment = read(data)
+    assert attachment.clipped
+    assert attachment.text.startswith(f"(The start of a file of {len(data):,} bytes.)\n")
+    assert f".)\n{'a' * shift}{unit * 100}" in attachment.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "é",
+        "a stray \0 byte",
+        "\x1b[31m✗ failed\x1b[0m\n" * 9,
+        "±§¶ ░▒▓ ←→ a\u200bЖ中ק\n" * 9,
+        "{}[];" * 99,
+        'dots = "[.。．｡]"\n',
+    ],
+)
+def test_untidy_utf_8_is_still_utf_8(read, text):
+    assert read(text.encode()).text == text
+
+
+def test_a_chinese_heading_over_numbers(read):
+    text = "日期,销售额\n" + "2024-01-01,100\n" * 4000
+    assert read(text.encode("gbk")).text == f"(Not UTF-8; read as gb18030.)\n{text}"
+
+
+def test_an_empty_file_says_so(read):
+    assert read(b"").text == "(The file is empty.)"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [bytes(1000), random.Random(0).randbytes(200_000), b"PAR1\x15\x04\x00\x00" * 50],
+    ids=len,
+)
+def test_a_binary_file_is_refused(read, data):
+    with pytest.raises(ChatError, match=r"a\.csv is a binary file"):
+        read(data)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
+def test_a_pipe_is_refused_without_being_opened(ask):
+    os.mkfifo("pipe")
+    with pytest.raises(ChatError, match="pipe is a pipe"):
+        ask("@pipe")
+
+
+def test_an_image_file(ask):
+    Image.new("RGB", (30, 20)).save("a.JPG")
+    image = ask("@a.JPG")[0][0].image
+    assert (image.name, image.media_type, image.width) == ("@a.JPG", "image/jpeg", 30)
+    os.truncate("a.JPG", 30_000_000)
+    with pytest.raises(ChatError, match="limit is 25 MB"):
+        ask("@a.JPG")
+
+
+def test_an_env_file_gives_its_names_and_no_secret(read):
+    text = read(b"HOST=db\r\nDB_PASSWORD=swordfish\r\nLAB_API_KEY='a b'\r\n", ".env").text
+    assert text == (
+        "HOST=db\nDB_PASSWORD=[masked: DB_PASSWORD]\nLAB_API_KEY='[masked: LAB_API_KEY]'\n"
+    )
