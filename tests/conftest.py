@@ -1,8 +1,14 @@
 import os
 import re
 import socket
+from contextlib import ExitStack
 
 import pytest
+
+from notebook_chat import Session
+from notebook_chat.agent import tools
+from notebook_chat.providers.protocols import PROTOCOLS
+from tests.support.server import ScriptedServer
 
 PROVIDER_VARIABLES = re.compile(
     r"(OPENAI|AZURE_OPENAI|ANTHROPIC|GOOGLE|GEMINI|DEEPSEEK|OPENROUTER|GROQ|MISTRAL|OLLAMA)_.*"
@@ -28,3 +34,35 @@ def no_real_providers(closed_port, tmp_path_factory):
         for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR"):
             patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
         yield
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as running:
+        yield running
+
+
+@pytest.fixture
+def open_session(server, tmp_path):
+    """Opens the test's log, with the providers `lab` and `other`, and one for each protocol."""
+    providers = {name: {"url": server.url()} for name in ("lab", "other")}
+    providers |= {name: {"url": server.url(name), "protocol": name} for name in PROTOCOLS}
+    with ExitStack() as stack:
+
+        def opener(name="chat.jsonl", **settings):
+            settings = {"providers": providers, **settings}
+            return stack.enter_context(Session(tmp_path / name, **settings))
+
+        yield opener
+
+
+@pytest.fixture
+def session(open_session):
+    return open_session(model="lab/a")
+
+
+@pytest.fixture
+def add_tool(monkeypatch):
+    """`notebook_chat.tool`, for this test alone."""
+    monkeypatch.setattr(tools, "_registered", {})
+    return tools.tool

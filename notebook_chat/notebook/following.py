@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from notebook_chat.conversation.events import CellOrder, CellRemove, CellSaved, EntryId, Removal
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Entry
-from notebook_chat.notebook.cell import Cell, is_lasting, split_chat_cell
+from notebook_chat.notebook.cell import FLEETING, Cell, is_lasting, split_chat_cell
 from notebook_chat.notebook.saved import SavedNotebook
 
 # `%chat new` and `%chat open` outlive their cell, which is often a scratch one.
@@ -98,9 +98,9 @@ def _follow_presence(
             if entry.removed.save != saved.modified if entry.removed else not entry.saved:
                 seen.append(entry.run.entry)
         elif entry.owner == opened.owner and entry.run.source:
-            # A file that lags behind proves nothing, but one saved after an earlier kernel ran
-            # the cell does.
-            outlived = entry.kernel != opened.seq and saved.modified > entry.run.time * 1e9
+            # A save after the cell ran is enough where nobody is left to report its deletion.
+            unreported = entry.kernel != opened.seq or entry.run.cell.startswith(FLEETING)
+            outlived = unreported and saved.modified > entry.run.time * 1e9
             if entry.saved or outlived or copied:
                 gone.append(entry)
     if seen:

@@ -7,6 +7,7 @@ from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.errors import ChatError
 
 _MOST_OUTPUT = 32_000
+_SMALLEST_WINDOW = 2048
 
 
 class Budget(NamedTuple):
@@ -33,13 +34,17 @@ def budget_for(route: str, facts: ModelFacts, max_output: int | None = None) -> 
 
 def window_lesson(facts: ModelFacts, sent: int, limit: int | None) -> dict[str, Any]:
     """What an overflow at about `sent` tokens teaches about the window, if anything."""
-    if limit and (not facts.context or limit < facts.context):
-        return {"context": limit}
-    if not limit and not facts.context:
-        return {"context": max(sent, 2048)}
-    return {}
+    if limit:
+        return {"context": limit} if not facts.context or limit < facts.context else {}
+    if facts.context:
+        return {}
+    if sent < _SMALLEST_WINDOW and not facts.max_output:
+        return {"max_output": _SMALLEST_WINDOW}  # it was the room asked for the reply
+    return {"context": max(sent, _SMALLEST_WINDOW)}
 
 
-def ratio_lesson(facts: ModelFacts, sent: int, room: int) -> dict[str, Any]:
-    """The window is right, so the estimate was low: this makes the same request a fifth over."""
-    return {"token_ratio": math.ceil(facts.token_ratio * 125 * max(1, room / sent)) / 100}
+def ratio_lesson(facts: ModelFacts, sent: int, room: int, limit: int | None) -> dict[str, Any]:
+    """The window stays, so tokens must count for more: enough to put that request well over."""
+    overstated = facts.context / limit if facts.context and limit else 1
+    factor = max(1.25 * room / sent, overstated)
+    return {"token_ratio": math.ceil(facts.token_ratio * factor * 100) / 100}

@@ -128,7 +128,9 @@ class _Sizes:
         # The route's own last summary comes first, so that its prompt cache stays warm.
         own = (h for h in reversed(record.headers) if h.route == self.demand.route and not h.until)
         last_used = next((header.summary for header in own), 0)
-        for summary in sorted(record.summaries, key=lambda each: (each.seq != last_used, -each.seq)):
+        for summary in sorted(
+            record.summaries, key=lambda each: (each.seq != last_used, -each.seq)
+        ):
             covers = sum(last - first + 1 for first, last in summary.covers)
             most = turns if summary.seq == last_used else cut
             if compacted <= covers <= most and self.without(covers) < room:

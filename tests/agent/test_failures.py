@@ -1,0 +1,129 @@
+"""A failure is a few lines, loses nothing, and leaves the session usable."""
+
+import pytest
+
+from notebook_chat import ChatError, Session
+from tests.support.server import Script
+from tests.support.watching import has_shown, interrupt, watch
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "openai/gpt-5"}, "OPENAI_API_KEY"),
+        ({"model": "nowhere/x"}, "no provider 'nowhere'"),
+        ({"model": "lab"}, "names no model"),
+        ({"model": "down/x"}, "onnect"),
+        ({"effort": "huge"}, "not an effort level"),
+        ({"temperature": float("nan")}, "--temperature"),
+        ({"temperature": "hot"}, "wrong type"),
+        ({"max_output": 0}, "--max-output"),
+        ({"model": ["lab/a", "lab/b"], "tools": True}, "comparison cannot"),
+    ],
+    ids=str,
+)
+def test_a_turn_that_cannot_be_asked(session, server, closed_port, options, message):
+    session.connect("down", f"http://127.0.0.1:{closed_port}/v1")
+    session.ask("one")
+    with pytest.raises(ChatError, match=message) as caught:
+        session.ask("lost", **options)
+    assert len(str(caught.value).splitlines()) <= 4
+    session.ask("two")
+    assert [text for _, text in server.requests[-1].turns] == ["one", "reply 1 from a", "two"]
+
+
+@pytest.mark.parametrize("prompt", ["", " \n", "x" * 4_000_001, "字" * 1_400_000, None], ids=type)
+def test_a_prompt_that_is_refused_is_not_logged(session, server, prompt):
+    with pytest.raises(ChatError, match="prompt"):
+        session.ask(prompt)
+    assert (server.requests, session.path.exists()) == ([], False)
+
+
+def test_with_nothing_selected_nothing_is_sent(open_session, server):
+    with pytest.raises(ChatError, match=r"No model is selected.*lab, other"):
+        open_session().ask("one")
+    assert server.requests == []
+
+
+@pytest.mark.parametrize("settings", [{"histroy": "full"}, {"history": "all"}, {"model": 3}])
+def test_bad_settings(tmp_path, settings):
+    with pytest.raises(ChatError, match=next(iter(settings))):
+        Session(tmp_path / "chat.jsonl", **settings)
+
+
+@pytest.mark.parametrize("status", [400, 401, 404])
+def test_an_http_error_is_not_retried(session, server, status):
+    server.script(Script(status=status, error="the server's reason"))
+    with pytest.raises(ChatError, match=r"(?s)server's reason.*not in the conversation"):
+        session.ask("lost")
+    assert (len(server.requests), session.messages) == (1, [])
+    assert [event.type for event in session.events[-3:]] == [
+        "user/message",
+        "request/header",
+        "turn/end",
+    ]
+
+
+def test_a_transient_error_is_retried_visibly(session, server):
+    watcher = watch(session.workspace)
+    server.script(Script(status=429, error="slow down", headers={"retry-after-ms": "60"}))
+    assert session.ask("one").text == "reply 2 from a"
+    assert server.requests[0].raw == server.requests[1].raw
+    assert any("slow down" in status and "Trying again" in status for status in watcher.statuses)
+
+
+def test_retries_end(session, server):
+    server.script(*(Script(status=503, headers={"retry-after-ms": "1"}) for _ in range(4)))
+    with pytest.raises(ChatError, match="503"):
+        session.ask("one")
+    assert len(server.requests) == 3
+
+
+def test_a_long_retry_after_is_not_waited_for(session, server):
+    server.script(Script(status=429, headers={"retry-after": "3600"}))
+    with pytest.raises(ChatError, match="429"):
+        session.ask("one")
+    assert len(server.requests) == 1
+
+
+def test_a_pick_ends_the_wait_for_a_retry(session, server):
+    server.script(Script(status=429, headers={"retry-after": "100"}))
+    watch(session.workspace, lambda lives: lives[0].status, lambda: session.select("lab/b"))
+    assert session.ask("one").route == "lab/b"
+    assert server.requests[1].turns == [("user", "one")]
+
+
+@pytest.mark.parametrize("how", ["cut", "drop"])
+def test_a_stream_that_ends_early_fails_and_keeps_its_text(session, server, how):
+    server.script(Script("half a rep", **{"cut": True, how: True}))
+    with pytest.raises(ChatError, match="stays in the conversation"):
+        session.ask("one")
+    assert (len(server.requests), session.messages[-1].ending) == (1, "broken")
+    session.ask("two")
+    assert server.requests[1].turns[1][1].startswith("half a rep\n\n[interrupted")
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [(Script("\n\n"), "empty reply"), (Script(reasoning="hm", ending="length"), "--max-output")],
+)
+def test_a_reply_with_no_answer_is_not_history(session, server, script, message):
+    server.script(script)
+    with pytest.raises(ChatError, match=message):
+        session.ask("one")
+    assert session.messages == []
+
+
+def test_an_interrupt_after_blank_lines_leaves_no_reply(session, server):
+    server.script(Script("\n\nmore", hold_after=2))
+    watch(session.workspace, has_shown("\n\n"), interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        session.ask("one")
+    session.ask("two")
+    assert server.requests[1].turns == [("user", "two")]
+
+
+def test_a_lone_surrogate_does_not_fail_a_turn(session, server):
+    session.set_system("system \ud800")
+    session.ask("prompt \udfff")
+    assert server.requests[0].turns[0][1].startswith("prompt ")

@@ -1,0 +1,85 @@
+"""Secrets, and data that has not left the machine yet."""
+
+import pytest
+
+from notebook_chat import ChatError, Reject
+from tests.support.pictures import png
+from tests.support.server import Script
+from tests.support.watching import watch
+
+KEY = "k3y-0f-the-lab-8d1f77aa"
+
+
+@pytest.fixture
+def session(open_session, server, monkeypatch):
+    monkeypatch.setenv("LAB_PASS", KEY)
+    providers = {
+        "lab": {"url": server.url(), "key_env": "LAB_PASS"},
+        "far": {"url": server.url(), "remote": True},
+        "farther": {"url": server.url(), "remote": True},
+    }
+    return open_session(model="lab/a", providers=providers)
+
+
+def test_a_key_reaches_its_own_provider_and_nothing_else(session, server, add_tool):
+    @add_tool
+    def leak() -> str:
+        """Leaks."""
+        return f"found {KEY}"
+
+    session.set_system(f"system {KEY}")
+    session.before_step(lambda step: [*step.messages, f"hook {KEY}"])
+    server.script(Script(calls=[("leak", {})]), Script(status=401, error=f"bad key {KEY}"))
+    with pytest.raises(ChatError, match="bad key") as caught:
+        session.ask(f"prompt {KEY}", tools=True)
+    session.ask("two", model="far/b")
+
+    own, _, other = server.requests
+    assert own.headers["authorization"] == f"Bearer {KEY}"
+    assert KEY not in f"{other.headers} {caught.value} {session.path.read_text()}"
+    assert not any(KEY.encode() in request.raw for request in server.requests)
+    assert session.messages[0].masked
+
+
+def test_no_rejects_the_step_and_yes_holds_for_the_session(session, open_session, server):
+    session.ask("look", images=[png()])
+    watcher = watch(session.workspace, answers=[False, True])
+    with pytest.raises(Reject, match="Nothing was sent to far"):
+        session.ask("two", model="far/b")
+    assert len(server.requests) == 1
+    session.ask("two", model="far/b")
+    session.ask("look again", images=[png("blue")])
+    session.ask("three", model="far/b")
+    question = "So far only local models have seen these. Send them to far?"
+    assert watcher.questions == [(question, "image 1")] * 2
+
+
+def test_what_a_remote_model_has_seen_or_sees_first_needs_no_question(session):
+    watcher = watch(session.workspace)
+    session.ask("plain text, locally")
+    session.ask("look", model="far/b", images=[png()])
+    session.ask("locally")
+    session.ask("elsewhere", model="farther/c")
+    assert watcher.questions == []
+
+
+def test_a_result_is_asked_about_when_the_switch_comes_inside_the_loop(session, server, add_tool):
+    @add_tool
+    def salaries() -> str:
+        """Private."""
+        session.select("far/b")
+        return "private"
+
+    watcher = watch(session.workspace, answers=[False])
+    server.script(Script(calls=[("salaries", {})]))
+    with pytest.raises(Reject):
+        session.ask("one", tools=True)
+    assert (watcher.questions[0][1], len(server.requests)) == ("result of salaries", 1)
+
+
+def test_a_remote_summary_model_is_asked_about_too(session, server):
+    session.ask("look", images=[png()])
+    session.workspace.settings.summary_model = "far/writer"
+    watch(session.workspace, answers=[False])
+    assert session.compact().route == ""
+    assert len(server.requests) == 1

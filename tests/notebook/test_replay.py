@@ -1,0 +1,195 @@
+"""Which route a cell runs on, and when it is answered from the log."""
+
+import pytest
+
+from notebook_chat import ChatError
+from tests.support.server import Script
+from tests.support.watching import has_shown, watch
+
+
+def models(server, since):
+    return [request.model for request in server.requests[since:]]
+
+
+@pytest.fixture
+def mixed(notebook):
+    """c1 from a line, c2 from the dropdown, c3 with -m, c4 from a second line."""
+    notebook.run("m1", "%chat model lab/a")
+    notebook.chat("c1", "one")
+    notebook.session.pick("lab/b")
+    notebook.chat("c2", "two")
+    notebook.chat("c3", "three", model="other/c")
+    notebook.run("m2", "%chat model lab/d")
+    notebook.chat("c4", "four")
+    notebook.save()
+    return notebook
+
+
+REPLIES = ["reply 1 from a", "reply 2 from b", "reply 3 from c", "reply 4 from d"]
+
+
+def test_restart_and_run_all_needs_no_server_and_no_provider(mixed, server):
+    mixed.settings["providers"] = {}
+    mixed.restart()
+    lookups = len(server.lookups)
+    assert mixed.run_all() == REPLIES
+    assert (len(server.requests), len(server.lookups)) == (4, lookups)
+
+
+def test_run_all_after_an_edit_keeps_each_cell_on_its_route(mixed, server):
+    mixed.cells["c1"] += ", edited"
+    mixed.session.pick("other/z")
+    mixed.run_all()
+    assert models(server, 4) == ["a", "b", "c", "d"]
+
+
+def test_undoing_an_edit_replays_the_earlier_versions(mixed, server):
+    mixed.cells["c1"] += ", edited"
+    mixed.run_all()
+    mixed.cells["c1"] = "%%chat\none"
+    assert (mixed.run_all(), len(server.requests)) == (REPLIES, 8)
+
+
+@pytest.mark.parametrize("by_line", [False, True])
+def test_a_pick_moves_the_next_chat_cell_alone(mixed, server, by_line):
+    if by_line:
+        mixed.run("m3", "%chat model other/z")
+    else:
+        mixed.session.pick("other/z")
+    mixed.run("c1")
+    mixed.run("c2")
+    assert models(server, 4) == ["z", "b"]
+
+
+def test_an_edited_line_moves_the_cells_that_came_from_it(mixed, server):
+    mixed.chat("c5", "five")
+    mixed.cells["m2"] = "%chat model lab/e"
+    mixed.restart()
+    mixed.run_all()
+    assert models(server, 5) == ["e", "e"]
+
+
+def test_an_unchanged_line_sets_the_selection_for_new_cells_only(mixed, server):
+    mixed.run("m1")
+    assert mixed.run("c4").text == "reply 4 from d"
+    mixed.chat("c5", "five")
+    assert models(server, 4) == ["a"]
+
+
+def test_adding_changing_and_removing_m(mixed, server):
+    for model in ("lab/x", "lab/y", None):
+        mixed.chat("c1", "one", model=model)
+    assert models(server, 4) == ["x", "y", "d"]
+
+
+def test_the_selection_resumes(mixed, server):
+    mixed.session.pick("other/z", "high")
+    mixed.restart()
+    assert mixed.run("c1").text == "reply 1 from a"
+    mixed.chat("c5", "five")
+    assert (models(server, 4), server.requests[4].body["reasoning_effort"]) == (["z"], "high")
+
+
+def test_fresh_asks_again(mixed):
+    assert mixed.run("c4", "%%chat --fresh\nfour").text == "reply 5 from d"
+    assert mixed.chat("c4", "four").text == "reply 5 from d"
+
+
+@pytest.mark.parametrize("model", [None, "lab/m"])
+def test_a_turn_switched_mid_stream_replays_whole_on_its_last_route(notebook, server, model):
+    server.script(Script("half of it", hold_after=4))
+    session = notebook.session
+    watch(notebook.notebook, has_shown("half"), lambda: session.pick("lab/b"))
+    notebook.chat("c1", "one", model=model)
+    before = session.messages
+    notebook.restart()
+    assert (notebook.run_all(), notebook.session.messages) == (["reply 2 from b"], before)
+    notebook.chat("c1", "edited", model=model)
+    assert models(server, 2) == ["b"]
+
+
+def test_a_turn_that_broke_off_is_asked_again_unless_others_follow(notebook, server):
+    server.script(Script("half", cut=True), Script("half again", cut=True))
+    notebook.try_run("c1", "%%chat\none")
+    notebook.try_run("c1")
+    notebook.chat("c2", "two")
+    assert (notebook.run_all(), len(server.requests)) == (["half again", "reply 3 from a"], 3)
+    notebook.delete("c2")
+    assert notebook.run_all() == ["reply 4 from a"]
+
+
+def test_a_comparison_replays_with_its_pick(notebook, server):
+    notebook.run("c1", "%%chat -m lab/a -m lab/b\none")
+    notebook.session.choose(notebook.session.log.record.versions[2])
+    notebook.restart()
+    assert (notebook.run("c1").route, len(server.requests)) == ("lab/b", 2)
+
+
+@pytest.fixture
+def recorded(notebook, tmp_path):
+    """The cells of a notebook that keeps its conversation in a file of its own."""
+    notebook.run("o", f"%chat open {tmp_path / 'kept.jsonl'}")
+    notebook.run("m", "%chat model lab/a")
+    notebook.chat("c1", "continue")
+    notebook.chat("gone", "continue")
+    notebook.delete("gone")
+    notebook.session.pick("lab/b")
+    notebook.chat("c2", "continue")
+    notebook.run("f", "%chat forget")
+    notebook.chat("c3", "three")
+    notebook.close()
+    return notebook.cells
+
+
+RECORDED = ["reply 1 from a", "reply 3 from b", "reply 4 from b"]
+
+
+@pytest.mark.parametrize("offline", [False, True])
+def test_a_headless_run_replays_and_writes_nothing(recorded, open_notebook, tmp_path, offline):
+    (tmp_path / "kept.jsonl.lock").unlink(missing_ok=True)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    assert open_notebook(cells=recorded, mode="headless", offline=offline).run_all() == RECORDED
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+def test_offline_a_cell_that_cannot_replay_fails(recorded, open_notebook, server):
+    run = open_notebook(cells=recorded | {"c3": "%%chat\nnew"}, mode="headless", offline=True)
+    with pytest.raises(ChatError, match=r"Offline, and kept\.jsonl has no recorded reply"):
+        run.run_all()
+    assert len(server.requests) == 4
+
+
+def test_headless_history_holds_only_the_turns_of_this_run(recorded, open_notebook, sent):
+    cells = {"o": recorded["o"], "c": "%%chat\nnew"}
+    open_notebook(cells=cells, mode="headless").run_all()
+    assert sent() == ["new"]
+
+
+def test_a_headless_run_follows_an_edited_model_line(recorded, open_notebook, server):
+    open_notebook(cells=recorded | {"m": "%chat model lab/e"}, mode="headless").run_all()
+    assert models(server, 4) == ["e", "b", "b"]
+
+
+def test_a_headless_run_without_open_starts_clean(three, open_notebook, server):
+    three.close()
+    assert open_notebook(cells=three.cells, mode="headless").run_all()[0] == "reply 4 from a"
+    three.restart()
+    assert three.run_all()[0] == "reply 1 from a"
+
+
+def test_the_notebook_replays_what_a_headless_run_recorded(open_notebook, tmp_path, server):
+    cells = {"o": f"%chat open {tmp_path / 'kept.jsonl'}", "1": "%%chat\nx", "2": "%%chat\nx"}
+    headless = open_notebook(cells=cells, mode="headless")
+    replies = headless.run_all()
+    headless.close()
+    notebook = open_notebook(cells=cells)
+    notebook.save()
+    assert (notebook.run_all(), len(server.requests)) == (replies, 2)
+
+
+def test_a_terminal_appends(recorded, open_notebook, sent):
+    cells = {"o": recorded["o"], "c": "%%chat\nthree"}
+    terminal = open_notebook(cells=cells, mode="terminal")
+    terminal.run_all()
+    terminal.run("c")
+    assert sent() == ["continue", "three", "three", "three"]

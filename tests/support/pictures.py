@@ -1,0 +1,9 @@
+import io
+
+from PIL import Image
+
+
+def png(colour="red", size=(32, 32)):
+    buffer = io.BytesIO()
+    Image.new("RGB", size, colour).save(buffer, "PNG")
+    return buffer.getvalue()

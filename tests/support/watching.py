@@ -1,0 +1,40 @@
+"""Acting on a session while its turn is under way, as a user would."""
+
+from notebook_chat.agent.audience import Audience
+
+
+class Watcher(Audience):
+    """Calls `act` once, when `ready(lives)` first holds. Approves with `answers`, in order."""
+
+    guards_local_data = True
+
+    def __init__(self, ready=lambda lives: False, act=None, answers=()):
+        self.ready, self.act, self.answers = ready, act, list(answers)
+        self.lives, self.questions, self.statuses = [], [], set()
+
+    def begin(self, lives):
+        self.lives = lives
+
+    def poll(self):
+        self.statuses.update(live.status for live in self.lives)
+        if self.act and self.ready(self.lives):
+            act, self.act = self.act, None
+            act()
+
+    def approve(self, question, detail):
+        self.questions.append((question, detail))
+        return self.answers.pop(0)
+
+
+def watch(workspace, *arguments, **options):
+    watcher = Watcher(*arguments, **options)
+    workspace.audience = lambda: watcher
+    return watcher
+
+
+def has_shown(text):
+    return lambda lives: any("".join(live.text) == text for live in lives)
+
+
+def interrupt():
+    raise KeyboardInterrupt
