@@ -31,6 +31,12 @@ MAX_ERROR_BYTES = 200_000
 LONGEST_PAUSE = 0.02
 FULL_READ_BYTES = 16_000
 
+Trust = tuple[str | None, ...] | None  # where the authorities come from; None for plain HTTP
+
+# Each request has a transport to itself while it runs: in a shared one, a request that is
+# cancelled just as it connects leaves its socket open for good.
+_idle: dict[tuple[int, str, str | None, Trust], list[httpx.AsyncHTTPTransport]] = {}
+
 
 @asynccontextmanager
 async def request(endpoint: Endpoint, path: str, body: bytes) -> AsyncIterator[httpx.Response]:
@@ -39,17 +45,13 @@ async def request(endpoint: Endpoint, path: str, body: bytes) -> AsyncIterator[h
     try:
         secure = endpoint.url.lower().startswith("https")
         trust = (os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")) if secure else None
-        pool = _pool(asyncio.get_running_loop(), proxy, trust)
-        timeout = httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS)
-        response = await pool.handle_async_request(
-            httpx.Request(
-                "POST" if body else "GET",
-                endpoint.url + path,
-                headers=_headers(endpoint),
-                content=body,
-                extensions={"timeout": timeout.as_dict()},
-            )
-        )
+        idle = _idle.setdefault((os.getpid(), endpoint.url, proxy, trust), [])
+        line = idle.pop() if idle else _new_line(proxy, trust)
+        try:
+            response = await line.handle_async_request(_http_request(endpoint, path, body))
+        except BaseException:
+            await line.aclose()
+            raise
         try:
             if not response.is_success:
                 from notebook_chat.providers.refusals import from_response
@@ -59,6 +61,7 @@ async def request(endpoint: Endpoint, path: str, body: bytes) -> AsyncIterator[h
             yield response
         finally:
             await response.aclose()
+            idle.append(line)
     except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
         raise _failure(endpoint, error, bool(proxy)) from None
 
@@ -100,7 +103,7 @@ async def stream(response: httpx.Response, consume: Callable[[bytes], bool]) -> 
         batch.append(len(chunk))
 
 
-def _headers(endpoint: Endpoint) -> dict[str, str]:
+def _http_request(endpoint: Endpoint, path: str, body: bytes) -> httpx.Request:
     protocol = protocols.load(endpoint.protocol)
     headers = {"content-type": "application/json", "user-agent": "notebook_chat"}
     headers |= protocol.HEADERS
@@ -108,7 +111,13 @@ def _headers(endpoint: Endpoint) -> dict[str, str]:
     if endpoint.key:
         for name in [endpoint.key_header.lower()] if endpoint.key_header else protocol.KEY_HEADERS:
             headers[name] = f"Bearer {endpoint.key}" if name == "authorization" else endpoint.key
-    return headers
+    return httpx.Request(
+        "POST" if body else "GET",
+        endpoint.url + path,
+        headers=headers,
+        content=body,
+        extensions={"timeout": httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS).as_dict()},
+    )
 
 
 def _proxy_for(url: str) -> str | None:
@@ -123,21 +132,21 @@ def _proxy_for(url: str) -> str | None:
 
 
 @cache
-def _pool(
-    loop: asyncio.AbstractEventLoop, proxy: str | None, trust: tuple[str | None, ...] | None
-) -> httpx.AsyncHTTPTransport:
-    """Open connections, kept apart by all that they depend on."""
+def _ssl_context(trust: Trust) -> ssl.SSLContext:
     try:
         # Loading the authorities takes 20 ms or more, so plain HTTP gets a context that has none.
-        context = httpx.create_ssl_context() if trust else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return httpx.create_ssl_context() if trust else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     except OSError as error:
         raise ProviderError(
             f"The certificates that SSL_CERT_FILE names cannot be read: {error.strerror}.\n"
             "Point it at a PEM file, or unset it."
         ) from None
+
+
+def _new_line(proxy: str | None, trust: Trust) -> httpx.AsyncHTTPTransport:
     try:
         limits = httpx.Limits(keepalive_expiry=60)
-        return httpx.AsyncHTTPTransport(verify=context, proxy=proxy, limits=limits)
+        return httpx.AsyncHTTPTransport(verify=_ssl_context(trust), proxy=proxy, limits=limits)
     except ImportError:
         raise ProviderError("A SOCKS proxy needs a package. Run: %pip install socksio") from None
     except (ValueError, httpx.InvalidURL):

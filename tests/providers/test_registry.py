@@ -263,7 +263,11 @@ def test_listing_follows_pages(server, protocol):
             },
             ModelFacts(700),
         ),
-        ({"id": "m:latest", "owned_by": "library"}, {"/api/ps": {"models": []}}, ModelFacts(4096)),
+        (
+            {"id": "m:latest", "owned_by": "library"},
+            {"/api/ps": {"models": [{"name": "m:latest", "context_length": 8192}]}},
+            ModelFacts(4096),
+        ),
     ],
     ids=["openrouter", "groq", "vllm", "llama.cpp", "lm studio", "ollama"],
 )

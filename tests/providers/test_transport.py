@@ -1,5 +1,6 @@
 """The exchange over real loopback HTTP and TLS."""
 
+import gc
 import logging
 import select
 import socket
@@ -7,6 +8,7 @@ import ssl
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 import trustme
@@ -74,6 +76,21 @@ def test_cancel_closes_a_silent_stream(either_server, reused, hold_after):
         running.reply()
     assert len({received.port for received in either_server.requests}) == 1
     assert ask(target).text
+
+
+def test_a_cancel_at_any_moment_leaves_no_socket_open(server):
+    target = endpoint(server.url())
+    ask(target)
+    server.script(*[Script(hold_after=0)] * 200)
+    for step in range(200):
+        running = Running(target)
+        time.sleep(step / 100_000)
+        running.exchange.cancel()
+    deadline = time.monotonic() + 10
+    while server.connections and time.monotonic() < deadline:
+        gc.collect()
+        time.sleep(0.01)
+    assert len(server.connections) == 0
 
 
 def test_one_connection_serves_many_requests(either_server, protocol):

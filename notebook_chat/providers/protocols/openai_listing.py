@@ -12,7 +12,7 @@ NOT_CHAT = (
     r"embed|whisper|\btts\b|dall-e|moderation|transcribe|realtime|rerank|\baudio\b"
     r"|^(sora|babbage|davinci|gpt-image|chatgpt-image)"
 )
-OLLAMA_LEAST_DEFAULT_WINDOW = 4096
+OLLAMA_WINDOW = 4096  # the least of its defaults
 PRICES = {
     "input_price": "prompt",
     "output_price": "completion",
@@ -36,7 +36,8 @@ async def list_models(get: Get) -> dict[str, Json]:
                 m["name"]: m.get("context_length") for m in (await get("../api/ps"))["models"]
             }
             for name, facts in models.items():
-                facts["context"] = loaded.get(name) or OLLAMA_LEAST_DEFAULT_WINDOW
+                # A larger one may be another client's, and ours would load the model anew.
+                facts["context"] = min(loaded.get(name) or OLLAMA_WINDOW, OLLAMA_WINDOW)
         elif "organization_owner" in owners:
             for entry in (await get("../api/v1/models"))["models"]:
                 models.get(entry["key"], {}).update(_lm_studio(entry))

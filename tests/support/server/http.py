@@ -32,7 +32,7 @@ class ScriptedServer:
         self.pages = {}  # path -> JSON, or a Script, in place of the usual listing
         self._scripts = []
         self._lock = threading.Lock()
-        self._sockets = set()
+        self.connections = set()
         self._scheme = "https" if tls else "http"
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.owner = self
@@ -57,7 +57,7 @@ class ScriptedServer:
             self._scripts += [(model, reply) for reply in replies]
 
     def drop_connections(self):
-        for connection in list(self._sockets):
+        for connection in list(self.connections):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
@@ -115,13 +115,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def handle(self):
         self.owner = self.server.owner
-        self.owner._sockets.add(self.connection)
+        self.owner.connections.add(self.connection)
         with suppress(OSError):
             super().handle()
-        self.owner._sockets.discard(self.connection)
+        self.owner.connections.discard(self.connection)
 
     def do_GET(self):
-        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+        length = int(self.headers.get("content-length", 0))
+        if len(raw := self.rfile.read(length)) < length:
+            raise ConnectionResetError
         headers = {name.lower(): value for name, value in self.headers.items()}
         url = urlsplit(self.path)
         protocol = next((p for p, base in BASES.items() if url.path.startswith(base + "/")), None)
