@@ -46,6 +46,12 @@ def test_paths_in_sentences(ask, monkeypatch, tmp_path):
         ("id,name\n1,张三\n2,李四\n", "gbk"),
         (JAPANESE, "cp932"),
         (RUSSIAN, "cp1251"),
+        ("이름,도시\n김철수,서울\n", "cp949"),
+        ("姓名,城市\n张三,北京\n", "gbk"),
+        *(
+            (f"id,value\n1,{cell}\n", "cp1252")
+            for cell in ("François", "Müller", "It’s £5", "20 °C")
+        ),
     ],
     ids=lambda value: value[:9].encode("ascii", "ignore").decode(),
 )
@@ -53,7 +59,7 @@ def test_files_as_windows_saves_them(read, text, encoding):
     saved = text.replace("\n", "\r\n")
     *guess, body = read(saved.encode(encoding)).text.split(".)\n")
     assert body == text
-    assert bool(guess) == (encoding not in ("utf-8", "utf-8-sig", "utf-16"))
+    assert bool(guess) == (not encoding.startswith("utf"))
     assert text * 300 in read((saved * 3000).encode(encoding)).text
 
 
@@ -75,7 +81,7 @@ def test_a_character_across_the_read_limit(read, unit, encoding, shift):
     "text",
     [
         "é",
-        "a stray \0 byte",
+        FRENCH * 2 + "a stray \0 byte",
         "\x1b[31m✗ failed\x1b[0m\n" * 9,
         "±§¶ ░▒▓ ←→ a\u200bЖ中ק\n" * 9,
         "{}[];" * 99,
