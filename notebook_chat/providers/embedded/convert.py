@@ -71,6 +71,7 @@ def _describe_tokenizer(
     control = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
+    writer.add_vocab_size(len(tokens))
     writer.add_token_list(tokens)
     writer.add_token_types(
         [gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL for token in tokens]

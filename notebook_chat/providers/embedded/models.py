@@ -1,6 +1,7 @@
 """The models known by name: where each comes from, and how it is run."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.errors import ChatError
@@ -37,7 +38,7 @@ def _facts(context: int, max_output: int | None, tools: bool | None) -> ModelFac
 
 def _smollm2(size: str, revision: str, *, max_output: int, tools: bool) -> Model:
     profile = Profile(
-        _facts(8192, max_output, tools),
+        replace(_facts(8192, max_output, tools), vocabulary=49_152),
         # Models this small lose the thread when they sample.
         sampling={"temp": 0.0},
         # Their own template drops tools without a word.

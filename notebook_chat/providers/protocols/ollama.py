@@ -103,7 +103,9 @@ async def list_models(get: Get) -> dict[str, Json]:
 async def describe(get: Get, model: str) -> Json:
     shown = await get("/api/show", {"model": model})
     info = shown.get("model_info") or {}
-    return _facts(model, shown, count(info, f"{info.get('general.architecture')}.context_length"))
+    family = info.get("general.architecture")
+    facts = _facts(model, shown, count(info, f"{family}.context_length"))
+    return facts | {"vocabulary": count(info, f"{family}.vocab_size") or None}
 
 
 def _facts(model: str, entry: Any, trained: int) -> Json:

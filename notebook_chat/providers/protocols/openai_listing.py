@@ -66,6 +66,7 @@ def _facts(entry: Json) -> Json:
     windows = ("context_length", "context_window", "max_context_length", "max_model_len")
     return {
         "context": next(filter(None, map(entry.get, windows)), _object(entry, "meta").get("n_ctx")),
+        "vocabulary": _object(entry, "meta").get("n_vocab"),
         "max_output": entry.get("max_completion_tokens")
         or _object(entry, "top_provider").get("max_completion_tokens"),
         "vision": "image" in inputs if inputs else able.get("vision"),
