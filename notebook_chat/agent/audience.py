@@ -35,14 +35,20 @@ class Audience:
     def before_blocking(self) -> None:
         """A tool is about to run, and there will be no `poll` until it ends."""
 
+    def end(self) -> None:
+        """Nothing more will arrive."""
+
     def approve(self, question: str, detail: str) -> bool:
         return bool(sys.stdin and sys.stdin.isatty()) and typed_approval(question, detail)
 
 
+def visible(text: str) -> str:
+    """Control characters could hide part of what is being approved."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
 def typed_approval(question: str, detail: str) -> bool:
-    # Control characters could hide part of what is being approved.
-    shown = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in detail)
     try:
-        return input(f"{shown}\n{question} [y/N] ").strip().lower() in ("y", "yes")
+        return input(f"{visible(detail)}\n{question} [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
         return False

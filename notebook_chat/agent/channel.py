@@ -36,6 +36,7 @@ class Stopped(Exception):
 
 def drive(works: Sequence[Work[None]], wake: threading.Event, audience: Audience) -> None:
     with ExitStack() as stack:
+        stack.callback(audience.end)
         waiting = [stack.enter_context(closing(work)) for work in works]
         while waiting := [work for work in waiting if next(work, "done") is None]:
             audience.poll()
