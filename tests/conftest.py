@@ -1,5 +1,3 @@
-import os
-import re
 import socket
 from contextlib import ExitStack
 
@@ -8,12 +6,8 @@ import pytest
 from notebook_chat import Session
 from notebook_chat.agent import tools
 from notebook_chat.providers.protocols import PROTOCOLS
+from tests.support.environment import provider_variables
 from tests.support.server import ScriptedServer
-
-PROVIDER_VARIABLES = re.compile(
-    r"(OPENAI|AZURE_OPENAI|ANTHROPIC|GOOGLE|GEMINI|DEEPSEEK|OPENROUTER|GROQ|MISTRAL|OLLAMA)_.*"
-    r"|JPY_SESSION_NAME"
-)
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +22,7 @@ def closed_port():
 def no_real_providers(closed_port, tmp_path_factory):
     """No test, and no process that a test starts, can reach a provider or the user's settings."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in filter(PROVIDER_VARIABLES.fullmatch, list(os.environ)):
+        for name in provider_variables():
             patch.delenv(name)
         patch.setenv("OLLAMA_HOST", f"127.0.0.1:{closed_port}")
         for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR"):

@@ -15,9 +15,12 @@ from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 TIMEOUT = 60
 
 
-class ThisInterpreter(KernelSpecManager):
+class Interpreter(KernelSpecManager):
+    python = sys.executable
+
     def get_kernel_spec(self, kernel_name):
-        argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        argv = [self.python, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        argv.append("--IPKernelApp.log_level=ERROR")
         return KernelSpec(argv=argv, language="python")
 
 
@@ -58,7 +61,9 @@ class Result:
 class Kernel:
     """`env` is added to this process's environment; a value of None removes the variable."""
 
-    def __init__(self, cwd, env=None):
+    def __init__(self, cwd, env=None, python=sys.executable):
+        self.specs = Interpreter()
+        self.specs.python = str(python)
         self.cwd = cwd
         self.env = env or {}
         self.messages = []  # all of iopub, whichever request caused it
@@ -66,7 +71,7 @@ class Kernel:
 
     def __enter__(self):
         env = {name: str(v) for name, v in {**os.environ, **self.env}.items() if v is not None}
-        self.manager = KernelManager(kernel_spec_manager=ThisInterpreter())
+        self.manager = KernelManager(kernel_spec_manager=self.specs)
         self.manager.start_kernel(cwd=str(self.cwd), env=env)
         self._results, self._widgets = {}, {}
         self.client = self.manager.client()
