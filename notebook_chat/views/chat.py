@@ -1,0 +1,172 @@
+"""Chat: the conversation as the model has it."""
+
+import base64
+import io
+from collections.abc import Callable, Sequence, Set
+from functools import lru_cache, partial
+
+from notebook_chat.conversation.blobs import Blobs
+from notebook_chat.conversation.events import AssistantMessage, MessageEvent, UserMessage
+from notebook_chat.conversation.history import History
+from notebook_chat.conversation.images import prepare_image
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import Image, Message
+from notebook_chat.conversation.turns import Turn, Version
+from notebook_chat.errors import ChatError
+from notebook_chat.prompt.fit import Fit
+from notebook_chat.prompt.remarks import count
+from notebook_chat.views import parts
+from notebook_chat.views.figures import Spend, dotted
+from notebook_chat.views.markdown import blocks_html
+from notebook_chat.views.safe import attribute, escape, label, literal, shortened
+from notebook_chat.views.style import (
+    AMBER,
+    SMALL,
+    chip,
+    fold,
+    notes_html,
+    quiet,
+    route_html,
+    verbatim,
+    view,
+)
+
+_THUMBNAIL = 480
+
+
+def turn_numbers(history: History) -> list[int]:
+    """For each version in history, the number of its turn."""
+    return [version.start.turn for version in history.versions]
+
+
+def chat_html(
+    log: Log, history: History, start: int, stop: int, replayed: Set[int], fit: Fit | None
+) -> str:
+    """The turns `history.versions[start:stop]`, with what stands above them for the model."""
+    medium = parts.Medium(partial(_thumbnail_html, log.blobs))
+    return view(turns_html(log, history, slice(start, stop), replayed, fit, medium))
+
+
+def turns_html(
+    log: Log,
+    history: History,
+    page: slice,
+    replayed: Set[int],
+    fit: Fit | None,
+    medium: parts.Medium,
+) -> str:
+    pieces = []
+    if history.system:
+        pieces.append(fold("System prompt", verbatim(history.system, medium.written)))
+    cut, fate, explanation = _left_out(history, fit)
+    pieces.append(explanation)
+    contexts = history.fingerprints()
+    for index in range(*page.indices(len(history.versions))):
+        version = history.versions[index]
+        marks = (
+            _which_version(log.record.turns[version.start.turn], version),
+            "replayed" if version.id in replayed else "",
+            fate if index < cut else "",
+            "answered before a change above" if version.start.context != contexts[index] else "",
+        )
+        body = _passage_html(version, history.passages[index], medium)
+        figures = dotted(f"turn {version.start.turn}", str(Spend.of(version.events)))
+        faded = ";opacity:.6" if index < cut else ""
+        pieces.append(
+            f'<div class=nbc-turn style="margin:8px 0 16px{faded}">{body}'
+            f"{notes_html(parts.status_marks(version), AMBER)}"
+            f'<div style="{SMALL};margin:4px 0 0 14px">{route_html(version.route)} '
+            f'<span style="opacity:.7">· {escape(figures)}</span> '
+            f"{' '.join(map(chip, filter(None, marks)))}</div></div>"
+        )
+    if not history.versions:
+        pieces.append(quiet("No turns yet. Start a cell with %%chat."))
+    return "".join(pieces)
+
+
+def _left_out(history: History, fit: Fit | None) -> tuple[int, str, str]:
+    """How many turns do not go as they are, a word for why, and what stands for them."""
+    summary = fit.summary if fit else history.compacted
+    cut = fit.cut if fit else history.covered_by(summary) if summary else 0
+    turns = count(cut, "earlier turn")
+    if not cut:
+        return 0, "", ""
+    if summary:
+        writer = f"by {label(summary.route)}" if summary.route else "as excerpts"
+        return cut, "summarised", fold(f"Summary of {turns}, {writer}", blocks_html(summary.text))
+    fate = "to be summarised" if fit and fit.to_write else "dropped"
+    return cut, fate, quiet(f"{turns} {fate} to fit the model's window.")
+
+
+def _which_version(turn: Turn, version: Version) -> str:
+    answered = [each for each in turn.versions if each.replies]
+    return f"version {answered.index(version) + 1} of {len(answered)}" if answered[1:] else ""
+
+
+def _passage_html(version: Version, events: Sequence[MessageEvent], medium: parts.Medium) -> str:
+    pieces = []
+    notice = None
+    for event in events:
+        message = event.message
+        if isinstance(event, AssistantMessage):
+            body = parts.step_html(event, version.steps[event.step].results, medium)
+            pieces.append(parts.divider(notice, message.route) if notice else "")
+            pieces.append(parts.authored(message.route, body))
+            notice = None
+        elif message.source == "notice":
+            notice = message
+        elif isinstance(event, UserMessage):
+            pieces.append(_prompt_html(message, medium))
+    return "".join(pieces) + notes_html(parts.masked_notes(event.message for event in events))
+
+
+def _prompt_html(message: Message, medium: parts.Medium) -> str:
+    text = literal(shortened(message.text.strip("\n"), medium.written))
+    pieces = [
+        quiet("From a hook") if message.source == "hook" else "",
+        '<pre style="font:inherit;background:none;margin:0;white-space:pre-wrap;'
+        f'word-break:normal;overflow-wrap:anywhere">{text}</pre>',
+        *map(medium.picture, message.images),
+    ]
+    for attachment in message.attachments:
+        if attachment.text:
+            held = verbatim(attachment.text, medium.gathered)
+            pieces.append(fold(escape(parts.attachment_caption(attachment)), held))
+        if attachment.image:
+            pieces.append(medium.picture(attachment.image))
+    return (
+        '<div class=nbc-prompt style="width:fit-content;max-width:85%;margin:0 0 10px auto;'
+        f'padding:6px 12px;border-radius:10px;background:#8882">{"".join(pieces)}</div>'
+    )
+
+
+def picture_html(image: Image, encode: Callable[[], tuple[str, bytes]]) -> str:
+    """`encode` gives the media type and the bytes."""
+    caption = parts.image_caption(image)
+    try:
+        media_type, data = encode()
+    except ChatError:
+        return notes_html([f"{caption}: the image is missing or damaged."], AMBER)
+    return (
+        f'<img src="data:{media_type};base64,{base64.b64encode(data).decode()}" '
+        f'alt="{attribute(image.name)}" style="display:block;max-width:100%;max-height:320px;'
+        f'margin:6px 0 2px;border-radius:4px">{quiet(escape(caption))}'
+    )
+
+
+def _thumbnail_html(blobs: Blobs, image: Image) -> str:
+    return picture_html(image, partial(_thumbnail, blobs, image))
+
+
+@lru_cache(maxsize=32)
+def _thumbnail(blobs: Blobs, image: Image) -> tuple[str, bytes]:
+    from PIL.Image import open as open_picture
+
+    data = blobs.read(image)
+    if len(data) <= 30_000:
+        return image.media_type, data
+    # Somebody's log can hold any bytes, and this reads them under the limits for an attachment.
+    picture = open_picture(io.BytesIO(prepare_image(data, image.name)[1]))
+    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    picture.save(small := io.BytesIO(), "JPEG", quality=80)
+    return "image/jpeg", small.getvalue()

@@ -1,0 +1,162 @@
+"""The conversation as a file: Markdown, one HTML page, or OpenAI-style messages."""
+
+import html
+import os
+import re
+import sys
+from collections.abc import Iterator
+from itertools import chain, groupby
+from pathlib import Path
+
+import msgspec
+
+from notebook_chat.agent.session import Session
+from notebook_chat.conversation.events import MessageEvent
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.files import replace_file
+from notebook_chat.conversation.messages import Image, Message
+from notebook_chat.conversation.turns import Version
+from notebook_chat.errors import ChatError
+from notebook_chat.prompt.rebind import rebind
+from notebook_chat.prompt.remarks import count
+from notebook_chat.providers.protocols import encode
+from notebook_chat.providers.request import Request
+from notebook_chat.views import parts
+from notebook_chat.views.chat import picture_html, turns_html
+from notebook_chat.views.figures import Spend, dotted
+from notebook_chat.views.inert import fenced, inert_markdown, inert_text
+from notebook_chat.views.mathml import mathml
+from notebook_chat.views.safe import escape, literal, printable
+from notebook_chat.views.style import STYLESHEET, quiet
+
+_MATH = re.compile(r"<span class=nbc-math>\\([([])([^<]*)\\[])]</span>")
+_HEAD = """<!doctype html>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+ content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<style>
+:root{color-scheme:light dark;--jp-content-font-size1:15px}
+body{max-width:820px;margin:0 auto;padding:24px 16px}
+h1{font-size:20px;margin:0}
+math{font-size:1.1em}
+math[display=block]{margin:.4em 0 1em}
+mtable.aligned mtd{padding:.5ex 0}
+mtable.aligned mtd:nth-child(odd){text-align:right;text-align:-webkit-right}
+mtable.aligned mtd:nth-child(even),mtable.cases mtd{text-align:left;text-align:-webkit-left}
+.boxed{border:1px solid;padding:.3em}
+</style>"""
+
+
+def export(session: Session, path: Path) -> None:
+    write = {".md": _markdown, ".html": _page, ".json": _messages}.get(path.suffix.lower())
+    if write is None:
+        raise ChatError(f"Cannot export to {path}: the name must end in .md, .html or .json.")
+    try:
+        target = Path(os.path.realpath(path))
+        if target in session.log.paths:
+            raise ChatError(f"{path} is this session's log. Export under another name.")
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise ChatError(f"{path} is not a file that can be written. Export under another name.")
+        replace_file(target, write(session).encode())
+    except (OSError, ValueError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        raise ChatError(f"Cannot write {path}: {reason}.\nExport to another place.") from None
+
+
+def _page(session: Session) -> str:
+    log, history = session.log, session.history()
+
+    def picture(image: Image) -> str:
+        return picture_html(image, lambda: (image.media_type, log.blobs.read(image)))
+
+    whole = parts.Medium(picture, sys.maxsize, sys.maxsize)
+    turns = turns_html(log, history, slice(None), frozenset(), None, whole)
+    turns = _MATH.sub(lambda math: mathml(html.unescape(math[2]), display=math[1] == "["), turns)
+    spend = Spend.of(chain.from_iterable(version.events for version in history.versions))
+    about = quiet(escape(dotted(count(len(history.versions), "turn"), str(spend))))
+    title = literal(log.path.stem)
+    return (
+        f"{_HEAD}\n{STYLESHEET}\n<title>{title}</title>\n"
+        f"<main class=nbc><h1>{title}</h1>{about}\n{turns}</main>\n"
+    )
+
+
+def _markdown(session: Session) -> str:
+    history = session.history()
+    blocks = [f"# {inert_text(session.path.stem)}"]
+    if history.system:
+        blocks += ["## System prompt", inert_markdown(history.system)]
+    for version, passage in zip(history.versions, history.passages, strict=True):
+        blocks.append(f"## Turn {version.start.turn}")
+        for event in passage:
+            blocks += _message_blocks(event.message)
+        blocks += map(_aside, _marks(version, passage))
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _marks(version: Version, passage: list[MessageEvent]) -> list[str]:
+    return parts.status_marks(version) + parts.masked_notes(event.message for event in passage)
+
+
+def _aside(text: str) -> str:
+    return f"*{inert_text(text)}*"
+
+
+def _message_blocks(message: Message) -> Iterator[str]:
+    if message.source == "notice":
+        # Its brackets can stay as they are, since no address follows them.
+        yield f"> [{inert_text(message.text.strip('[]'))}]"
+    elif message.role == "tool":
+        yield f"**{'Error from' if message.is_error else 'Result of'} {inert_text(message.tool)}**"
+        yield fenced(message.text)
+    else:
+        author = message.route or ("Hook" if message.source == "hook" else "User")
+        yield f"**{inert_text(author)}**"
+        if message.reasoning.strip():
+            thoughts = inert_markdown(message.reasoning)
+            yield f"<details><summary>Reasoning</summary>\n\n{thoughts}\n\n</details>"
+        yield inert_markdown(message.text)
+    for call in message.calls:
+        yield f"**Call to {inert_text(call.name)}**"
+        yield fenced(*parts.call_source(call))
+    for attachment in message.attachments:
+        yield _aside(f"Attached: {parts.attachment_caption(attachment)}")
+    for image in message.images:
+        yield _aside(f"Image: {parts.image_caption(image)}")
+    if message.ending in parts.ENDINGS:
+        yield _aside(parts.ENDINGS[message.ending])
+
+
+def _messages(session: Session) -> str:
+    """What a new model would be sent, except that each notice is a message of its own."""
+    history, facts = session.history(), ModelFacts()
+    messages: list[Message] = []
+    events = chain.from_iterable(history.passages)
+    try:
+        for _, group in groupby(events, lambda event: event.message.source == "notice"):
+            run = list(group)
+            bound = rebind(run, "", facts, 0, lambda position: False)
+            # After a last reply, rebinding asks for another.
+            messages += bound[:-1] if run[-1].message.role == "assistant" else bound
+    except LookupError:
+        raise ChatError(
+            f"{session.path.name} has a tool result that answers no call, so it has no JSON form.\n"
+            "Export it as .md or .html."
+        ) from None
+    request = Request(
+        protocol="openai-chat",
+        dialect="",
+        model="",
+        facts=facts,
+        system=history.system,
+        messages=messages,
+        tools=(),
+        max_output=1,
+        effort=None,
+        temperature=None,
+        cache_key="",
+        read_image=session.log.blobs.read,
+    )
+    listed = msgspec.json.decode(encode(request)).get("messages", [])
+    return printable(msgspec.json.format(msgspec.json.encode(listed)).decode()) + "\n"

@@ -1,0 +1,63 @@
+"""Code in colour.
+
+JupyterLab and nbconvert give Pygments' classes the theme's colours, trusted or not. The `color`
+attribute yields to any style sheet, so it is the fallback elsewhere, in a few bytes a token.
+"""
+
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+from notebook_chat.views.safe import literal
+
+# Lexers backtrack on odd input, so only the well-worn ones run, and only on code of a usual shape.
+LONGEST_CODE = 20_000
+_LONGEST_LINE = 1000
+_LANGUAGES = """
+    bash bat c c# c++ cpp csharp css cython diff docker dockerfile fortran go haskell html ini java
+    javascript js json jsx julia kotlin latex lua make makefile matlab perl php powershell py
+    python python3 r ruby rust scala sh shell sql swift tex toml ts typescript xml yaml zsh
+""".split()  # noqa: SIM905
+_ALIASES = {"ipython": "python", "ipython3": "python", "yml": "yaml", "jsonl": "json"}
+_TAGS = {
+    "Token.Keyword": "<font class=k color=#2a2>",
+    "Token.Operator.Word": "<font class=k color=#2a2>",
+    "Token.Literal.String": "<font class=s color=#d54>",
+    "Token.Literal.Number": "<font class=m color=#298>",
+    "Token.Comment": "<font class=c color=#788>",
+    "Token.Name.Function": "<font color=#38d>",
+    "Token.Name.Class": "<font color=#38d>",
+    "Token.Name.Tag": "<font color=#38d>",
+    "Token.Generic.Inserted": "<font color=#2a2>",
+    "Token.Generic.Deleted": "<font color=#d54>",
+}
+
+
+def highlighted(code: str, language: str) -> str:
+    """The inside of a <pre>."""
+    name = _ALIASES.get(language.lower(), language.lower())
+    if (
+        name not in _LANGUAGES
+        or len(code) > LONGEST_CODE
+        or max(map(len, code.split("\n"))) > _LONGEST_LINE
+        or "\n" * 20 in code
+    ):
+        return literal(code)
+    pieces = []
+    for tag, tokens in groupby(_lexer(name).get_tokens(code), lambda token: _tag(token[0])):
+        text = literal("".join([token[1] for token in tokens]))
+        pieces.append(f"{tag}{text}</font>" if tag else text)
+    return "".join(pieces).removesuffix("\n" * (not code.endswith("\n")))
+
+
+@cache
+def _lexer(name: str) -> Any:
+    from pygments.lexers import get_lexer_by_name
+
+    # Every name is a built-in one, which Pygments finds without scanning for plugins.
+    return get_lexer_by_name(name, stripnl=False)
+
+
+@cache
+def _tag(kind: object) -> str:
+    return next((tag for name, tag in _TAGS.items() if str(kind).startswith(name)), "")

@@ -1,0 +1,118 @@
+"""One request as it was sent, and what was left out of it."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.history import listed_by
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.record import Record
+from notebook_chat.errors import ChatError
+from notebook_chat.prompt.build import rebuild
+from notebook_chat.prompt.rebind import images_left_out
+from notebook_chat.prompt.remarks import count
+from notebook_chat.prompt.tokens import clip_to_tokens, clippable
+from notebook_chat.views.figures import dotted, number, size
+from notebook_chat.views.highlight import highlighted
+from notebook_chat.views.safe import escape, excerpt
+from notebook_chat.views.style import AMBER, SMALL, notes_html, pre, route_html, view
+
+_BASE64 = re.compile(r'(?<=[",])([A-Za-z0-9+/_-]{24})[A-Za-z0-9+/_=-]{200,}')
+_HALF = 20_000  # characters shown from each end of a long body
+
+
+def inspector_html(log: Log, request_number: int) -> str:
+    headers = log.record.headers
+    known = 1 <= request_number <= len(headers)
+    heading = heading_html(headers[request_number - 1]) if known else ""
+    try:
+        body = rebuild(log, request_number)
+    except ChatError as error:
+        return view(heading + notes_html([str(error)], AMBER))
+    omissions = list(_omissions(log.record, headers[request_number - 1], body))
+    notes = notes_html(omissions, AMBER) or notes_html(["Nothing was left out."])
+    return view(heading + notes + body_html(indented(body)))
+
+
+def heading_html(header: ev.RequestHeader) -> str:
+    room = f" of {number(header.budget)}" if header.budget else ""
+    facts = dotted(
+        excerpt(header.protocol),
+        "for a summary" if header.until else "",
+        f"about {number(header.estimate)}{room} tokens",
+        f"output limit {number(header.max_output)}",
+        f"effort {excerpt(header.effort)}" if header.effort else "",
+    )
+    return (
+        f'<div style="{SMALL};margin:0 0 4px"><b>Request {header.request}</b> · '
+        f'{route_html(header.route)} <span style="opacity:.7">· {escape(facts)}</span></div>'
+    )
+
+
+def indented(body: bytes) -> str:
+    return msgspec.json.format(body).decode()
+
+
+def body_html(text: str) -> str:
+    text = _BASE64.sub(lambda run: f"{run[1]}… ({size(len(run[0]))} of base64)", text)
+    if len(text) > 2 * _HALF:
+        gap = f"… {len(text) - 2 * _HALF:,} characters are not shown here …"
+        text = f"{text[:_HALF]}\n\n{gap}\n\n{text[-_HALF:]}"
+    return f'<div style="max-height:420px;overflow:auto">{pre(highlighted(text, "json"))}</div>'
+
+
+def _omissions(record: Record, header: ev.RequestHeader, body: bytes) -> Iterator[str]:
+    listed = listed_by(record, header)
+    if header.until:
+        piece = _turns(record, listed[header.skip : header.until])
+        yield f"This asks for a summary of {piece}, and holds no other turn."
+        return
+    sent = listed[header.skip :]
+    if header.skip:
+        fate = "Summarised" if header.summary else "Dropped"
+        yield f"{fate}: {_turns(record, listed[: header.skip])}."
+    if images := images_left_out(sent, header.facts):
+        yield f"Images left out: {_some([image.name for image in images])}."
+    if clipped := [
+        name
+        for name, text in _clippable(sent)
+        if clip_to_tokens(text, header.clip, header.facts) != text
+    ]:
+        yield f"Clipped to about {number(header.clip)} tokens: {_some(clipped)}."
+    thoughts = [e for e in sent if e.message.reasoning or e.message.state]
+    if foreign := [e for e in thoughts if e.message.route != header.route]:
+        yield f"Reasoning by other routes is left out: {_turns(record, foreign)}."
+    own = (e for e in thoughts if e.message.route == header.route)
+    if withheld := [event for event in own if not _sent_back(event, body)]:
+        yield f"This route's own reasoning is not sent back: {_turns(record, withheld)}."
+
+
+def _sent_back(event: ev.MessageEvent, body: bytes) -> bool:
+    """Each protocol has its own rules for this, so the body is the judge."""
+    state = msgspec.json.encode(event.message.state)
+    signatures = re.findall(rb'"[\w+/=-]{32,}"', state)
+    marks = signatures or [msgspec.json.encode(event.message.reasoning)]
+    return any(mark in body for mark in marks)
+
+
+def _clippable(events: Sequence[ev.MessageEvent]) -> Iterator[tuple[str, str]]:
+    for event in events:
+        message = event.message
+        yield from ((each.name, each.text) for each in message.attachments)
+        if clippable(message):
+            name = f"the result of {message.tool}" if message.tool else "an interrupted reply"
+            yield name, message.text
+
+
+def _turns(record: Record, events: Sequence[ev.MessageEvent]) -> str:
+    numbers = list(dict.fromkeys(str(record.versions[e.version].start.turn) for e in events))
+    if len(numbers) > 8:
+        return f"{count(len(numbers), 'turn')}, from turn {numbers[0]} to turn {numbers[-1]}"
+    return f"turn{'s' * (len(numbers) != 1)} {', '.join(numbers)}"
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+    return ", ".join(map(excerpt, names[:8])) + more

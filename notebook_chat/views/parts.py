@@ -1,0 +1,127 @@
+"""The parts of a turn, as both the finished cell and Chat show them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from notebook_chat.agent.calling import readable_arguments
+from notebook_chat.conversation.events import AssistantMessage, ToolResult
+from notebook_chat.conversation.messages import Attachment, Image, Message, ToolCall
+from notebook_chat.conversation.turns import Version
+from notebook_chat.views.figures import dotted, duration, number, size
+from notebook_chat.views.highlight import LONGEST_CODE, highlighted
+from notebook_chat.views.markdown import blocks_html
+from notebook_chat.views.safe import excerpt, label, shortened
+from notebook_chat.views.style import (
+    AMBER,
+    RED,
+    SMALL,
+    fold,
+    notes_html,
+    pre,
+    quiet,
+    route_colour,
+    verbatim,
+)
+
+LONGEST_RESULT = 4000
+ENDINGS = {
+    "switch": "Interrupted by a model switch.",
+    "stopped": "Interrupted by Stop.",
+    "broken": "Interrupted: the stream was lost.",
+    "length": "Cut off at the output limit.",
+    "refusal": "The model refused, or its provider filtered the reply.",
+}
+_STATUSES = {
+    "stopped": "The turn was stopped here.",
+    "failed": "The turn failed here.",
+    "rejected": "The next step was rejected.",
+    "crashed": "The kernel ended during this turn.",
+}
+
+
+@dataclass(frozen=True)
+class Medium:
+    """How a view shows a picture, and how many characters it has room for."""
+
+    picture: Callable[[Image], str]
+    written: int = LONGEST_CODE  # of a prompt or a call
+    gathered: int = LONGEST_RESULT  # of an attachment or a result
+
+
+def divider(notice: Message, route: str) -> str:
+    colour = route_colour(route)
+    line = f'<span style="flex:1;min-width:16px;border-top:1px solid {colour}"></span>'
+    return (
+        f'<div class=nbc-notice style="display:flex;align-items:center;gap:8px;margin:4px 0 8px;'
+        f'{SMALL};color:{colour}">{line}<span>{label(notice.text, 600)}</span>{line}</div>'
+    )
+
+
+def authored(route: str, body: str) -> str:
+    style = f"border-left:2px solid {route_colour(route)};padding-left:12px;overflow-wrap:anywhere"
+    return f'<div style="{style}">{body}</div>'
+
+
+def image_caption(image: Image) -> str:
+    shape = f"{number(image.width)}×{number(image.height)}"
+    return dotted(excerpt(image.name), shape, size(image.size))
+
+
+def attachment_caption(attachment: Attachment) -> str:
+    image, text = attachment.image, attachment.text
+    return dotted(
+        excerpt(attachment.name),
+        size(len(text.encode()) + (image.size if image else 0)),
+        "image" if image else "",
+        "clipped" if attachment.clipped else "",
+        "masked" if "[masked" in text else "",
+    )
+
+
+def masked_notes(messages: Iterable[Message]) -> list[str]:
+    labels = dict.fromkeys(each for message in messages for each in message.masked)
+    return [f"Masked before sending: {', '.join(labels)}."] if labels else []
+
+
+def status_marks(version: Version) -> list[str]:
+    """How a turn ended early, unless its last reply already says so."""
+    answer = version.answer
+    told = answer is not None and answer.ending in ("stopped", "broken")
+    return [_STATUSES[version.status]] if version.status in _STATUSES and not told else []
+
+
+def step_html(reply: AssistantMessage, results: Sequence[ToolResult], medium: Medium) -> str:
+    message = reply.message
+    pieces = []
+    if message.reasoning.strip():
+        pieces.append(
+            fold("Reasoning", f'<div style="opacity:.8">{blocks_html(message.reasoning)}</div>')
+        )
+    pieces.append(blocks_html(message.text))
+    for index, call in enumerate(message.calls):
+        pieces.append(_call_html(call, results[index] if index < len(results) else None, medium))
+    if message.ending in ENDINGS:
+        pieces.append(notes_html([ENDINGS[message.ending]], AMBER))
+    return "".join(pieces)
+
+
+def call_source(call: ToolCall) -> tuple[str, str]:
+    """Its arguments, and their language."""
+    return readable_arguments(call), "python" if call.name == "run_python" else "json"
+
+
+def _call_html(call: ToolCall, result: ToolResult | None, medium: Medium) -> str:
+    source, language = call_source(call)
+    body = pre(highlighted(shortened(source, medium.written), language)) if source != "{}" else ""
+    summary = f"Tool <b>{label(call.name)}</b>"
+    if result:
+        message = result.message
+        summary = dotted(
+            summary,
+            f'<span style="color:{RED}">error</span>' if message.is_error else "",
+            duration(result.seconds) if result.seconds else "",
+            "clipped" if message.clipped else "",
+        )
+        body += quiet("Result") + verbatim(message.text or "(no output)", medium.gathered)
+        body += "".join(map(medium.picture, message.images))
+    return fold(summary, body)

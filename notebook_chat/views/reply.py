@@ -1,0 +1,151 @@
+"""A chat cell's lasting output: a pure function of the recorded turn."""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.turns import Turn, Version
+from notebook_chat.views import parts
+from notebook_chat.views.descriptions import facts_of
+from notebook_chat.views.figures import Spend, dotted, duration
+from notebook_chat.views.safe import escape, excerpt, literal, printable
+from notebook_chat.views.style import (
+    AMBER,
+    RED,
+    SMALL,
+    chip,
+    notes_html,
+    pre,
+    route_html,
+    view,
+)
+
+_CELL = parts.Medium(lambda image: chip(parts.image_caption(image)))
+
+
+def reply_bundle(turn: Turn, version: Version) -> dict[str, str]:
+    compared = turn.compared_with(version)
+    if len(compared) > 1:
+        columns = "".join(_column(each, each is version) for each in compared)
+        html = f'<div style="display:flex;flex-wrap:wrap;gap:16px">{columns}</div>'
+        text = "\n\n".join(_column_text(each, each is version) for each in compared)
+    elif version.replies:
+        html, text = _version_html(version), _version_text(version)
+    else:
+        return {}
+    return {"text/html": view(html), "text/plain": printable(text)}
+
+
+def progress_html(version: Version) -> str:
+    """A running version's dividers and finished steps."""
+    html = "".join(_step_html(version, reply, notice) for reply, notice in _steps(version))
+    if version.end is None and version.steps:
+        step = next(reversed(version.steps.values()))
+        if step.reply is None and step.header:
+            route = step.header.route
+            html += "".join(parts.divider(each.message, route) for each in step.notices.values())
+    return view(html) if html else ""
+
+
+def _recorded(version: Version) -> list[ev.TurnEvent]:
+    """Later turns log notices and choices under this version too."""
+    end = version.end
+    return list(takewhile(lambda event: end is None or event.seq <= end.seq, version.events))
+
+
+def _steps(version: Version) -> Iterator[tuple[ev.AssistantMessage, Message | None]]:
+    """Each reply, with the notice that its request held."""
+    notices = {
+        event.step: event.message
+        for event in _recorded(version)
+        if isinstance(event, ev.UserMessage) and event.message.source == "notice"
+    }
+    return ((reply, notices.get(reply.step)) for reply in version.replies)
+
+
+def _step_html(version: Version, reply: ev.AssistantMessage, notice: Message | None) -> str:
+    route = reply.message.route
+    body = parts.step_html(reply, version.steps[reply.step].results, _CELL)
+    return (parts.divider(notice, route) if notice else "") + parts.authored(route, body)
+
+
+def _attached(version: Version) -> list[str]:
+    steps = (version.steps[reply.step] for reply in version.replies)
+    return [
+        caption
+        for step in steps
+        for event in step.offered
+        for caption in (
+            *map(parts.attachment_caption, event.message.attachments),
+            *map(parts.image_caption, event.message.images),
+        )
+    ]
+
+
+def _notes(version: Version) -> list[str]:
+    messages = (e.message for e in _recorded(version) if isinstance(e, ev.MessageEvent))
+    return [*parts.masked_notes(messages), *(version.end.notes if version.end else ())]
+
+
+def _version_html(version: Version, error: str = "") -> str:
+    attached = " ".join(map(chip, _attached(version)))
+    return "".join(
+        (
+            *(_step_html(version, reply, notice) for reply, notice in _steps(version)),
+            notes_html([error], RED) if error else notes_html(parts.status_marks(version), AMBER),
+            f'<div style="margin:4px 0">{attached}</div>' if attached else "",
+            notes_html(_notes(version)),
+            _footer(version),
+        )
+    )
+
+
+def _footer(version: Version) -> str:
+    events = _recorded(version)
+    elapsed = duration(events[-1].time - version.start.time)
+    figures = dotted(f"turn {version.start.turn}", str(Spend.of(events)), elapsed, "Trajectory")
+    return (
+        f'<details style="{SMALL};margin:4px 0"><summary style="cursor:pointer">'
+        f'{route_html(version.route)} <span style="opacity:.7">· {escape(figures)}</span></summary>'
+        f"{pre(literal(_trajectory(events)))}</details>"
+    )
+
+
+def _trajectory(events: Sequence[ev.TurnEvent]) -> str:
+    return "\n".join(
+        f"{event.time - events[0].time:6.2f} s  {event.type:<17}  {facts_of(event)}"
+        for event in events
+        if not isinstance(event, ev.AssistantCheckpoint)
+    )
+
+
+def _version_text(version: Version, error: str = "") -> str:
+    blocks = []
+    for reply, notice in _steps(version):
+        message = reply.message
+        blocks += [notice.text if notice else "", message.text]
+        blocks.append("\n".join(f"[tool: {excerpt(call.name)}]" for call in message.calls))
+        blocks.append(f"[{parts.ENDINGS[message.ending]}]" if message.ending != "end" else "")
+    attached = [f"Attached: {caption}" for caption in _attached(version)]
+    marks = [error] if error else parts.status_marks(version)
+    blocks.append("\n".join(f"[{note}]" for note in (*marks, *attached, *_notes(version))))
+    return "\n\n".join(filter(None, blocks))
+
+
+def _error(version: Version) -> str:
+    return version.end.error if version.end else ""
+
+
+def _column(version: Version, chosen: bool) -> str:
+    mark = chip("✓ in the conversation") if chosen and version.replies else ""
+    return (
+        '<div class=nbc-answer style="flex:1 1 260px;min-width:0">'
+        f'<div style="margin:0 0 6px;min-height:24px">{route_html(version.route)} {mark}</div>'
+        f"{_version_html(version, _error(version))}</div>"
+    )
+
+
+def _column_text(version: Version, chosen: bool) -> str:
+    mark = " (in the conversation)" if chosen and version.replies else ""
+    return f"## {excerpt(version.route)}{mark}\n\n{_version_text(version, _error(version))}"

@@ -1,0 +1,43 @@
+"""Untrusted text, made inert for a page or a terminal."""
+
+import html
+import re
+
+from notebook_chat.conversation.text import clean
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Control characters are spelled out as JSON spells them, so that no terminal obeys one."""
+    lines = clean(text).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", lines)
+
+
+def literal(text: str) -> str:
+    """For the inside of <pre> and <code>, where MathJax does not look."""
+    return html.escape(printable(text), quote=False)
+
+
+def escape(text: str) -> str:
+    """For any other element. MathJax reads no delimiter or command across a tag."""
+    return literal(text).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+
+
+def attribute(text: str) -> str:
+    return html.escape(printable(text))
+
+
+def excerpt(text: str, most: int = 200) -> str:
+    """The opening of a text, on one line."""
+    return " ".join(text[:most].split()) + "…" * (len(text) > most)
+
+
+def label(text: str, most: int = 200) -> str:
+    return escape(excerpt(text, most))
+
+
+def shortened(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    return f"{text[:most]}\n… {len(text) - most:,} more characters"

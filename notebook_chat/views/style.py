@@ -1,0 +1,105 @@
+"""The look of the views.
+
+An untrusted notebook loses <style>, `var()` and `currentColor`. So what a cell needs is inline,
+in translucent greys and middle tones that suit a light page and a dark one alike.
+"""
+
+import colorsys
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import cycle
+
+from notebook_chat.views.safe import escape, label, literal, shortened
+
+SMALL = "font-size:12px"
+QUIET = f"{SMALL};opacity:.7"
+RULE = "1px solid #8884"
+BOX = "background:#8881;padding:8px 12px;border-radius:4px;margin:0 0 8px"
+RED, AMBER, GREY = "#dc4b47", "#b26f00", "#808080"
+
+STYLESHEET = """<style>
+.nbc{color:var(--jp-content-font-color1,inherit);font-size:var(--jp-content-font-size1,14px);
+font-family:var(--jp-content-font-family,system-ui,sans-serif);
+line-height:var(--jp-content-line-height,1.6);min-width:0;overflow-wrap:break-word}
+.nbc .nbc{font-size:inherit}
+.widget-htmlmath-content:has(>.nbc){min-width:0}
+:where(.nbc) :is(p,ul,ol,table,blockquote){margin:0 0 1em}
+:where(.nbc) li>:is(ul,ol){margin:0}
+:where(.nbc) :is(ul,ol){padding-left:2em}
+:where(.nbc) :is(pre,code){font-family:var(--jp-code-font-family,ui-monospace,monospace)}
+:where(.nbc) pre{white-space:pre-wrap;font-size:var(--jp-code-font-size,13px);
+line-height:var(--jp-code-line-height,1.35)}
+:where(.nbc) code{background:var(--jp-layout-color2,#8882);padding:1px 5px}
+:where(.nbc) a{color:var(--jp-content-link-color,#2f7fe0)}
+:where(.nbc) hr{border:0;border-top:1px solid #8884}
+:where(.nbc) table{border-collapse:collapse;font-size:var(--jp-ui-font-size1,13px)}
+:where(.nbc) :is(th,td){padding:.5em;line-height:normal}
+:where(.nbc) thead{border-bottom:1px solid #8886}
+:where(.nbc) tbody tr:nth-child(even){background:#8881}
+.nbc summary{cursor:pointer}
+.nbc pre.highlight{word-break:normal;overflow-wrap:anywhere}
+.nbc .k{color:var(--jp-mirror-editor-keyword-color,#2a2);font-weight:bold}
+.nbc .s{color:var(--jp-mirror-editor-string-color,#d54)}
+.nbc .m{color:var(--jp-mirror-editor-number-color,#298)}
+.nbc .c{color:var(--jp-mirror-editor-comment-color,#788);font-style:italic}
+.nbc-unfinished>:last-child{margin-bottom:0!important;padding-bottom:0!important}
+.nbc-continued>:first-child{padding-top:0!important}
+.nbc-unfinished>pre:last-child,.nbc-continued>pre:first-child{border-radius:0!important}
+.nbc-event:hover{background:#8881}
+</style>"""
+
+
+@lru_cache(maxsize=256)
+def route_colour(route: str) -> str:
+    """One step in any character turns the hue by a quarter of the circle or more."""
+    hue = sum(ord(c) * turn for c, turn in zip(route[:200], cycle((137, 97, 163)))) % 360 / 360
+    dark, light = 0.0, 1.0
+    for _ in range(10):
+        middle = (dark + light) / 2
+        red, green, blue = colorsys.hls_to_rgb(hue, middle, 0.65)
+        # This luminance has the same contrast with white as with JupyterLab's dark page.
+        if 0.2126 * red**2.2 + 0.7152 * green**2.2 + 0.0722 * blue**2.2 < 0.195:
+            dark = middle
+        else:
+            light = middle
+    return "#" + bytes(round(255 * part) for part in (red, green, blue)).hex()
+
+
+def view(body: str) -> str:
+    return f"<div class=nbc>{body}</div>"
+
+
+def route_html(route: str) -> str:
+    return f'<b style="color:{route_colour(route)}">{label(route)}</b>'
+
+
+def quiet(body: str) -> str:
+    return f'<div style="{QUIET}">{body}</div>' if body else ""
+
+
+def notes_html(notes: Iterable[str], colour: str = "") -> str:
+    style = f"{SMALL};color:{colour}" if colour else QUIET
+    lines = "<br>".join(escape(shortened(note, 2000)).replace("\n", "<br>") for note in notes)
+    return f'<div style="{style};line-height:1.6;margin:2px 0">{lines}</div>' if lines else ""
+
+
+def chip(text: str) -> str:
+    style = f"{SMALL};background:#8882;border-radius:9px;padding:1px 8px;display:inline-block"
+    return f'<span style="{style}">{label(text, 300)}</span>'
+
+
+def pre(body: str) -> str:
+    # A browser drops one newline after <pre>. The class is JupyterLab's own for highlighted code.
+    lead = "\n" * body.startswith("\n")
+    return f'<pre class=highlight style="{BOX};word-break:normal">{lead}{body}</pre>'
+
+
+def verbatim(text: str, most: int) -> str:
+    return pre(literal(shortened(text, most)))
+
+
+def fold(summary: str, body: str) -> str:
+    return (
+        f'<details style="margin:0 0 4px"><summary style="{QUIET};cursor:pointer">{summary}'
+        f'</summary><div style="margin:4px 0 0 14px">{body}</div></details>'
+    )

@@ -1,0 +1,181 @@
+"""What the line magics show: usage, models, sessions, and requests to come or gone."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Container, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from notebook_chat.agent.outlook import Outlook
+from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.record import Record
+from notebook_chat.prompt.remarks import count
+from notebook_chat.views.figures import UNKNOWN, Spend, dotted, number
+from notebook_chat.views.inspector import body_html, heading_html, indented
+from notebook_chat.views.parts import LONGEST_RESULT, image_caption
+from notebook_chat.views.safe import escape, excerpt, printable, shortened
+from notebook_chat.views.style import (
+    SMALL,
+    fold,
+    notes_html,
+    quiet,
+    route_html,
+    verbatim,
+    view,
+)
+
+if TYPE_CHECKING:
+    from notebook_chat.notebook.shelf import Glance
+
+_MOST_PREVIEWED = 40
+
+
+def _bundle(html: str, *lines: str) -> dict[str, str]:
+    return {"text/html": view(html), "text/plain": printable("\n".join(lines))}
+
+
+def _table(
+    head: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    notes: Sequence[str],
+    left: Container[int] = (0,),
+    routes: Container[str] = (),
+) -> dict[str, str]:
+    """`left` are the columns of words, and `routes` the first cells to give their colour."""
+    if not rows:
+        return _bundle(notes_html(notes), *notes)
+    table = [head, *([excerpt(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    html, lines = [], []
+    for row in table:
+        tag = "th" if row is head else "td"
+        cells, padded = [], []
+        for index, cell in enumerate(row):
+            shown = route_html(cell) if not index and cell in routes else escape(cell)
+            side = "left" if index in left else "right"
+            cells.append(f'<{tag} style="text-align:{side}">{shown}</{tag}>')
+            padded.append((cell.ljust if index in left else cell.rjust)(widths[index]))
+        html.append(f"<tr>{''.join(cells)}</tr>")
+        lines.append("  ".join(padded).rstrip())
+    return _bundle(
+        '<div style="max-height:480px;overflow:auto"><table style="margin:0;table-layout:auto">'
+        f"<thead>{html[0]}</thead><tbody>{''.join(html[1:])}</tbody></table></div>"
+        + notes_html(notes),
+        *lines,
+        *notes,
+    )
+
+
+def usage_bundle(record: Record) -> dict[str, str]:
+    requests = Counter(header.route for header in record.headers)
+    spends: defaultdict[str, Spend] = defaultdict(Spend, {route: Spend() for route in requests})
+    total = Spend()
+    for event in record.events:
+        if isinstance(event, ev.AssistantMessage | ev.SummaryReply):
+            route = event.route if isinstance(event, ev.SummaryReply) else event.message.route
+            spends[route].add(event)
+            total.add(event)
+    rows = [_usage_row(route, requests[route], spend) for route, spend in spends.items()]
+    if rows[1:]:
+        rows.append(_usage_row("Total", len(record.headers), total))
+    notes = [] if rows else ["No request has been sent yet."]
+    if total.counted < total.replies:
+        notes.append(f"No token counts came for {_share(total.counted, total)}.")
+    if total.priced < total.replies:
+        notes.append(f"The cost is unknown for {_share(total.priced, total)}.")
+    head = ("Route", "Requests", "Replies", "Input", "Cached", "Cache hits", "Output", "Cost")
+    return _table(head, rows, notes, routes=spends)
+
+
+def _share(known: int, spend: Spend) -> str:
+    return f"{spend.replies - known:,} of {spend.replies:,} replies"
+
+
+def _usage_row(name: str, requests: int, spend: Spend) -> list[str]:
+    counts = [name, number(requests), number(spend.replies)]
+    if not spend.replies:
+        return counts + ["–"] * 5
+    is_share = spend.input and 0 <= spend.cache_read <= spend.input
+    return [
+        *counts,
+        spend.tokens(spend.input),
+        spend.tokens(spend.cache_read),
+        f"{spend.cache_read / spend.input:.0%}" if is_share else UNKNOWN,
+        spend.tokens(spend.output),
+        spend.price(),
+    ]
+
+
+def models_bundle(listing: Mapping[str, ModelFacts], problems: Sequence[str]) -> dict[str, str]:
+    answers = {True: "yes", False: "no", None: UNKNOWN}
+    rows = [
+        (
+            route,
+            number(facts.context),
+            answers[facts.vision],
+            answers[facts.tools],
+            *(UNKNOWN if p is None else f"${p:g}" for p in (facts.input_price, facts.output_price)),
+        )
+        for route, facts in listing.items()
+    ]
+    key = f"Prices are for a million tokens. {UNKNOWN} is unknown." if rows else "No models found."
+    head = ("Route", "Window", "Vision", "Tools", "Input", "Output")
+    return _table(head, rows, [key, *problems])
+
+
+def sessions_bundle(glances: Sequence["Glance"], current: Path) -> dict[str, str]:
+    rows = [
+        (
+            seen.path.stem + " (current)" * (seen.path.resolve() == current.resolve()),
+            number(seen.turns),
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(seen.modified)),
+            seen.bound.notebook if seen.bound else "",
+            excerpt(seen.opening, 60),
+        )
+        for seen in glances
+    ]
+    note = "%chat open NAME goes on with one." if rows else "There are no sessions here yet."
+    head = ("Name", "Turns", "Changed", "Notebook", "First prompt")
+    return _table(head, rows, [note], left=(0, 2, 3, 4))
+
+
+def request_bundle(header: ev.RequestHeader, body: bytes) -> dict[str, str]:
+    text = indented(body)
+    return _bundle(heading_html(header) + body_html(text), text)
+
+
+def preview_bundle(outlook: Outlook) -> dict[str, str]:
+    demand, (system, messages) = outlook.demand, outlook.request()
+    room = f" of {number(demand.room)}" if demand.room else ""
+    facts = dotted(
+        count(len(messages), "message"),
+        f"about {number(outlook.fit.estimate)}{room} tokens",
+        "nothing was sent",
+    )
+    notes = outlook.remarks()
+    shown = [("system", system)] if system else []
+    if hidden := len(messages[:-_MOST_PREVIEWED]):
+        notes.append(f"The request also holds {count(hidden, 'earlier message')}, not shown here.")
+    shown += [(message.role, _as_sent(message)) for message in messages[-_MOST_PREVIEWED:]]
+
+    folded = (
+        fold(f"<b>{role}</b> · {escape(excerpt(text, 80))}", verbatim(text, LONGEST_RESULT))
+        for role, text in shown[:-1]
+    )
+    role, text = shown[-1]
+    return _bundle(
+        f'<div style="{SMALL};margin:0 0 4px"><b>Next request</b> · {route_html(demand.route)} '
+        f'<span style="opacity:.7">· {facts}</span></div>{notes_html(notes)}{"".join(folded)}'
+        f"{quiet(f'<b>{role}</b>')}{verbatim(text, LONGEST_RESULT)}",
+        dotted(f"Next request to {demand.route}", facts),
+        *notes,
+        *(f"\n{role}:\n{shortened(text, LONGEST_RESULT)}" for role, text in shown),
+    )
+
+
+def _as_sent(message: Message) -> str:
+    calls = (f"[call] {call.name} {call.arguments}" for call in message.calls)
+    images = (f"[image] {image_caption(image)}" for image in message.images)
+    return "\n".join(filter(None, (message.text, *calls, *images)))

@@ -1,0 +1,234 @@
+"""Trajectory: every event of the log, by turn and step."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.record import Record
+from notebook_chat.conversation.turns import Version
+from notebook_chat.views.descriptions import CONTENTS, content_of, facts_of
+from notebook_chat.views.figures import Spend, dotted, duration
+from notebook_chat.views.inspector import inspector_html
+from notebook_chat.views.safe import escape, excerpt, label, printable
+from notebook_chat.views.style import (
+    GREY,
+    RED,
+    RULE,
+    SMALL,
+    quiet,
+    route_colour,
+    route_html,
+    verbatim,
+    view,
+)
+
+__all__ = ["KINDS", "find_events", "inspector_html", "trajectory_html", "trajectory_text"]
+
+_LONGEST_CONTENT = 2000
+_EXCERPT = 120
+
+
+def _is_notice(event: ev.Event) -> bool:
+    return isinstance(event, ev.UserMessage) and event.message.source == "notice"
+
+
+def _is_error(event: ev.Event) -> bool:
+    if isinstance(event, ev.TurnEnd):
+        return event.status not in ("done", "stopped")
+    if isinstance(event, ev.MessageEvent):
+        return event.message.is_error or event.message.ending == "broken"
+    return isinstance(event, ev.RequestError)
+
+
+def _one_of(*kinds: type) -> Callable[[ev.Event], bool]:
+    return lambda event: type(event) in kinds
+
+
+_KINDS: dict[str, Callable[[ev.Event], bool]] = {
+    "prompts": lambda event: isinstance(event, ev.UserMessage) and not _is_notice(event),
+    "notices": _is_notice,
+    "requests": _one_of(ev.RequestHeader, ev.RequestSystem, ev.RequestTools),
+    "replies": _one_of(ev.AssistantMessage, ev.AssistantCheckpoint),
+    "tools": _one_of(ev.ToolStart, ev.ToolResult),
+    "summaries": _one_of(ev.HistorySummary, ev.SummaryReply),
+    "errors": _is_error,
+    "turns": _one_of(ev.TurnStart, ev.TurnEnd, ev.TurnChoose),
+    "models": _one_of(ev.ModelSelect, ev.ModelLearn, ev.ProviderConsent),
+    "notebook": lambda event: event.type.startswith(("cell/", "session/")),
+}
+KINDS = tuple(_KINDS)
+
+# The words of an event's facts. Writing out all its figures would make a search far slower.
+_NAMES: dict[type, Callable[[Any], str]] = {
+    ev.RequestHeader: attrgetter("route"),
+    ev.AssistantMessage: attrgetter("message.route"),
+    ev.ToolResult: attrgetter("message.tool"),
+    ev.UserMessage: attrgetter("message.source"),
+    ev.TurnStart: attrgetter("selection.route"),
+    ev.TurnEnd: attrgetter("status"),
+    **dict.fromkeys((ev.CellRun, ev.CellSaved, ev.AssistantCheckpoint), lambda event: ""),
+}
+
+
+def find_events(
+    record: Record, route: str = "", kind: str = "", search: str = ""
+) -> list[ev.Event]:
+    """The events, in the log's order, that pass every filter given."""
+    found = record.events
+    if kind:
+        found = list(filter(_KINDS[kind], found))
+    if route:
+        found = [event for event in found if _route(record, event) == route]
+    if words := search.strip().casefold():
+        found = _holding(found, words)
+    return list(found)
+
+
+def _holding(events: Sequence[ev.Event], words: str) -> list[ev.Event]:
+    samples = dict(zip(map(type, events), events, strict=True))
+    named = {kind for kind, sample in samples.items() if words in sample.type}
+    return [
+        event
+        for event in events
+        if (kind := type(event)) in named
+        or words in _NAMES.get(kind, facts_of)(event).casefold()
+        or (kind in CONTENTS and words in CONTENTS[kind](event).casefold())
+    ]
+
+
+def _route(record: Record, event: ev.Event) -> str:
+    """The route that an event names, or else the one that its step or turn asked."""
+    if isinstance(event, ev.RequestHeader | ev.SummaryReply | ev.HistorySummary | ev.ModelLearn):
+        return event.route
+    if isinstance(event, ev.ModelSelect | ev.TurnStart | ev.CellCommand):
+        return event.selection.route if event.selection else ""
+    version = _version(record, event)
+    if version is None:
+        return ""
+    step = version.steps.get(event.step) if isinstance(event, ev.StepEvent) else None
+    return step.header.route if step and step.header else version.route
+
+
+def _version(record: Record, event: ev.Event) -> Version | None:
+    return record.versions.get(event.version) if isinstance(event, ev.TurnEvent) else None
+
+
+def _groups(
+    record: Record, events: Sequence[ev.Event]
+) -> list[tuple[Version | None, list[ev.Event]]]:
+    """By version. The interleaved events of a comparison are told one version at a time."""
+    groups: list[tuple[Version | None, list[ev.Event]]] = []
+    running: dict[Version, list[ev.Event]] = {}
+    for event in events:
+        version = _version(record, event)
+        running = {v: g for v, g in running.items() if v.end is None or event.seq <= v.end.seq}
+        if version in running:
+            running[version].append(event)
+        elif version is None and running:
+            next(reversed(running.values())).append(event)  # such as the summary that it needed
+        elif groups and groups[-1][0] is version:
+            groups[-1][1].append(event)
+        else:
+            groups.append((version, [event]))
+            if version:
+                running[version] = groups[-1][1]
+    return groups
+
+
+def _heading(record: Record, version: Version) -> tuple[str, str]:
+    turn = record.turns[version.start.turn]
+    again = f", version {turn.versions.index(version) + 1}" if turn.versions[1:] else ""
+    figures = dotted(version.status, str(Spend.of(version.events)), duration(_length(version)))
+    return f"Turn {turn.number}{again}", figures
+
+
+def _length(version: Version) -> float:
+    return (version.end or version.events[-1]).time - version.start.time
+
+
+def _step(event: ev.Event) -> str:
+    return f"step {event.step}" if isinstance(event, ev.StepEvent) and event.step else ""
+
+
+def trajectory_html(record: Record, events: Sequence[ev.Event]) -> str:
+    pieces = []
+    for version, group in _groups(record, events):
+        heading = ""
+        if version:
+            title, figures = _heading(record, version)
+            heading = (
+                f'<div style="padding:2px 0"><b>{title}</b> · {route_html(version.route)} '
+                f'<span style="opacity:.7">· {escape(figures)}</span></div>'
+            )
+        rows = "".join(
+            _row(record, version, event, "" if index else step)
+            for step, run in groupby(group, _step)
+            for index, event in enumerate(run)
+        )
+        pieces.append(f'<div style="{SMALL};border-top:{RULE};padding:4px 0">{heading}{rows}</div>')
+    return view("".join(pieces) or quiet("No events match."))
+
+
+def _row(record: Record, version: Version | None, event: ev.Event, step: str) -> str:
+    content = content_of(event)
+    words = dotted(escape(facts_of(event)), "" if _is_quoted(event) else label(content, _EXCERPT))
+    tone = f"color:{RED}" if _is_error(event) else "" if content else "opacity:.7"
+    timeline = _timeline(version, event, _route(record, event)) if version else ""
+    cells = (
+        f'<span style="flex:0 0 44px;opacity:.7">{step}</span>'
+        f'<span style="flex:0 0 124px;{tone}">{event.type}</span>'
+        '<span style="flex:1;min-width:0;overflow:hidden;text-overflow:ellipsis;'
+        f'white-space:nowrap;{tone}">{words}</span>'
+        f'<span style="flex:0 0 16%;display:flex;height:6px">{timeline}</span>'
+    )
+    style = "display:flex;align-items:center;gap:8px"
+    if not content:
+        return f'<div class=nbc-event style="{style}">{cells}</div>'
+    return (
+        f'<details><summary class=nbc-event style="{style};cursor:pointer">{cells}</summary>'
+        f'<div style="margin:2px 0 0 52px">{quiet(escape(facts_of(event)))}'
+        f"{verbatim(content, _LONGEST_CONTENT)}</div></details>"
+    )
+
+
+def _is_quoted(event: ev.Event) -> bool:
+    """Whether its facts already give the opening of its text."""
+    return isinstance(event, ev.RequestError) or (
+        isinstance(event, ev.TurnEnd) and bool(event.error)
+    )
+
+
+def _timeline(version: Version, event: ev.Event, route: str) -> str:
+    """Where the event falls in its turn. The wait for a first token is pale."""
+    length, end = _length(version), event.time - version.start.time
+    if not 0 <= end <= length or not length:
+        return ""
+    timed = isinstance(event, ev.AssistantMessage | ev.ToolResult | ev.SummaryReply)
+    taken = min(getattr(event, "seconds", 0.0), end)
+    waited = min(event.first_token or 0.0, taken) if isinstance(event, ev.AssistantMessage) else 0
+    colour = route_colour(route) if timed and not isinstance(event, ev.ToolResult) else GREY
+    spans = (
+        (end - taken, ""),
+        (waited, f";background:{colour}55"),
+        (taken - waited, f";background:{colour};min-width:2px"),
+    )
+    return "".join(
+        f'<span style="width:{100 * seconds / length:.0f}%{paint}"></span>'
+        for seconds, paint in spans
+        if seconds > 0 or "min-width" in paint
+    )
+
+
+def trajectory_text(record: Record, events: Sequence[ev.Event]) -> str:
+    lines = []
+    for version, group in _groups(record, events):
+        if version:
+            title, figures = _heading(record, version)
+            lines.append(dotted(title, excerpt(version.route), figures))
+        for event in group:
+            content = "" if _is_quoted(event) else excerpt(content_of(event), 2 * _EXCERPT)
+            words = dotted(facts_of(event), content)
+            lines.append(f"{event.seq:>5}  {_step(event):<7}  {event.type:<20}  {words}".rstrip())
+    return printable("\n".join(lines) or "No events match.")
