@@ -39,7 +39,7 @@ def run_call(channel: Channel, call: ToolCall, offered: Mapping[str, Tool]) -> N
 def _approved(channel: Channel, call: ToolCall) -> bool:
     channel.log.flush()  # the wait may be long, and the reply must not be lost in it
     approved = channel.audience.approve(f"Run {call.name}?", readable_arguments(call))
-    channel.check()
+    channel.check_stop()  # a pick made meanwhile waits for the next step
     return approved
 
 

@@ -54,6 +54,9 @@ class Channel:
 
     def check(self) -> None:
         """Raises if the work in hand is no longer wanted."""
+        self.check_stop()
+
+    def check_stop(self) -> None:
         if self.workspace.stopping:
             raise Stopped
 
