@@ -41,8 +41,13 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
             if getattr(table.get("chat"), "__self__", None) is magics:
                 del table["chat"]
 
+    def close_widgets() -> None:
+        if presenter := vars(magics).get("presenter"):
+            presenter.close()
+
     undo = _installed[shell] = ExitStack()
     undo.callback(unregister)
+    undo.callback(close_widgets)
     magics.activity.start()
     undo.callback(magics.activity.stop)
     shell.events.register("post_run_cell", after_cell)

@@ -1,8 +1,11 @@
-"""Everything that the magics show."""
+"""Everything that the magics show: in a notebook, in a terminal, and in a headless run."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from IPython.core.displaypub import CapturingDisplayPublisher
 
 from notebook_chat.agent.asking import Outcome
 from notebook_chat.agent.audience import Audience
@@ -12,39 +15,174 @@ from notebook_chat.agent.session import Session
 from notebook_chat.conversation.events import RequestHeader
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.turns import Turn
+from notebook_chat.kernel.audiences import QuietWatch, Unseen, Watch
+from notebook_chat.kernel.outputs import Bundle, Output, ahead_of_widget, widget_view
+from notebook_chat.kernel.stage import Stage
+from notebook_chat.kernel.tap import on_main_thread
 from notebook_chat.notebook.shelf import Glance
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
+    from notebook_chat.kernel.terminal import Teletype
+    from notebook_chat.views.widgets.running import Running
+
+Deliver = Callable[[Outcome], None]
 
 
 class Presenter:
     def __init__(self, magics: "ChatMagics") -> None:
-        self._magics = magics
+        self._magics, self._notebook, self._shell = magics, magics.notebook, magics.notebook.shell
+        self._stage: Stage | None = None
 
-    def turn(
-        self, session: Session, turn: Turn, question: Question, deliver: Callable[[Outcome], None]
-    ) -> None:
+    def close(self) -> None:
+        """Closes every widget and takes the tap out."""
+        if self._stage:
+            self._stage.close()
+        self._stage = None
+
+    def turn(self, session: Session, turn: Turn, question: Question, deliver: Deliver) -> None:
         """Runs a chat cell's turn and shows it. Raises what it failed with."""
-        outcome = session.run(turn, question, self.audience())
-        if outcome.version.answer:
-            print(outcome.version.answer.text)
+        if self._notebook.mode == "terminal":
+            # Each run in a terminal is a new turn, so there is never one to replay.
+            outcome = session.run(turn, question, self._teletype(replies=True))
+        elif stage := self._live_stage():
+            outcome = self._watched_turn(stage, session, turn, question, deliver)
+        else:
+            outcome = session.run(turn, question, self.audience())
+            self._show_reply(session, outcome)
         deliver(outcome)
         if outcome.error:
             raise outcome.error
 
     def audience(self) -> Audience:
         """For `session().ask` and `%chat compact`."""
-        return Audience()
+        notebook = self._notebook
+        if notebook.mode == "terminal":
+            return self._teletype(replies=False)
+        can_ask = notebook.identity.can_ask and notebook.running() is not None
+        if stage := self._live_stage():
+            return QuietWatch(stage, can_ask=can_ask)
+        return Unseen(can_ask=can_ask, guards_local_data=not notebook.headless)
 
     def remark(self, text: str) -> None:
         """A passing word about the turn just shown, which is no part of its static output."""
+        if self._notebook.mode == "terminal":
+            self._notebook.tell(text)
+        elif self._stage and self._stage.newest:
+            self._stage.newest.remark(text)
 
-    def selector(self) -> None: ...
-    def panel(self, session: Session) -> None: ...
-    def trajectory(self, session: Session) -> None: ...
-    def usage(self, session: Session) -> None: ...
-    def models(self, listing: Mapping[str, ModelFacts], problems: Sequence[str]) -> None: ...
-    def preview(self, outlook: Outlook) -> None: ...
-    def request(self, header: RequestHeader, body: bytes) -> None: ...
-    def sessions(self, logs: Sequence[Glance], current: Path) -> None: ...
+    def selector(self) -> None:
+        self._show_panel(dict, None)
+
+    def panel(self, session: Session) -> None:
+        from notebook_chat.kernel.stills import chat_still
+
+        whole = self._notebook.mode != "notebook"
+        self._show_panel(lambda: chat_still(session, whole=whole), "Chat")
+
+    def trajectory(self, session: Session) -> None:
+        from notebook_chat.kernel.stills import trajectory_still
+
+        whole = self._notebook.mode != "notebook"
+        self._show_panel(lambda: trajectory_still(session.log.record, whole=whole), "Trajectory")
+
+    def usage(self, session: Session) -> None:
+        from notebook_chat.views.tables import usage_bundle
+
+        self._show(usage_bundle(session.log.record))
+
+    def models(self, listing: Mapping[str, ModelFacts], problems: Sequence[str]) -> None:
+        from notebook_chat.views.tables import models_bundle
+
+        self._show(models_bundle(listing, problems))
+        self._notebook.changed()  # the dropdowns can offer them too
+
+    def preview(self, outlook: Outlook) -> None:
+        from notebook_chat.views.tables import preview_bundle
+
+        self._show(preview_bundle(outlook))
+
+    def request(self, header: RequestHeader, body: bytes) -> None:
+        from notebook_chat.views.tables import request_bundle
+
+        self._show(request_bundle(header, body))
+
+    def sessions(self, logs: Sequence[Glance], current: Path) -> None:
+        from notebook_chat.views.tables import sessions_bundle
+
+        self._show(sessions_bundle(logs, current))
+
+    def _show(self, bundle: Bundle) -> None:
+        self._shell.display_pub.publish(dict(bundle))
+
+    def _live_stage(self) -> Stage | None:
+        """None where nobody would see a widget: outside a cell, and under `%%capture`."""
+        captured = isinstance(self._shell.display_pub, CapturingDisplayPublisher)
+        if self._notebook.headless or captured or self._notebook.running() is None:
+            return None
+        self._stage = self._stage or Stage(self._shell, self._magics.sessions)
+        return self._stage
+
+    def _teletype(self, *, replies: bool) -> "Teletype":
+        from notebook_chat.kernel.terminal import Teletype
+
+        if hasattr(self._shell, "kernel"):
+            can_ask = self._notebook.identity.can_ask and on_main_thread()
+        else:
+            can_ask = bool(sys.stdin and sys.stdin.isatty())
+        pump = self._stage.tap.pump if self._stage else lambda: None
+        return Teletype(pump, can_ask=can_ask, replies=replies)
+
+    def _watched_turn(
+        self, stage: Stage, session: Session, turn: Turn, question: Question, deliver: Deliver
+    ) -> Outcome:
+        def host(running: "Running") -> None:
+            from notebook_chat.views.widgets.bar import Offer
+
+            stage.show_bar(Offer(), running)
+
+        watch = Watch(stage, host, can_ask=self._notebook.identity.can_ask)
+        try:
+            outcome = session.run(turn, question, watch)
+            output = self._show_reply(session, outcome, before=stage.hide_bar)
+        except BaseException:
+            if watch.running:
+                stage.hide_bar()
+            raise
+        finally:
+            watch.close()
+        if self._magics.controls:
+            from notebook_chat.kernel.newest import NewestReply
+
+            output = output or Output(self._shell, ahead_of_widget({}))
+            NewestReply(stage, session, question, outcome, output, deliver)
+        return outcome
+
+    def _show_reply(
+        self, session: Session, outcome: Outcome, before: Callable[[], None] = lambda: None
+    ) -> Output | None:
+        from notebook_chat.views.reply import reply_bundle
+
+        bundle, start = reply_bundle(outcome.turn, outcome.version), session.log.start
+        before()
+        stamp = {"log": start.id, "origin": start.origin, "turn": outcome.turn.number}
+        return Output(self._shell, ahead_of_widget(bundle), stamp) if bundle else None
+
+    def _show_panel(self, still: Callable[[], Bundle], tab: str | None) -> None:
+        """The still stands in wherever the widget is not alive."""
+        stage, terminal = self._live_stage(), self._notebook.mode == "terminal"
+        if stage is None:
+            if bundle := still() if terminal else ahead_of_widget(still()):
+                self._show(bundle)
+            return
+        from notebook_chat.views.widgets.panel import Panel
+
+        panel = Panel(stage.desk, tab)
+        view = widget_view(panel.widget)
+        if terminal:  # or a front end that has not made itself known, and can show a widget
+            self._show({"text/plain": "", **still(), **view})
+        else:
+            above, below = Output(self._shell, ahead_of_widget(still())), Output(self._shell, view)
+            panel.on_close(lambda: below.update({}))
+            panel.on_purge(lambda: above.update(ahead_of_widget(still())))
+        stage.keep_panel(panel.close)

@@ -1,0 +1,110 @@
+"""How a turn is watched in a kernel."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from notebook_chat.agent.audience import Audience, Live, typed_approval
+from notebook_chat.kernel.outputs import Output, widget_view
+from notebook_chat.kernel.stage import Stage
+
+if TYPE_CHECKING:
+    from notebook_chat.views.widgets.running import Running
+
+_PATIENCE_SECONDS = 0.1  # a turn that is over by then gets no running widget
+_POLL_SECONDS = 0.02
+_DOUBLE_CLICK_SECONDS = 0.5
+
+
+class Unseen(Audience):
+    """Shows nothing. It asks by `input()` if somebody can answer, and else takes it as a no."""
+
+    def __init__(self, *, can_ask: bool, guards_local_data: bool = True) -> None:
+        self._can_ask, self.guards_local_data = can_ask, guards_local_data
+
+    def approve(self, question: str, detail: str) -> bool:
+        return self._can_ask and typed_approval(question, detail)
+
+
+class Watch(Unseen):
+    """A turn in a widget. `host` puts that widget on show, and `close` ends it."""
+
+    _replies = True
+
+    def __init__(self, stage: Stage, host: Callable[["Running"], None], *, can_ask: bool) -> None:
+        super().__init__(can_ask=can_ask)
+        self._stage, self._host = stage, host
+        self._lives: Sequence[Live] = ()
+        self._due = self._answered = 0.0
+        self._undo = ExitStack()
+        self.running: Running | None = None
+
+    def begin(self, lives: Sequence[Live]) -> None:
+        self._lives, self._due = lives, time.monotonic() + _PATIENCE_SECONDS
+
+    def poll(self) -> None:
+        self._stage.tap.pump()
+        if self.running:
+            self.running.draw_if_due()
+        elif time.monotonic() >= self._due and self._worth_showing():
+            self._shown()
+
+    def before_blocking(self) -> None:
+        self._shown().draw()
+
+    def approve(self, question: str, detail: str) -> bool:
+        from notebook_chat.views.widgets.running import Approval
+
+        running, tap, notebook = self._shown(), self._stage.tap, self._stage.sessions.notebook
+        running.draw()
+        if not tap.works:
+            return super().approve(question, detail)
+        # The second half of a double click must not land on the next request's button.
+        time.sleep(max(self._answered + _DOUBLE_CLICK_SECONDS - time.monotonic(), 0))
+        approval = Approval(self._stage.desk, question, detail)
+        try:
+            running.ask(approval)
+            while approval.answer is None and not notebook.stopping:
+                time.sleep(_POLL_SECONDS)
+                self.poll()
+        finally:
+            running.ask(None)
+            approval.close()
+            self._answered = time.monotonic()
+        return bool(approval.answer) and not notebook.stopping
+
+    def close(self) -> None:
+        self.running = None
+        self._undo.close()
+
+    def _worth_showing(self) -> bool:
+        return True
+
+    def _shown(self) -> "Running":
+        if self.running is None:
+            from notebook_chat.views.widgets.running import Running
+
+            self.running = Running(self._stage.desk, self._lives, replies=self._replies)
+            self._undo.callback(self.running.close)
+            self._host(self.running)
+        return self.running
+
+
+class QuietWatch(Watch):
+    """For calls from Python: no reply, but what is being waited for, approval and Stop."""
+
+    _replies = False
+
+    def __init__(self, stage: Stage, *, can_ask: bool) -> None:
+        super().__init__(stage, self._display, can_ask=can_ask)
+
+    def end(self) -> None:
+        self.close()
+
+    def _worth_showing(self) -> bool:
+        return any(live.status for live in self._lives)
+
+    def _display(self, running: "Running") -> None:
+        output = Output(self._stage.shell, widget_view(running.on_its_own()))
+        self._undo.callback(output.update, {})

@@ -1,0 +1,125 @@
+"""The newest reply, and what its bar can still do to it: regenerate it, or choose a version."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from ipywidgets import HTMLMath
+
+from notebook_chat.agent.asking import Outcome
+from notebook_chat.agent.question import Question
+from notebook_chat.agent.session import Session
+from notebook_chat.conversation.turns import Version
+from notebook_chat.errors import ChatError
+from notebook_chat.kernel.audiences import Watch
+from notebook_chat.kernel.outputs import Output, ahead_of_widget
+from notebook_chat.kernel.stage import Stage
+from notebook_chat.views.reply import reply_bundle
+from notebook_chat.views.widgets.bar import Choices, Offer
+from notebook_chat.views.widgets.desk import Part
+
+
+class NewestReply:
+    def __init__(
+        self,
+        stage: Stage,
+        session: Session,
+        question: Question,
+        outcome: Outcome,
+        output: Output,
+        deliver: Callable[[Outcome], None],
+    ) -> None:
+        self._stage, self._session, self._question = stage, session, question
+        self._outcome, self._output, self._deliver = outcome, output, deliver
+        self._front_end = stage.tap.front_end
+        self._parts: list[Part] = []
+        self._offer = self._new_offer()
+        stage.show_bar(self._offer)
+        stage.newest = self
+        stage.desk.views.append(self._leave_if_gone)
+
+    def remark(self, text: str) -> None:
+        self._offer.remarks = text.splitlines()
+        self._stage.bar.update(self._offer)
+
+    def close(self) -> None:
+        self._stage.desk.views.remove(self._leave_if_gone)
+        self._close_parts()
+
+    def _close_parts(self) -> None:
+        while self._parts:
+            self._parts.pop().close()
+
+    def _leave_if_gone(self) -> bool:
+        """A turn that was purged or deleted must not be asked again."""
+        turn, session = self._outcome.turn, self._session
+        there = session.log.record.turns.get(turn.number) is turn and not turn.removed
+        if self._stage.newest is self and not (
+            there and session in self._stage.desk.notebook.opened
+        ):
+            self._stage.hide_bar()
+        return self._stage.newest is not self
+
+    def _new_offer(self) -> Offer:
+        stage, outcome, options = self._stage, self._outcome, self._question.options
+        version, offer = outcome.version, Offer()
+        if outcome.replayed:
+            stage.desk.replayed(self._session).add(version.id)
+            offer.notes.append("Replayed from the log; nothing was sent.")
+        selected = stage.desk.selection_route()
+        if selected not in ("", version.route) and not options.models and version.replies:
+            offer.kept = f"This cell keeps its model, {version.route}. New cells use {selected}."
+        # The cell's error would stay on show under a regenerated reply.
+        if not (
+            options.tools or options.code or outcome.error or stage.desk.notebook.settings.offline
+        ):
+            offer.regenerate = self._regenerate
+        if len(outcome.turn.versions) > 1 and not (options.tools or options.code):
+            offer.choices = Choices(stage.desk, outcome.turn, version, self._choose)
+            self._parts.append(offer.choices)
+        return offer
+
+    def _choose(self, version: Version) -> None:
+        if self._leave_if_gone():
+            return
+        try:
+            self._session.choose(version)
+        except ChatError as error:
+            self.remark(str(error))
+            return
+        self._show(Outcome(self._outcome.turn, version))
+        self._deliver(replace(self._outcome, replayed=True))
+
+    def _regenerate(self) -> None:
+        if self._leave_if_gone():
+            return
+        if self._stage.tap.kernel_is_busy:
+            self.remark("A cell was running. Press Regenerate again when the kernel is idle.")
+            return
+        stage, error = self._stage, None
+        watch = Watch(stage, lambda running: stage.bar.update(Offer(), running), can_ask=False)
+        try:
+            stage.sessions.current()  # takes in cells that have moved or gone
+            question = replace(self._question, fresh=True)
+            outcome = self._session.run(self._outcome.turn, question, watch)
+            error = outcome.error
+            if outcome.version.replies:
+                self._show(replace(outcome, error=None))
+            self._deliver(outcome)
+        except ChatError as refusal:
+            error = refusal
+        finally:
+            self.remark(str(error or ""))
+            watch.close()
+
+    def _show(self, outcome: Outcome) -> None:
+        self._close_parts()
+        self._outcome = outcome
+        self._offer = self._new_offer()
+        bundle = reply_bundle(outcome.turn, outcome.version)
+        self._output.update(ahead_of_widget(bundle))
+        if self._stage.tap.front_end != self._front_end:
+            # A page that has been reloaded no longer knows which output that is.
+            self._parts.append(copy := Part(self._stage.desk))
+            self._offer.below = [copy.make(HTMLMath, "nbc-newer", value=bundle["text/html"])]
+            self._offer.notes.append("Run the cell again to put this version in its output.")
+        self._stage.bar.update(self._offer)

@@ -1,0 +1,46 @@
+"""Chat and Trajectory as static output, for wherever their widget is not alive."""
+
+from notebook_chat.agent.session import Session
+from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.record import Record
+from notebook_chat.kernel.outputs import Bundle
+from notebook_chat.views.chat import turns_html
+from notebook_chat.views.parts import Medium, image_caption
+from notebook_chat.views.safe import printable
+from notebook_chat.views.style import chip, notes_html, view
+from notebook_chat.views.trajectory import trajectory_html, trajectory_text
+
+_MOST_TURNS = 10
+_MOST_EVENTS = 100
+
+
+def chat_still(session: Session, *, whole: bool) -> Bundle:
+    history = session.history()
+    start = 0 if whole else max(len(history.versions) - _MOST_TURNS, 0)
+    medium = Medium(lambda image: chip(image_caption(image)))
+    html = turns_html(session.log, history, slice(start, None), set(), None, medium)
+    said = (event.message for passage in history.passages[start:] for event in passage)
+    text = "\n\n".join(map(_spoken, said)) or "No turns yet. Start a cell with %%chat."
+    return _still(view(html), printable(text), start, "turns")
+
+
+def trajectory_still(record: Record, *, whole: bool) -> Bundle:
+    start = 0 if whole else max(len(record.events) - _MOST_EVENTS, 0)
+    events = record.events[start:]
+    return _still(trajectory_html(record, events), trajectory_text(record, events), start, "events")
+
+
+def _spoken(message: Message) -> str:
+    if message.source == "notice":
+        return message.text
+    calls = (f"[tool: {call.name}]" for call in message.calls)
+    author = message.route or message.tool or message.role
+    return " ".join(filter(None, (f"{author}:", message.text, *calls)))
+
+
+def _still(html: str, text: str, left_out: int, noun: str) -> Bundle:
+    notes = [f"Run this cell to see the earlier {noun} too."] if left_out else []
+    return {
+        "text/html": f"<div class=nbc-still>{notes_html(notes)}{html}</div>",
+        "text/plain": "\n".join([*notes, text]),
+    }

@@ -1,0 +1,1 @@
+"""The live views, built from ipywidgets."""

@@ -1,0 +1,131 @@
+"""The controls that go with a running turn, and then stay under its reply."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ipywidgets import HTML, Box
+
+from notebook_chat.conversation.turns import Turn, Version
+from notebook_chat.views.style import notes_html
+from notebook_chat.views.widgets.browser import Browser
+from notebook_chat.views.widgets.desk import Desk, Part
+from notebook_chat.views.widgets.picker import Picker
+from notebook_chat.views.widgets.running import Running
+from notebook_chat.views.widgets.stylesheet import stylesheet
+
+
+@dataclass
+class Offer:
+    """What the bar says about the reply above it, and lets the user do with it."""
+
+    notes: list[str] = field(default_factory=list)
+    kept: str = ""  # on the cell's route, which holds only until the next pick
+    remarks: Sequence[str] = ()
+    regenerate: Callable[[], None] | None = None
+    choices: "Choices | None" = None
+    below: Sequence[Any] = ()
+
+
+class Choices(Part):
+    """Buttons that step through the runs of a question, and pick the winner of a comparison."""
+
+    def __init__(
+        self, desk: Desk, turn: Turn, shown: Version, choose: Callable[[Version], None]
+    ) -> None:
+        super().__init__(desk)
+        self._choose = choose
+        runs: dict[int, list[Version]] = {}
+        for version in turn.versions:
+            if version.replies and version.start.key == shown.start.key:
+                runs.setdefault(version.start.group or version.id, []).append(version)
+        own = runs.get(shown.start.group or shown.id, [])
+        self.steps = self._steps(list(runs.values()), own) if own and len(runs) > 1 else []
+        winners = [self._winner(each, each is shown) for each in own] if len(own) > 1 else []
+        self.winners = [self.box("nbc-row nbc-winners", *winners)] if winners else []
+
+    def _steps(self, runs: list[list[Version]], own: list[Version]) -> list[Any]:
+        at = runs.index(own)
+        back = self.button("‹", "Previous version", lambda: self._choose(runs[at - 1][0]))
+        on = self.button("›", "Next version", lambda: self._choose(runs[at + 1][0]))
+        back.disabled, on.disabled = at == 0, at == len(runs) - 1
+        where = self.make(HTML, "nbc-where", value=f"{at + 1} / {len(runs)}")
+        return [self.box("nbc-row nbc-versions", back, where, on)]
+
+    def _winner(self, version: Version, kept: bool) -> Any:
+        label = f"{'Kept:' if kept else 'Keep'} {version.route}"
+        button = self.button(label, "Go on from this answer", lambda: self._choose(version))
+        button.disabled = kept
+        return button
+
+
+class Bar(Part):
+    """One for the kernel. It moves from cell to cell in a new outer box."""
+
+    def __init__(self, desk: Desk) -> None:
+        super().__init__(desk)
+        self._picker, self._browser = Picker(desk), Browser(desk)
+        self._offer = Offer()
+        self._running: Running | None = None
+        self._regenerate = self.button("Regenerate", "Ask this again", self._on_regenerate)
+        self._notes = self.make(HTML, "nbc-notes")
+        self._toolbar = self.box("nbc-row nbc-toolbar")
+        self._style = stylesheet(self)
+        self._outer: Any = None
+        for cleanup in (self._picker.close, self._browser.close, self.withdraw):
+            self.on_close(cleanup)
+        self.follow(self._refresh)
+
+    def moved(self, offer: Offer, running: Running | None = None) -> Any:
+        """The widget to display in a new place. Closing the old box empties the old place."""
+        self.withdraw()
+        self._offer, self._running = offer, running
+        self._picker.refresh()
+        self._draw()
+        self._outer = self.desk.make(Box, "nbc-live", "nbc-stack", "nbc-bar", children=self._rows())
+        return self._outer
+
+    def withdraw(self) -> None:
+        if self._outer:
+            self.desk.discard(self._outer)
+        self._outer, self._offer, self._running = None, Offer(), None
+        self._browser.show(None)
+
+    def update(self, offer: Offer, running: Running | None = None) -> None:
+        self._offer, self._running = offer, running
+        self._draw()
+        self._outer.children = self._rows()
+
+    def _on_regenerate(self) -> None:
+        if self._offer.regenerate and not self._running:
+            self._offer.regenerate()
+
+    def _refresh(self) -> None:
+        if self._outer:
+            self._picker.refresh()
+            self._draw()
+            self._browser.refresh()
+
+    def _rows(self) -> list[Any]:
+        offer, running = self._offer, self._running
+        head = [self._toolbar, self._notes, self._browser.widget]
+        if running:
+            return [self._style, *head, running.widget]
+        return [self._style, *offer.below, *(offer.choices.winners if offer.choices else ()), *head]
+
+    def _draw(self) -> None:
+        desk, offer = self.desk, self._offer
+        notes = self._picker.notes
+        if self._running:
+            actions = [self._running.stop]
+        else:
+            steps = offer.choices.steps if offer.choices else []
+            actions = [*steps, *([self._regenerate] if offer.regenerate else [])]
+            just_picked = desk.notebook.selector.recent and not desk.notebook.busy
+            notes += [
+                *offer.remarks,
+                *offer.notes,
+                desk.switch_note() if just_picked else offer.kept,
+            ]
+        self._toolbar.children = [*self._picker.widgets, *self._browser.buttons, *actions]
+        self._notes.value = notes_html(list(filter(None, notes)))

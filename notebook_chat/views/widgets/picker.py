@@ -1,0 +1,120 @@
+"""The model dropdown with its filter, and the effort dropdown."""
+
+from typing import Any
+
+from ipywidgets import Dropdown, Text
+
+from notebook_chat.conversation.routes import EFFORTS
+from notebook_chat.errors import ChatError
+from notebook_chat.prompt.remarks import count
+from notebook_chat.views.widgets.desk import Desk, Part
+
+_PLACEHOLDER = "Choose a model…"
+
+
+class Picker(Part):
+    """The front end sends a pick as a position, which must mean the route that the user saw.
+
+    So options are only ever added at the end, except when the user changes the filter.
+    """
+
+    def __init__(self, desk: Desk, *, effort: bool = False) -> None:
+        super().__init__(desk)
+        self._options: dict[str, str] = {}  # route -> label
+        self._filtered_by = self._problem = self._found = ""
+        self._drawing = False
+        self._add_options()
+        self._models = self.make(
+            Dropdown,
+            "nbc-models",
+            description="Model",
+            options=self._labelled(),
+            value=desk.selection_route(),
+        )
+        self._filter = self.make(
+            Text, "nbc-filter", description="Filter models", placeholder="Filter or type a route"
+        )
+        self._models.observe(self._on_pick, "value")
+        self._filter.observe(self._on_filter, "value")
+        self.widgets = [self._models, self._filter]
+        self._effort = self._make_effort() if effort else None
+
+    @property
+    def notes(self) -> list[str]:
+        return [self._problem, self._found]
+
+    def _make_effort(self) -> Any:
+        options = [("Default effort", ""), *((f"Effort: {level}", level) for level in EFFORTS)]
+        effort = self.make(Dropdown, "nbc-effort", description="Effort", options=options)
+        effort.observe(self._on_effort, "value")
+        self.widgets.append(effort)
+        return effort
+
+    def refresh(self) -> None:
+        before = list(self._options)
+        if (wanted := self._filter.value.strip()) != self._filtered_by:
+            self._filtered_by, self._options = wanted, {}
+        self._add_options()
+        self._drawing = True
+        try:
+            with self._models.hold_sync():
+                if list(self._options) != before:
+                    self._models.options = self._labelled()
+                self._models.value = self.desk.selection_route()
+            if self._effort:
+                selection = self.desk.notebook.selector.selection
+                self._effort.disabled = selection is None
+                self._effort.value = (selection and selection.effort) or ""
+        finally:
+            self._drawing = False
+
+    def _labelled(self) -> list[tuple[str, str]]:
+        return [(label, route) for route, label in self._options.items()]
+
+    def _add_options(self) -> None:
+        selected, words = self.desk.selection_route(), self._filtered_by.lower().split()
+        routes = dict.fromkeys(
+            [*self.desk.used_routes(), *self.desk.notebook.providers.known_routes()]
+        )
+        matches = [route for route in routes if all(word in route.lower() for word in words)]
+        typed = self._typed_route()
+        self._options.setdefault(selected, selected or _PLACEHOLDER)
+        for route in matches:
+            self._options.setdefault(route, route)
+        if typed:
+            self._options.setdefault(typed, f"{typed} (not listed)")
+        self._found = f"The filter matches {count(len(matches), 'model')}." if words else ""
+        if typed and typed not in routes:
+            self._found += f" {typed} is not listed, and can be picked all the same."
+
+    def _typed_route(self) -> str:
+        if "/" not in self._filtered_by or " " in self._filtered_by:
+            return ""
+        try:
+            return self.desk.notebook.providers.canonical(self._filtered_by)
+        except ChatError:
+            return ""
+
+    def _on_filter(self, _change: object) -> None:
+        # Not redrawn at once: a pick from the old options may be waiting behind this message.
+        self._problem = ""
+        self.desk.list_models()
+        self.desk.changed()
+
+    def _on_pick(self, change: Any) -> None:
+        selection = self.desk.notebook.selector.selection
+        self._pick(change.new, selection.effort if selection else None)
+
+    def _on_effort(self, change: Any) -> None:
+        self._pick(self.desk.selection_route(), change.new or None)
+
+    def _pick(self, route: str | None, effort: str | None) -> None:
+        if self._drawing:
+            return
+        self._problem = ""
+        try:
+            if route:
+                (self.desk.session or self.desk.sessions.current()).pick(route, effort)
+        except ChatError as error:
+            self._problem = str(error)
+        self.desk.changed()

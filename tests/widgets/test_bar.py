@@ -1,0 +1,114 @@
+"""The bar under the newest reply."""
+
+from tests.support.server import Script
+from tests.widgets.driver import VIEW, reply_of
+
+
+def test_regenerate_and_versions_change_the_output_the_variable_and_history(user, server):
+    server.script(Script("Red."), Script("Blue."))
+    cell = user.run("%%chat --to colour\nname a colour")
+    user.click("Regenerate")
+    user.until(lambda: "Blue." in reply_of(cell))
+    user.sees("2 / 2")
+    assert user.kernel.value("colour") == "Blue."
+    user.click("‹")
+    user.until(lambda: "Red." in reply_of(cell))
+    assert user.kernel.value("colour") == "Red."
+    assert [o["metadata"]["notebook_chat"]["turn"] for o in cell.outputs if o["metadata"]] == [1]
+    user.run("%%chat\nnext")
+    assert ("assistant", "Red.") in server.requests[-1].turns
+
+
+def test_regenerate_streams_and_can_be_switched_stopped_and_interrupted(user, server):
+    cell = user.run("%%chat\none")
+    server.script(*(Script(f"Part {name} and more", hold_after=6) for name in "ABC"))
+    user.click("Regenerate")
+    user.sees("Part A")
+    user.pick("lab/b")
+    user.sees("Part B")
+    user.click("Stop")
+    user.until(lambda: "Part B" in reply_of(cell))
+    user.click("Regenerate")
+    user.sees("Part C")
+    user.kernel.interrupt()
+    user.until(lambda: "Part C" in reply_of(cell))
+    assert user.models_asked() == ["a", "a", "b", "b"]
+    assert user.run("%%chat\ntwo").status == "ok"
+
+
+def test_a_failed_regenerate_says_why_and_keeps_the_reply(user, server):
+    server.script(Script("Red."), Script(status=400, error="no <good>"))
+    cell = user.run("%%chat\none")
+    user.click("Regenerate")
+    user.sees("no &lt;good&gt;", "nbc-notes")
+    assert "Red." in reply_of(cell) and not cell.error
+    user.click("Regenerate")
+    user.until(lambda: "reply 3" in reply_of(cell))
+    user.until(lambda: "good" not in user.text())
+
+
+def test_regenerate_is_refused_while_a_cell_runs(user, server):
+    user.run("%%chat\none")
+    held = Script("Half and more", hold_after=4)
+    server.script(held)
+    user.start("import notebook_chat\n_ = notebook_chat.session().ask('two')")
+    user.until(held.held.is_set)
+    user.click("Regenerate")
+    user.sees("when the kernel is idle")
+    assert len(server.requests) == 2
+
+
+def test_a_purged_turn_loses_its_bar_and_leaves_the_panel(user):
+    user.run("%%chat\nprivate matter")
+    panel = user.run("%chat")
+    assert "private matter" in reply_of(panel) and user.labelled("Regenerate")
+    user.run("%chat forget 1 --purge")
+    user.until(lambda: not user.labelled("Regenerate") and "private matter" not in user.text())
+    user.until(lambda: "private matter" not in str(panel.outputs))
+
+
+def test_a_comparison_streams_side_by_side_and_the_winner_becomes_the_turn(user, server):
+    scripts = {name: Script(f"From {name}. End.", hold_after=7) for name in "ab"}
+    for name, script in scripts.items():
+        server.script(script, model=name)
+    cell = user.start("%%chat -m lab/a -m lab/b\nwho?")
+    user.sees("From a.")
+    user.sees("From b.")
+    for script in scripts.values():
+        script.release.set()
+    user.kernel.wait(cell)
+    before = cell.data("text/html")
+    user.click("Keep lab/b")
+    user.find("Kept: lab/b")
+    assert cell.data("text/html") != before
+    user.run("%%chat\nnext")
+    answers = [text for role, text in server.requests[-1].turns if role == "assistant"]
+    assert answers == ["From b. End."]
+
+
+def test_passing_words_are_in_the_bar_and_not_in_the_output(user, server):
+    first = user.run("%%chat\none", "kept")
+    user.pick("lab/b")
+    user.run("%%chat --code\ntwo")
+    user.sees("The reply has no Python block")
+    again = user.run("%%chat\none", "kept")
+    user.sees("Replayed")
+    user.sees("This cell keeps its model, lab/a. New cells use lab/b.")
+    assert again.data("text/html") == first.data("text/html") and len(server.requests) == 2
+
+
+def test_a_failed_cell_offers_the_dropdown(user, server):
+    server.script(Script(status=401))
+    assert user.run("%%chat\none", "retry").status == "error"
+    user.pick("lab/b")
+    assert user.run("%%chat\none", "retry").status == "ok"
+    assert user.models_asked() == ["a", "b"]
+
+
+def test_the_bar_can_be_turned_off_and_outlives_close_all(user):
+    user.run("%%chat\none")
+    user.run("import ipywidgets; ipywidgets.Widget.close_all()")
+    assert user.run("%%chat\ntwo").status == "ok" and user.selected() == ["lab/a"]
+    user.run("%config ChatMagics.controls = False")
+    cell = user.run("%%chat\nthree")
+    assert reply_of(cell) and not cell.data(VIEW) and user.shown() == {}
