@@ -22,11 +22,11 @@ from notebook_chat.views.safe import attribute, escape, label, literal, shortene
 from notebook_chat.views.style import (
     AMBER,
     SMALL,
+    byline,
     chip,
     fold,
     notes_html,
     quiet,
-    route_html,
     verbatim,
     view,
 )
@@ -63,11 +63,13 @@ def turns_html(
     contexts = history.fingerprints()
     for index in range(*page.indices(len(history.versions))):
         version = history.versions[index]
+        outdated = version.start.context != contexts[index]
         marks = (
             _which_version(log.record.turns[version.start.turn], version),
+            "kept from a comparison" if version.start.group else "",
             "replayed" if version.id in replayed else "",
             fate if index < cut else "",
-            "answered before a change above" if version.start.context != contexts[index] else "",
+            "outdated: answered before a change above" if outdated else "",
         )
         body = _passage_html(version, history.passages[index], medium)
         figures = dotted(f"turn {version.start.turn}", str(Spend.of(version.events)))
@@ -75,8 +77,7 @@ def turns_html(
         pieces.append(
             f'<div class=nbc-turn style="margin:8px 0 16px{faded}">{body}'
             f"{notes_html(parts.status_marks(version), AMBER)}"
-            f'<div style="{SMALL};margin:4px 0 0 14px">{route_html(version.route)} '
-            f'<span style="opacity:.7">· {escape(figures)}</span> '
+            f'<div style="{SMALL};margin:4px 0 0">{byline(version.route, figures)} '
             f"{' '.join(map(chip, filter(None, marks)))}</div></div>"
         )
     if not history.versions:
@@ -99,8 +100,12 @@ def _left_out(history: History, fit: Fit | None) -> tuple[int, str, str]:
 
 
 def _which_version(turn: Turn, version: Version) -> str:
-    answered = [each for each in turn.versions if each.replies]
-    return f"version {answered.index(version) + 1} of {len(answered)}" if answered[1:] else ""
+    """The answers of one comparison count as one."""
+    runs = list(
+        dict.fromkeys(each.start.group or each.id for each in turn.versions if each.replies)
+    )
+    own = runs.index(version.start.group or version.id)
+    return f"version {own + 1} of {len(runs)}" if runs[1:] else ""
 
 
 def _passage_html(version: Version, events: Sequence[MessageEvent], medium: parts.Medium) -> str:
@@ -160,11 +165,11 @@ def _thumbnail_html(blobs: Blobs, image: Image) -> str:
 
 @lru_cache(maxsize=32)
 def _thumbnail(blobs: Blobs, image: Image) -> tuple[str, bytes]:
-    from PIL.Image import open as open_picture
-
     data = blobs.read(image)
     if len(data) <= 30_000:
         return image.media_type, data
+    from PIL.Image import open as open_picture
+
     # Somebody's log can hold any bytes, and this reads them under the limits for an attachment.
     picture = open_picture(io.BytesIO(prepare_image(data, image.name)[1]))
     picture.thumbnail((_THUMBNAIL, _THUMBNAIL))

@@ -41,7 +41,7 @@ body{max-width:820px;margin:0 auto;padding:24px 16px}
 h1{font-size:20px;margin:0}
 math{font-size:1.1em}
 math[display=block]{margin:.4em 0 1em}
-mtable.aligned mtd{padding:.5ex 0}
+mtable.aligned mtd{padding:.5ex 0;math-style:normal}
 mtable.aligned mtd:nth-child(odd){text-align:right;text-align:-webkit-right}
 mtable.aligned mtd:nth-child(even),mtable.cases mtd{text-align:left;text-align:-webkit-left}
 .boxed{border:1px solid;padding:.3em}

@@ -54,8 +54,24 @@ def highlighted(code: str, language: str) -> str:
 def _lexer(name: str) -> Any:
     from pygments.lexers import get_lexer_by_name
 
+    if name in ("py", "python", "python3"):
+        return _python_lexer()
     # Every name is a built-in one, which Pygments finds without scanning for plugins.
     return get_lexer_by_name(name, stripnl=False)
+
+
+@cache
+def _python_lexer() -> Any:
+    """With a short pattern for names: compiling its exact one is half the cost of first use."""
+    from pygments.lexers.python import PythonLexer
+
+    def lighter(rule: Any) -> Any:
+        if isinstance(rule, tuple) and isinstance(rule[0], str):
+            return (rule[0].replace(PythonLexer.uni_name, r"[^\W\d]\w*"), *rule[1:])
+        return rule
+
+    tokens = {state: list(map(lighter, rules)) for state, rules in PythonLexer.tokens.items()}
+    return type("Lexer", (PythonLexer,), {"tokens": tokens})(stripnl=False)
 
 
 @cache

@@ -14,11 +14,11 @@ from notebook_chat.views.markdown import image_words, language_of, tokens_of
 from notebook_chat.views.safe import printable
 from notebook_chat.views.tex import safe_tex
 
-_SIGNS = re.compile(r"[`*_~|#]|!\Z|:(?=//)|(?<=www)\.|^[-+=]", re.IGNORECASE)
-# A backslash would make math of these.
+_SIGNS = re.compile(r"[`*_~|#$]|!\Z|:(?=//)|(?<=www)\.|^[-+=]", re.IGNORECASE)
+# An escaped bracket, or a backslash that can reach a word, is math to some viewers.
 _ENTITIES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", "[": "&#91;", "]": "&#93;", "\n": " "}
-    | {"$": "<span>$</span>", "\\": "<span>&#92;</span>"}
+    | {"\\": "<span>&#92;</span>"}
 )
 _ALIGNMENTS = {"text-align:right": "--:", "text-align:center": ":-:"}
 
@@ -115,7 +115,7 @@ def _span(token: Token, in_table: bool) -> str:
 
 def _code(code: str, in_table: bool) -> str:
     # Viewers differ on where such a span ends.
-    if "`" in code or "$" in code or (in_table and "|" in code) or not code.strip():
+    if "`" in code or (in_table and "|" in code) or not code.strip():
         return f"<code>{inert_text(code)}</code>"
     return f"`{printable(code)}`".replace("\n", " ")
 

@@ -16,8 +16,8 @@ from notebook_chat.prompt.remarks import count
 from notebook_chat.prompt.tokens import clip_to_tokens, clippable
 from notebook_chat.views.figures import dotted, number, size
 from notebook_chat.views.highlight import highlighted
-from notebook_chat.views.safe import escape, excerpt
-from notebook_chat.views.style import AMBER, SMALL, notes_html, pre, route_html, view
+from notebook_chat.views.safe import excerpt
+from notebook_chat.views.style import AMBER, SMALL, byline, notes_html, pre, view
 
 _BASE64 = re.compile(r'(?<=[",])([A-Za-z0-9+/_-]{24})[A-Za-z0-9+/_=-]{200,}')
 _HALF = 20_000  # characters shown from each end of a long body
@@ -29,9 +29,12 @@ def inspector_html(log: Log, request_number: int) -> str:
     heading = heading_html(headers[request_number - 1]) if known else ""
     try:
         body = rebuild(log, request_number)
+        omissions = list(_omissions(log.record, headers[request_number - 1], body))
     except ChatError as error:
         return view(heading + notes_html([str(error)], AMBER))
-    omissions = list(_omissions(log.record, headers[request_number - 1], body))
+    except OverflowError:
+        edited = "This request cannot be shown: its limits in the log have been edited."
+        return view(heading + notes_html([edited], AMBER))
     notes = notes_html(omissions, AMBER) or notes_html(["Nothing was left out."])
     return view(heading + notes + body_html(indented(body)))
 
@@ -47,7 +50,7 @@ def heading_html(header: ev.RequestHeader) -> str:
     )
     return (
         f'<div style="{SMALL};margin:0 0 4px"><b>Request {header.request}</b> · '
-        f'{route_html(header.route)} <span style="opacity:.7">· {escape(facts)}</span></div>'
+        f"{byline(header.route, facts)}</div>"
     )
 
 

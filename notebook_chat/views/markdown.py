@@ -138,7 +138,7 @@ class StreamingHtml:
             return [], self._tail_html
         self._effort += _effort(new)
         text = re.sub(r"\r\n|\r(?!\Z)", "\n", self._tail + new)
-        if self._effort + len(self._tail) * 11 > _MOST_EFFORT:
+        if self._effort > _MOST_EFFORT:
             return self._unformatted(text)
 
         finished = []
@@ -150,13 +150,12 @@ class StreamingHtml:
             text, tokens = "\n".join(lines[line:]), tokens[index:]
         if len(text) > _LONGEST_TAIL:
             head, text = _split(text)
-            finished.append(self._finish(blocks_html(head), unfinished=True))
+            finished.append(self._finish(blocks_html(head), unfinished=not head.endswith("\n\n")))
             tokens = tokens_of(text, arriving=True)
         self._tail, self._tail_html = text, self._block(_html(tokens)) if tokens else ""
         return finished, self._tail_html
 
     def _unformatted(self, text: str) -> tuple[list[str], str]:
-        self._effort = _MOST_EFFORT
         if len(text) <= _LONGEST_TAIL:
             self._tail, self._tail_html = text, self._block(pre(literal(text)))
             return [], self._tail_html
@@ -192,7 +191,8 @@ def _split(text: str) -> tuple[str, str]:
         opener = lines[leaf.map[0]]
         indent = len(opener) - len(opener.lstrip(" "))
         reopen = ("- " * (indent // 2) + opener.lstrip(" ") if indent > 3 else opener)[:100] + "\n"
-    elif tokens and tokens[0].type == "table_open":
+    elif tokens and tokens[0].type == "table_open" and (tokens[0].map or [0])[-1] >= last > 2:
+        last -= 1  # the repeated head never stands alone
         reopen = "\n".join(text.lstrip("\n").split("\n", 2)[:2]) + "\n"
     elif tokens and tokens[0].type.endswith("list_open"):
         last = _last_start(tokens, 1, len(lines))[1] or last
@@ -211,4 +211,4 @@ def _is_open(fence: "Token", last_line: int) -> bool:
     """Whether no whole line has closed it."""
     first, end = fence.map or (0, 0)
     code_lines = fence.content.count("\n") + (fence.content[-1:] not in "\n")
-    return end > last_line or end - first == code_lines + 1
+    return first < last_line and (end > last_line or end - first == code_lines + 1)

@@ -49,11 +49,10 @@ class Medium:
 
 
 def divider(notice: Message, route: str) -> str:
-    colour = route_colour(route)
-    line = f'<span style="flex:1;min-width:16px;border-top:1px solid {colour}"></span>'
+    line = f'<span style="flex:1;min-width:16px;border-top:1px solid {route_colour(route)}"></span>'
     return (
         f'<div class=nbc-notice style="display:flex;align-items:center;gap:8px;margin:4px 0 8px;'
-        f'{SMALL};color:{colour}">{line}<span>{label(notice.text, 600)}</span>{line}</div>'
+        f'{SMALL}">{line}<span style="opacity:.75">{label(notice.text, 600)}</span>{line}</div>'
     )
 
 
@@ -74,7 +73,7 @@ def attachment_caption(attachment: Attachment) -> str:
         size(len(text.encode()) + (image.size if image else 0)),
         "image" if image else "",
         "clipped" if attachment.clipped else "",
-        "masked" if "[masked" in text else "",
+        "masked" if "[masked: " in text else "",
     )
 
 

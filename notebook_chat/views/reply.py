@@ -9,11 +9,12 @@ from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.views import parts
 from notebook_chat.views.descriptions import facts_of
 from notebook_chat.views.figures import Spend, dotted, duration
-from notebook_chat.views.safe import escape, excerpt, literal, printable
+from notebook_chat.views.safe import excerpt, literal, printable
 from notebook_chat.views.style import (
     AMBER,
     RED,
     SMALL,
+    byline,
     chip,
     notes_html,
     pre,
@@ -107,8 +108,8 @@ def _footer(version: Version) -> str:
     figures = dotted(f"turn {version.start.turn}", str(Spend.of(events)), elapsed, "Trajectory")
     return (
         f'<details style="{SMALL};margin:4px 0"><summary style="cursor:pointer">'
-        f'{route_html(version.route)} <span style="opacity:.7">· {escape(figures)}</span></summary>'
-        f"{pre(literal(_trajectory(events)))}</details>"
+        f"{byline(version.route, figures)}</summary>"
+        f"{pre(literal(_trajectory(events)), wrap=False)}</details>"
     )
 
 
@@ -140,7 +141,7 @@ def _error(version: Version) -> str:
 def _column(version: Version, chosen: bool) -> str:
     mark = chip("✓ in the conversation") if chosen and version.replies else ""
     return (
-        '<div class=nbc-answer style="flex:1 1 260px;min-width:0">'
+        '<div class=nbc-answer style="flex:1 1 220px;min-width:0">'
         f'<div style="margin:0 0 6px;min-height:24px">{route_html(version.route)} {mark}</div>'
         f"{_version_html(version, _error(version))}</div>"
     )

@@ -11,7 +11,9 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def printable(text: str) -> str:
     """Control characters are spelled out as JSON spells them, so that no terminal obeys one."""
     lines = clean(text).replace("\r\n", "\n")
-    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", lines)
+    while found := _CONTROL.search(lines):
+        lines = lines.replace(found[0], f"\\u{ord(found[0]):04x}")
+    return lines
 
 
 def literal(text: str) -> str:

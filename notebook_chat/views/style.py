@@ -14,7 +14,7 @@ from notebook_chat.views.safe import escape, label, literal, shortened
 SMALL = "font-size:12px"
 QUIET = f"{SMALL};opacity:.7"
 RULE = "1px solid #8884"
-BOX = "background:#8881;padding:8px 12px;border-radius:4px;margin:0 0 8px"
+_BOX = "background:#8881;padding:8px 12px;border-radius:4px;margin:0 0 8px"
 RED, AMBER, GREY = "#dc4b47", "#b26f00", "#808080"
 
 STYLESHEET = """<style>
@@ -30,7 +30,7 @@ line-height:var(--jp-content-line-height,1.6);min-width:0;overflow-wrap:break-wo
 :where(.nbc) pre{white-space:pre-wrap;font-size:var(--jp-code-font-size,13px);
 line-height:var(--jp-code-line-height,1.35)}
 :where(.nbc) code{background:var(--jp-layout-color2,#8882);padding:1px 5px}
-:where(.nbc) a{color:var(--jp-content-link-color,#2f7fe0)}
+.nbc a:any-link{color:var(--jp-content-link-color,#2f7fe0)}
 :where(.nbc) hr{border:0;border-top:1px solid #8884}
 :where(.nbc) table{border-collapse:collapse;font-size:var(--jp-ui-font-size1,13px)}
 :where(.nbc) :is(th,td){padding:.5em;line-height:normal}
@@ -56,7 +56,7 @@ def route_colour(route: str) -> str:
     dark, light = 0.0, 1.0
     for _ in range(10):
         middle = (dark + light) / 2
-        red, green, blue = colorsys.hls_to_rgb(hue, middle, 0.65)
+        red, green, blue = colorsys.hls_to_rgb(hue, middle, 0.48)
         # This luminance has the same contrast with white as with JupyterLab's dark page.
         if 0.2126 * red**2.2 + 0.7152 * green**2.2 + 0.0722 * blue**2.2 < 0.195:
             dark = middle
@@ -71,6 +71,10 @@ def view(body: str) -> str:
 
 def route_html(route: str) -> str:
     return f'<b style="color:{route_colour(route)}">{label(route)}</b>'
+
+
+def byline(route: str, figures: str) -> str:
+    return f'{route_html(route)} <span style="opacity:.7">· {escape(figures)}</span>'
 
 
 def quiet(body: str) -> str:
@@ -88,10 +92,11 @@ def chip(text: str) -> str:
     return f'<span style="{style}">{label(text, 300)}</span>'
 
 
-def pre(body: str) -> str:
+def pre(body: str, *, wrap: bool = True) -> str:
     # A browser drops one newline after <pre>. The class is JupyterLab's own for highlighted code.
     lead = "\n" * body.startswith("\n")
-    return f'<pre class=highlight style="{BOX};word-break:normal">{lead}{body}</pre>'
+    lines = "word-break:normal" if wrap else "white-space:pre;overflow-x:auto"
+    return f'<pre class=highlight style="{_BOX};{lines}">{lead}{body}</pre>'
 
 
 def verbatim(text: str, most: int) -> str:
@@ -100,6 +105,6 @@ def verbatim(text: str, most: int) -> str:
 
 def fold(summary: str, body: str) -> str:
     return (
-        f'<details style="margin:0 0 4px"><summary style="{QUIET};cursor:pointer">{summary}'
+        f'<details style="padding:0 0 4px"><summary style="{QUIET};cursor:pointer">{summary}'
         f'</summary><div style="margin:4px 0 0 14px">{body}</div></details>'
     )

@@ -14,10 +14,11 @@ from notebook_chat.conversation.record import Record
 from notebook_chat.prompt.remarks import count
 from notebook_chat.views.figures import UNKNOWN, Spend, dotted, number
 from notebook_chat.views.inspector import body_html, heading_html, indented
-from notebook_chat.views.parts import LONGEST_RESULT, image_caption
+from notebook_chat.views.parts import LONGEST_RESULT
 from notebook_chat.views.safe import escape, excerpt, printable, shortened
 from notebook_chat.views.style import (
     SMALL,
+    byline,
     fold,
     notes_html,
     quiet,
@@ -166,8 +167,8 @@ def preview_bundle(outlook: Outlook) -> dict[str, str]:
     )
     role, text = shown[-1]
     return _bundle(
-        f'<div style="{SMALL};margin:0 0 4px"><b>Next request</b> · {route_html(demand.route)} '
-        f'<span style="opacity:.7">· {facts}</span></div>{notes_html(notes)}{"".join(folded)}'
+        f'<div style="{SMALL};margin:0 0 4px"><b>Next request</b> · '
+        f"{byline(demand.route, facts)}</div>{notes_html(notes)}{''.join(folded)}"
         f"{quiet(f'<b>{role}</b>')}{verbatim(text, LONGEST_RESULT)}",
         dotted(f"Next request to {demand.route}", facts),
         *notes,
@@ -177,5 +178,4 @@ def preview_bundle(outlook: Outlook) -> dict[str, str]:
 
 def _as_sent(message: Message) -> str:
     calls = (f"[call] {call.name} {call.arguments}" for call in message.calls)
-    images = (f"[image] {image_caption(image)}" for image in message.images)
-    return "\n".join(filter(None, (message.text, *calls, *images)))
+    return "\n".join(filter(None, (message.text, *calls)))

@@ -1,7 +1,6 @@
 """Trajectory: every event of the log, by turn and step."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
@@ -17,9 +16,9 @@ from notebook_chat.views.style import (
     RED,
     RULE,
     SMALL,
+    byline,
     quiet,
     route_colour,
-    route_html,
     verbatim,
     view,
 )
@@ -139,7 +138,7 @@ def _groups(
 
 def _heading(record: Record, version: Version) -> tuple[str, str]:
     turn = record.turns[version.start.turn]
-    again = f", version {turn.versions.index(version) + 1}" if turn.versions[1:] else ""
+    again = f", run {turn.versions.index(version) + 1}" if turn.versions[1:] else ""
     figures = dotted(version.status, str(Spend.of(version.events)), duration(_length(version)))
     return f"Turn {turn.number}{again}", figures
 
@@ -158,14 +157,11 @@ def trajectory_html(record: Record, events: Sequence[ev.Event]) -> str:
         heading = ""
         if version:
             title, figures = _heading(record, version)
-            heading = (
-                f'<div style="padding:2px 0"><b>{title}</b> · {route_html(version.route)} '
-                f'<span style="opacity:.7">· {escape(figures)}</span></div>'
-            )
+            heading = f"<div><b>{title}</b> · {byline(version.route, figures)}</div>"
+        firsts = {_step(event): event for event in reversed(group)}
         rows = "".join(
-            _row(record, version, event, "" if index else step)
-            for step, run in groupby(group, _step)
-            for index, event in enumerate(run)
+            _row(record, version, event, _step(event) if firsts[_step(event)] is event else "")
+            for event in group
         )
         pieces.append(f'<div style="{SMALL};border-top:{RULE};padding:4px 0">{heading}{rows}</div>')
     return view("".join(pieces) or quiet("No events match."))
@@ -178,8 +174,8 @@ def _row(record: Record, version: Version | None, event: ev.Event, step: str) ->
     timeline = _timeline(version, event, _route(record, event)) if version else ""
     cells = (
         f'<span style="flex:0 0 44px;opacity:.7">{step}</span>'
-        f'<span style="flex:0 0 124px;{tone}">{event.type}</span>'
-        '<span style="flex:1;min-width:0;overflow:hidden;text-overflow:ellipsis;'
+        f'<span style="flex:0 0 132px;{tone}">{event.type}</span>'
+        '<span style="flex:1;width:0;overflow:hidden;text-overflow:ellipsis;'
         f'white-space:nowrap;{tone}">{words}</span>'
         f'<span style="flex:0 0 16%;display:flex;height:6px">{timeline}</span>'
     )

@@ -1,0 +1,233 @@
+import io
+import json
+import random
+import shutil
+
+import pytest
+from PIL import Image
+
+from notebook_chat.agent.audience import Audience
+from notebook_chat.agent.question import Question
+from notebook_chat.conversation.events import Options
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.messages import Attachment, Message
+from notebook_chat.notebook.shelf import glances
+from notebook_chat.prompt.build import rebuild
+from notebook_chat.views import tables
+from notebook_chat.views.chat import chat_html, turn_numbers
+from notebook_chat.views.export import export
+from notebook_chat.views.reply import progress_html, reply_bundle
+from notebook_chat.views.trajectory import (
+    KINDS,
+    find_events,
+    inspector_html,
+    trajectory_html,
+    trajectory_text,
+)
+from tests.support.server import Script
+from tests.views.pages import HOSTILE, Page, has_control_characters, inert
+
+
+def chat(session, start=0, stop=99, replayed=(), fit=None):
+    return inert(chat_html(session.log, session.history(), start, stop, set(replayed), fit))
+
+
+def noise():
+    picture = Image.frombytes("RGB", (900, 600), random.Random(1).randbytes(900 * 600 * 3))
+    picture.save(data := io.BytesIO(), "PNG")
+    return data.getvalue()
+
+
+def test_chat_is_the_conversation_as_the_model_has_it(story):
+    page = chat(story, replayed={2})
+    places = [page.text.index(message.text.replace("*", "")) for message in story.messages]
+    assert places == sorted(places)
+    assert "Be brief." in page.text
+    assert "Never answered" not in page.text
+    assert page.text.count("replayed") == len(page.all("img")) == 1
+    assert turn_numbers(story.history()) == [1, 2, 4]
+
+
+def test_a_page_of_chat_holds_only_its_turns(story):
+    text = chat(story, 1, 2).text
+    assert ["What is" in text, "Mean age" in text, "Go on" in text] == [False, True, False]
+
+
+def test_a_rerun_is_numbered_and_outdates_the_turns_below(story):
+    question = Question(Message("user", "Edited", source="prompt"), Options())
+    story.run(story.log.record.turns[2], question, Audience())
+    pages = [chat(story, index, index + 1).text for index in range(3)]
+    assert ["version 2 of 2" in page for page in pages] == [False, True, False]
+    assert ["outdated" in page for page in pages] == [False, False, True]
+
+
+@pytest.mark.parametrize(("history", "fate"), [("summary", "summarised"), ("truncate", "dropped")])
+def test_what_does_not_fit_is_told_everywhere(open_session, server, history, fate):
+    session = open_session(model="lab/a", history=history, models={"lab/b": {"context": 2048}})
+    for _ in range(6):
+        session.ask("word " * 300)
+    session.select("lab/b")
+    session.ask("Short")
+    record, fit = session.log.record, session.outlook().fit
+    assert fate in chat(session, 0, 1, fit=fit).unfolded
+    assert "Short" in chat(session, 6, 7, fit=fit).text
+    assert fit.summary is None or fit.summary.text in chat(session, fit=fit).text
+    assert f"{fate.title()}: turns 1, 2" in inspector_html(session.log, len(record.headers))
+    assert fate in reply_bundle(record.turns[7], record.turns[7].chosen)["text/plain"]
+    total = tables.usage_bundle(record)["text/plain"].splitlines()[3].split()
+    assert total[:3] == ["Total", *[str(len(server.requests))] * 2]
+
+
+def test_a_large_image_is_small_in_chat_and_in_the_inspector(session):
+    session.ask("Look", images=[noise()])
+    (image,) = chat(session).all("img")
+    assert len(image["src"]) < 150_000
+    inspected = inspector_html(session.log, 1)
+    assert "MB of base64" in inspected
+    assert len(inspected) < 5000
+
+
+def test_a_missing_image_is_a_note(story):
+    shutil.rmtree(story.path.with_suffix(".images"))
+    assert "the image is missing" in chat(story).unfolded
+    assert "is missing" in inert(inspector_html(story.log, 1)).text
+
+
+@pytest.mark.parametrize(
+    ("filters", "types"),
+    [
+        ({"search": "GRÖSSE"}, ["user/message"]),
+        ({"search": "looks RED"}, ["assistant/message"]),
+        ({"search": "exactly"}, ["tool/result"]),
+        ({"search": "tool/"}, ["tool/start", "tool/result"]),
+        ({"kind": "errors"}, ["turn/end"]),
+        ({"kind": "notices"}, ["user/message"]),
+        ({"kind": "replies", "route": "lab/b"}, ["assistant/message"] * 3),
+        ({"kind": "prompts", "route": "lab/a", "search": "age"}, ["user/message"]),
+        ({"route": "lab/a", "search": "41.5"}, []),
+    ],
+)
+def test_filters_and_search(story, filters, types):
+    assert [event.type for event in find_events(story.log.record, **filters)] == types
+
+
+def test_every_event_has_one_kind_and_one_row(story):
+    record = story.log.record
+    kinds = [kind for kind in KINDS if kind != "errors"]
+    assert sum(len(find_events(record, kind=kind)) for kind in kinds) == len(record.events)
+    html, text = trajectory_html(record, record.events), trajectory_text(record, record.events)
+    assert html.count("nbc-event") == len(record.events)
+    for shown in (inert(html).unfolded, text):
+        for words in ("Turn 3 · lab/b · failed", "Never answered", "step 2", "first token", "$0."):
+            assert words in shown
+
+
+def test_a_comparison_is_told_one_version_at_a_time(session):
+    session.ask("Which?", model=["lab/a", "lab/b"])
+    record = session.log.record
+    first = trajectory_text(record, record.events).partition("Turn 1, run 2")[0]
+    assert "from a" in first
+    assert "from b" not in first
+
+
+def test_the_inspector_says_what_was_left_out(story):
+    story.workspace.settings.models["other/c"] = {"vision": False, "context": 4096}
+    attached = Message("user", "Read", attachments=(Attachment("@big", "word " * 5000),))
+    story.run(story.place("Read"), Question(attached, Options(("other/c",))), Audience())
+    shown = inert(inspector_html(story.log, 6)).text
+    assert "Images left out: image 1." in shown
+    assert "tokens: @big." in shown
+    assert "Reasoning by other routes is left out: turn 1." in shown
+    assert "Nothing was left out." in inspector_html(story.log, 1)
+    assert "There is no request 7" in inspector_html(story.log, 7)
+
+
+@pytest.mark.parametrize(("route", "withheld"), [("anthropic/a", False), ("lab/a", True)])
+def test_the_inspector_knows_whether_reasoning_went_back(session, server, route, withheld):
+    server.script(Script("One", reasoning="Thinking"))
+    session.ask("1", model=route, effort="low")
+    session.ask("2", model=route, effort="low")
+    assert ("not sent back" in inspector_html(session.log, 2)) is withheld
+
+
+def test_a_long_request_is_whole_as_text_and_bounded_as_html(session, server):
+    session.ask("word \x9b" * 100_000 + "the end")
+    bundle = tables.request_bundle(session.log.record.headers[0], rebuild(session.log, 1))
+    assert json.loads(bundle["text/plain"]) == server.requests[0].body
+    assert not has_control_characters(bundle["text/plain"])
+    assert len(bundle["text/html"]) < 100_000
+    assert "the end" in bundle["text/html"]
+
+
+def test_an_unknown_cost_is_not_zero(story):
+    _, a, b, total, note = tables.usage_bundle(story.log.record)["text/plain"].splitlines()
+    sent = sum(e.usage.input for e in find_events(story.log.record, "lab/b", "replies"))
+    assert a.endswith("?")
+    assert b.split()[:4] == ["lab/b", "4", "3", str(sent)]
+    assert total.endswith(f"≥ ${sent / 1000:.4f}")
+    assert note == "The cost is unknown for 1 of 4 replies."
+
+
+def test_models_sessions_and_preview(story):
+    listing = {"lab/a": ModelFacts(8192, vision=False, input_price=0.25)}
+    lines = tables.models_bundle(listing, ["other is down"])["text/plain"].splitlines()
+    assert lines[1].split() == ["lab/a", "8,192", "no", "?", "$0.25", "?"]
+    assert lines[-1] == "other is down"
+    sessions = tables.sessions_bundle(glances(story.path.parent), story.path)["text/plain"]
+    assert "chat (current)      4" in sessions
+    for shown in tables.preview_bundle(story.outlook("lab/c")).values():
+        assert "the session continues with c]" in shown
+        assert "Be brief." in shown
+
+
+def spoil_text(value):
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            if key in ("text", "route", "name", "tool", "reasoning", "arguments", "error"):
+                value[key] = inner if value.get("type") == "cell/command" else HOSTILE + inner
+            spoil_text(inner)
+        if value.get("type") == "turn/end":
+            value["notes"] = [HOSTILE]
+    elif isinstance(value, list):
+        for inner in value:
+            spoil_text(inner)
+
+
+def spoil_numbers(event):
+    event["time"] = (-1) ** event.get("seq", 0) * 1e308
+    if event["type"] == "assistant/message":
+        huge = {"input": 1, "output": 10**400, "cache_read": 10**400}
+        event.update(usage=huge, cost=-1e308, first_token=-1, seconds=1e308)
+    elif event["type"] == "request/header":
+        event.update(estimate=10**400, clip=5, facts={"token_ratio": 1e308})
+
+
+def spoil_roles(event):
+    if "message" in event:
+        event["message"].update(role="tool", calls=[], ending="switch")
+
+
+@pytest.mark.parametrize("spoil", [spoil_text, spoil_numbers, spoil_roles])
+def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
+    session = edited(spoil)
+    record = session.log.record
+    bundles = [
+        *(reply_bundle(turn, turn.chosen) for turn in record.turns.values() if turn.chosen),
+        tables.usage_bundle(record),
+        tables.models_bundle({HOSTILE: ModelFacts()}, [HOSTILE]),
+        tables.sessions_bundle(glances(tmp_path), session.path),
+        tables.request_bundle(record.headers[0], json.dumps([HOSTILE]).encode()),
+    ]
+    if spoil is spoil_text:
+        bundles.append(tables.preview_bundle(session.outlook("lab/a")))
+    for bundle in bundles:
+        inert(bundle["text/html"])
+        assert not has_control_characters(bundle["text/plain"])
+    chat(session)
+    inert(progress_html(record.versions[2]))
+    inert(trajectory_html(record, find_events(record, search="e")))
+    assert not has_control_characters(trajectory_text(record, record.events))
+    assert "cannot be shown" in inert(inspector_html(session.log, 2)).text
+    export(session, tmp_path / "chat.md")
+    export(session, tmp_path / "chat.html")
+    assert Page((tmp_path / "chat.html").read_text("utf-8")).all("script") == []
