@@ -25,8 +25,6 @@ _TAGS = {
     "Token.Literal.String": "<font class=s color=#d54>",
     "Token.Literal.Number": "<font class=m color=#298>",
     "Token.Comment": "<font class=c color=#788>",
-    "Token.Name.Function": "<font color=#38d>",
-    "Token.Name.Class": "<font color=#38d>",
     "Token.Name.Tag": "<font color=#38d>",
     "Token.Generic.Inserted": "<font color=#2a2>",
     "Token.Generic.Deleted": "<font color=#d54>",

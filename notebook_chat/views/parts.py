@@ -49,7 +49,7 @@ class Medium:
 
 
 def divider(notice: Message, route: str) -> str:
-    line = f'<span style="flex:1;min-width:16px;border-top:1px solid {route_colour(route)}"></span>'
+    line = f'<span style="flex:1 0 16px;border-top:1px solid {route_colour(route)}"></span>'
     return (
         f'<div class=nbc-notice style="display:flex;align-items:center;gap:8px;margin:4px 0 8px;'
         f'{SMALL}">{line}<span style="opacity:.75">{label(notice.text, 600)}</span>{line}</div>'
@@ -57,7 +57,7 @@ def divider(notice: Message, route: str) -> str:
 
 
 def authored(route: str, body: str) -> str:
-    style = f"border-left:2px solid {route_colour(route)};padding-left:12px;overflow-wrap:anywhere"
+    style = f"border-left:2px solid {route_colour(route)};padding-left:12px;word-wrap:break-word"
     return f'<div style="{style}">{body}</div>'
 
 

@@ -14,7 +14,11 @@ from notebook_chat.views.safe import escape, label, literal, shortened
 SMALL = "font-size:12px"
 QUIET = f"{SMALL};opacity:.7"
 RULE = "1px solid #8884"
-_BOX = "background:#8881;padding:8px 12px;border-radius:4px;margin:0 0 8px"
+# nbconvert's page needs to be told the font.
+_BOX = (
+    "background:#8881;padding:8px 12px;border-radius:4px;margin:0 0 8px;"
+    "font-family:var(--jp-code-font-family,monospace)"
+)
 RED, AMBER, GREY = "#dc4b47", "#b26f00", "#808080"
 
 STYLESHEET = """<style>
@@ -22,7 +26,7 @@ STYLESHEET = """<style>
 font-family:var(--jp-content-font-family,system-ui,sans-serif);
 line-height:var(--jp-content-line-height,1.6);min-width:0;overflow-wrap:break-word}
 .nbc .nbc{font-size:inherit}
-.widget-htmlmath-content:has(>.nbc){min-width:0}
+:is(.widget-html,.widget-htmlmath)>div:has(>.nbc){min-width:0;flex-grow:1}
 :where(.nbc) :is(p,ul,ol,table,blockquote){margin:0 0 1em}
 :where(.nbc) li>:is(ul,ol){margin:0}
 :where(.nbc) :is(ul,ol){padding-left:2em}

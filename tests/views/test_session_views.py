@@ -227,7 +227,7 @@ def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
     inert(progress_html(record.versions[2]))
     inert(trajectory_html(record, find_events(record, search="e")))
     assert not has_control_characters(trajectory_text(record, record.events))
-    assert "cannot be shown" in inert(inspector_html(session.log, 2)).text
+    assert "cannot be shown" in inert(inspector_html(session.log, 3)).text
     export(session, tmp_path / "chat.md")
     export(session, tmp_path / "chat.html")
     assert Page((tmp_path / "chat.html").read_text("utf-8")).all("script") == []
