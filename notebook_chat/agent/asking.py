@@ -9,14 +9,13 @@ from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.channel import drive
 from notebook_chat.agent.loop import StepLoop
 from notebook_chat.agent.question import Question
-from notebook_chat.agent.replay import recorded, selection_for
+from notebook_chat.agent.replay import recorded, selection_for, selection_on
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.history import history_of
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.repair import end_open_turns
-from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Line, Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import Fitter
@@ -75,11 +74,12 @@ def answer(
         )
 
     comparing = len(options.models) > 1
-    selections = [Selection(route) for route in options.models] if comparing else [selection]
+    compared = [selection_on(workspace, route) for route in options.models]
+    selections = compared if comparing else [selection]
     for each in selections:
         workspace.providers.canonical(each.route)
     workspace.selector.use()
-    notes = (*_departures(record), *asked.notes)
+    notes = (*_departures(record), *_if_forgotten(record, turn), *asked.notes)
     group = len(record.versions) + 1 if comparing else 0
     wake = threading.Event()
     versions: list[Version] = []
@@ -125,6 +125,13 @@ def nothing_selected(workspace: Workspace) -> NothingSelected:
         "Pick a model in the dropdown, or run %chat model PROVIDER/MODEL.\n"
         "%chat model local runs a small model on this machine, and needs no key."
     )
+
+
+def _if_forgotten(record: Record, turn: Turn) -> list[str]:
+    lines = (entry for entry in record.present() if isinstance(entry, Line))
+    if turn.versions and any(line.command and line.command.turn == turn.number for line in lines):
+        return [f"A %chat forget line keeps turn {turn.number} out of the conversation."]
+    return []
 
 
 def _departures(record: Record) -> list[str]:

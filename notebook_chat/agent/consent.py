@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from notebook_chat.agent.audience import Audience
-from notebook_chat.conversation.events import MessageEvent, ProviderConsent
-from notebook_chat.conversation.log import Log
+from notebook_chat.agent.channel import Channel
+from notebook_chat.conversation.events import MessageEvent, ProviderConsent, RequestHeader
+from notebook_chat.conversation.history import listings
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.routes import provider_of
@@ -14,15 +14,18 @@ _Item = tuple[str, str, object]  # its name, then its content
 _MOST_LISTED = 20
 
 
-def check_consent(log: Log, audience: Audience, route: str, going: Iterable[Message]) -> None:
+def check_consent(channel: Channel, route: str, going: Iterable[Message]) -> None:
     """For a remote route. Raises `Reject` if the user says no."""
-    provider = provider_of(route)
+    log, audience, provider = channel.log, channel.audience, provider_of(route)
     if not audience.guards_local_data or provider in log.record.consented:
         return
-    if all(header.remote for header in log.record.headers):
+    # Models that are compared see the prompt together, whichever is sent it first.
+    group = channel.live.version.start.group if channel.live.version else 0
+    headers = [header for header in log.record.headers if not 0 < group <= header.version]
+    if all(header.remote for header in headers):
         return
     items = [item for message in going for item in _items(message)]
-    local = _seen_only_locally(log.record) if items else set()
+    local = _seen_only_locally(log.record, headers) if items else set()
     names = list(dict.fromkeys(item[0] for item in items if item in local))
     if not names:
         return
@@ -32,7 +35,7 @@ def check_consent(log: Log, audience: Audience, route: str, going: Iterable[Mess
     if not audience.approve(question, "\n".join(names)):
         raise Reject(
             f"Nothing was sent to {provider}, as you chose.\n"
-            "Pick a local model, or take those turns out with %chat forget."
+            "Pick a local model, or run %chat forget N for those turns in a cell above this one."
         )
     log.append(ProviderConsent(provider))
 
@@ -47,13 +50,11 @@ def _items(message: Message) -> Iterator[_Item]:
         yield image.name, "", image
 
 
-def _seen_only_locally(record: Record) -> set[_Item]:
+def _seen_only_locally(record: Record, headers: list[RequestHeader]) -> set[_Item]:
     local: set[int] = set()
     remote: set[int] = set()
-    listed: list[int] = []
     marked = 0  # how much of `listed` is in `remote` already
-    for header in record.headers:
-        listed[header.keep :] = header.add
+    for header, listed in listings(headers):
         marked = min(marked, header.keep)
         if not header.remote:
             local.update(header.add)

@@ -10,11 +10,13 @@ from notebook_chat.agent.audience import Audience, Live
 from notebook_chat.agent.channel import Channel, Stopped, Work, drive
 from notebook_chat.agent.outlook import outlook_for
 from notebook_chat.agent.question import MAX_PROMPT_BYTES, text_digest
+from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.summarising import write_summary
 from notebook_chat.conversation.events import CellCommand, HistorySummary
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import History, history_of
 from notebook_chat.conversation.purge import without_turn
+from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.routes import Selection, check_effort
 from notebook_chat.conversation.secrets import mask
 from notebook_chat.conversation.text import clean
@@ -47,17 +49,24 @@ def select(session: "Session", route: str | None, effort: str | None) -> CellCom
     if route is None and current is None:
         raise nothing_selected(workspace)
     line, unchanged = place_line(session, "model", f"{route} {effort}")
-    earlier = line.command.selection if line.command else None
-    selection = Selection(route or (earlier or current or Selection("")).route, effort)
+    earlier, origin = line.command, ""
+    if route is None:
+        basis, origin = current, workspace.selector.line
+        if earlier:  # it follows the line that it first took its route from, and no other
+            origin = earlier.line
+            basis = (workspace.line_selection(origin) if origin else None) or earlier.selection
+        assert basis
+        route, origin = basis.route, "" if origin == DEFAULT else origin
+    selection = Selection(route, effort)
 
     # The note is recorded, so that the line shows the same with no server to ask.
     history = history_of(session.log.record, above=line)
     context, name = history.fingerprints()[-1], str(line.run.entry)
-    if unchanged and unchanged.context == context:
+    if unchanged and (unchanged.context, unchanged.selection) == (context, selection):
         command = unchanged
     else:
-        note = _switch_note(session, history, selection.route)
-        command = session.log.append(CellCommand(name, "model", note, context, selection))
+        note = _switch_note(session, history, route)
+        command = session.log.append(CellCommand(name, "model", note, context, selection, origin))
     # In a headless run every line is new to the kernel, and none is a fresh choice.
     workspace.selector.set(selection, line=name, pick=earlier is None and not workspace.headless)
     session.save()
@@ -94,34 +103,48 @@ def forget(session: "Session", number: int | None, purge: bool) -> int:
         raise ChatError("Offline, nothing is written, so nothing can be purged.")
     if number is not None and number not in log.record.turns:
         raise ChatError(f"There is no turn {number}. %chat trajectory shows the turns' numbers.")
-    line, earlier = place_line(session, "forget", str(number))
+    line, earlier = place_line(session, "forget", f"{number} {purge}")
     if number is None:
-        above = history_of(log.record, above=line).versions
-        if not (earlier or above):
-            raise ChatError("There is no turn to forget.")
-        number = earlier.turn if earlier else above[-1].start.turn
+        turn = log.record.turns.get(earlier.turn) if earlier else None
+        # An earlier run that was refused has erased nothing, and so settles nothing.
+        settled = turn and (not purge or not all(each.start.key for each in turn.versions))
+        number = turn.number if turn and settled else _last_turn(log.record, line, purge)
     settle(session, line, CellCommand(str(line.run.entry), "forget", turn=number))
     if purge and any(version.start.key for version in log.record.turns[number].versions):
         log.rewrite(without_turn(log.record, number))
     session.save()
+    if purge and (others := log.paths - {log.path}):
+        raise ChatError(
+            f"Turn {number} is erased from {log.path.name}, but that is a copy: "
+            f"{', '.join(map(str, sorted(others)))} could not be written.\n"
+            "Purge it there too, or delete that file."
+        )
+    return number
+
+
+def _last_turn(record: Record, line: Line, purge: bool) -> int:
+    above = history_of(record, above=line).versions
+    if not above:
+        raise ChatError("There is no turn to forget.")
+    number = above[-1].start.turn
+    if purge and (below := set(history_of(record).versions) - set(above)):
+        last = max(version.start.turn for version in below)
+        raise ChatError(
+            f"Turn {number} is the last above this cell, but turn {last} comes after it.\n"
+            "Erasing cannot be undone, so name the turn: %chat forget N --purge"
+        )
     return number
 
 
 def compact(session: "Session", audience: Audience) -> HistorySummary:
     record, workspace = session.log.record, session.workspace
-    line, _ = place_line(session, "compact", "")
+    line, earlier = place_line(session, "compact", "")
     history = history_of(record, above=line)
     if not history.versions:
         raise ChatError("There is nothing to summarise yet.")
     cut = recent_cut(history, workspace.settings.keep_recent) or len(history.versions)
-    # A headless run has lines of its own, so look for the summary and not for the line.
-    asked_for = {
-        entry.command.summary
-        for entry in record.entries.values()
-        if isinstance(entry, Line) and entry.command
-    }
-    made = (each for each in reversed(record.summaries) if each.seq in asked_for)
-    summary = next((each for each in made if history.covered_by(each) == cut), None)
+    made = record.event(earlier.summary, HistorySummary) if earlier else None
+    summary = made if made and history.covered_by(made) == cut else None
     written = summary is None
     if summary is None:
         if workspace.settings.offline:

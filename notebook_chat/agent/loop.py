@@ -77,8 +77,11 @@ class StepLoop(Channel):
                 reply = yield from self._request(selection, history, messages, tools)
             except Switched:
                 continue
-            if not is_answer(reply) and offered:
-                raise ChatError(_why_empty(reply))
+            if not is_answer(reply):
+                last = self._version.answer
+                if reply.ending != "end" or not (last and last.calls):
+                    raise ChatError(_why_empty(reply))
+                self._remarks["end"] = f"{reply.route} had nothing to add after the tool results."
             if not reply.calls:
                 return "done"
             header = self._version.steps[number].header
@@ -130,7 +133,7 @@ class StepLoop(Channel):
         so_far = version.passage(history.route)
         if self.workspace.providers.is_remote(route):
             earlier = (event.message for event in chain(*history.passages, so_far))
-            check_consent(log, self.audience, route, chain(earlier, messages))
+            check_consent(self, route, chain(earlier, messages))
             self.check()
 
         self.log_implied_notices(history)

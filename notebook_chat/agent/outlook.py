@@ -13,7 +13,7 @@ from notebook_chat.conversation.record import Record
 from notebook_chat.prompt.budget import budget_for
 from notebook_chat.prompt.build import system_prompt
 from notebook_chat.prompt.fit import Demand, Fit, Fitter
-from notebook_chat.prompt.rebind import rebind, with_system_as_user
+from notebook_chat.prompt.rebind import place_system, rebind
 from notebook_chat.prompt.remarks import count, remarks_on
 
 _NEXT_PROMPT = Message("user", "(your next prompt)", source="prompt")
@@ -40,9 +40,7 @@ class Outlook:
             system = f"{system}\n\n(a summary of {count(fit.cut, 'earlier turn')})".lstrip()
         events = [*chain.from_iterable(demand.history.passages[fit.cut :]), *demand.current]
         messages = rebind(events, demand.route, demand.facts, fit.clip, lambda position: False)
-        if system and demand.facts.system_role is False:
-            return "", with_system_as_user(system, messages)
-        return system, messages
+        return place_system(system, messages, demand.facts)
 
     def switch_note(self) -> str:
         """What a switch to this route means. Empty if it answered last, or nobody has."""

@@ -1,5 +1,6 @@
 """What a cell that has run before gets: its route, and perhaps its recorded reply."""
 
+from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.history import fingerprints
@@ -12,6 +13,12 @@ def _selection_of(version: Version) -> Selection:
     return Selection(version.route, version.start.selection.effort)
 
 
+def selection_on(workspace: Workspace, route: str) -> Selection:
+    """For `-m`. The selected effort goes only with the selected route."""
+    selected = workspace.selector.selection
+    return selected if selected and selected.route == route else Selection(route)
+
+
 def selection_for(
     workspace: Workspace, turn: Turn, options: Options
 ) -> tuple[Selection | None, str]:
@@ -21,16 +28,17 @@ def selection_for(
     if options.models:
         if kept and len(options.models) == 1:
             return _selection_of(kept), ""
-        route = options.models[0]
-        own = selector.selection and selector.selection.route == route
-        return selector.selection if own else Selection(route), ""
+        return selection_on(workspace, options.models[0]), ""
     if kept is None or selector.picked:
         return selector.selection, selector.line
-    line = kept.start.line
-    edited = workspace.line_selection(line) if line else None
-    if edited and edited != kept.start.selection:
-        return edited, line
-    return _selection_of(kept), line
+    line, selection = kept.start.line, _selection_of(kept)
+    if not line or selection != kept.start.selection:
+        return selection, ""
+    if line == DEFAULT:
+        # A default that never answered may be a typing error, since put right.
+        retry = turn.chosen is None and selector.line == DEFAULT
+        return selector.selection if retry else selection, line
+    return workspace.line_selection(line) or selection, line
 
 
 def recorded(

@@ -17,7 +17,7 @@ from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Ending, Message, ToolSpec
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.budget import budget_for
-from notebook_chat.prompt.fit import Demand, Fit, Fitter
+from notebook_chat.prompt.fit import Demand, Fitter
 from notebook_chat.prompt.remarks import remarks_on
 from notebook_chat.providers.failures import ProviderError
 from notebook_chat.providers.registry import Endpoint
@@ -102,7 +102,7 @@ def _prepare(
         cache_key=hashlib.sha256(f"{log.start.origin} {asked.route}".encode()).hexdigest()[:32],
         system=_logged_system(log, history.system),
         tools=_logged_tools(log, tools),
-        skip=_skipped(history, fit),
+        skip=history.messages_in(fit.cut),
         summary=fit.summary.seq if fit.summary else 0,
         clip=fit.clip,
         estimate=fit.estimate,
@@ -110,10 +110,6 @@ def _prepare(
     )
     remarks.update(remarks_on(demand, fit, tools_withheld=tools != asked.tools))
     return endpoint, header, body
-
-
-def _skipped(history: History, fit: Fit) -> int:
-    return sum(map(len, history.passages[: fit.cut]))
 
 
 def _logged_system(log: Log, text: str) -> int:

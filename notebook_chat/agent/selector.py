@@ -4,6 +4,9 @@ from collections.abc import Callable
 
 from notebook_chat.conversation.routes import Selection
 
+# In place of a line, for a selection that came from the `model` setting.
+DEFAULT = "setting"
+
 
 class Selector:
     def __init__(self) -> None:

@@ -16,6 +16,7 @@ from notebook_chat.agent.hooks import Hook, add_hook
 from notebook_chat.agent.masking import masked
 from notebook_chat.agent.outlook import Outlook, outlook_for
 from notebook_chat.agent.question import Question, check_question, text_digest
+from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.settings import plain_settings
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation import events as ev
@@ -40,7 +41,7 @@ class Session:
         self, path: str | os.PathLike[str], *, workspace: Workspace | None = None, **settings: Any
     ) -> None:
         self.workspace = workspace or Workspace(plain_settings(settings))
-        self.log = Log(Path(path).expanduser().resolve())
+        self.log = Log(Path(os.path.realpath(os.path.expanduser(path))))
         self.fitter = Fitter()
         self.listeners: list[Callable[[], None]] = []  # called when the conversation has changed
         end_open_turns(self.log)
@@ -74,10 +75,9 @@ class Session:
 
     @property
     def selection(self) -> Selection | None:
-        selector, default = self.workspace.selector, self.workspace.settings.model
-        if selector.selection is None and default:
-            selector.resume(Selection(self.full_route(default)))
-        return selector.selection
+        if self.workspace.selector.selection is None:
+            self.take_default()
+        return self.workspace.selector.selection
 
     @property
     def hooks(self) -> list[Hook]:
@@ -100,11 +100,13 @@ class Session:
     ) -> Message:
         """Runs one turn and returns its last reply. Several models make it a comparison."""
         models = (model,) if isinstance(model, str) else tuple(model or ())
-        options = self.checked(prompt, ev.Options(models, effort, temperature, max_output, tools))
-        added = [self.log.blobs.add(data, f"image {n}") for n, data in enumerate(images, 1)]
-        message = Message("user", prompt, tuple(added), source="prompt")
-        question = Question(masked(message, self.workspace.secrets()), options, fresh)
-        outcome = self.run(self.place(prompt), question, self.workspace.audience())
+        options = ev.Options(models, effort, temperature, max_output, tools)
+        with self.workspace.one_at_a_time:
+            options = self.checked(prompt, options)
+            added = [self.log.blobs.add(data, f"image {n}") for n, data in enumerate(images, 1)]
+            message = Message("user", prompt, tuple(added), source="prompt")
+            question = Question(masked(message, self.workspace.secrets()), options, fresh)
+            outcome = self.run(self.place(prompt), question, self.workspace.audience())
         if outcome.error:
             raise outcome.error
         return outcome.version.answer or Message("assistant")
@@ -151,8 +153,19 @@ class Session:
             self.save()
 
     def resume_selection(self) -> None:
-        if selected := self.log.record.selected:
+        selected = self.log.record.selected
+        if selected and (selected.line != DEFAULT or self.is_answered()):
             self.workspace.selector.resume(selected.selection, selected.line)
+
+    def take_default(self) -> None:
+        """Selects the `model` setting. A bad one is reported when a turn would use it."""
+        if route := self.workspace.settings.model:
+            with suppress(ChatError):
+                route = self.full_route(route)
+            self.workspace.selector.resume(Selection(route), DEFAULT)
+
+    def is_answered(self) -> bool:
+        return any(turn.chosen for turn in self.log.record.turns.values())
 
     def stop(self) -> None:
         """Ends the turn under way and keeps what has arrived. Any thread may call it."""

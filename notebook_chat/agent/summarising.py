@@ -56,20 +56,20 @@ class _Writer:
 
     def write(self, earlier: list[tuple[int, HistorySummary]]) -> Work[str]:
         """The summary, or nothing if no model may or can write it."""
-        channel, passages = self._channel, self._history.passages
-        end = sum(map(len, passages[: self._cut]))
+        channel, history = self._channel, self._history
+        end = history.messages_in(self._cut)
         seen = None
         if chosen := channel.workspace.settings.summary_model:
             self.route = channel.workspace.providers.canonical(chosen)
             if channel.workspace.providers.is_remote(self.route):
                 going = (event.message for event in self._events[:end])
-                check_consent(channel.log, channel.audience, self.route, going)
+                check_consent(channel, self.route, going)
         else:
             seen = _sent_to(channel.log.record, self.route)
 
         for turns, summary in [*earlier, (0, None)]:
             # A summary that is only too long is shortened, with its last turn for company.
-            start = sum(map(len, passages[: min(turns, self._cut - 1)]))
+            start = history.messages_in(min(turns, self._cut - 1))
             needed = [e.seq for e in self._events[start:end] if e.message.source != "notice"]
             if seen is None or seen.issuperset([*needed, summary.seq] if summary else needed):
                 return (yield from self._in_pieces(summary, start, end))

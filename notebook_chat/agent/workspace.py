@@ -1,6 +1,7 @@
 """What the sessions of one kernel or script have in common."""
 
 import os
+import threading
 from collections.abc import Mapping
 
 from notebook_chat.agent.audience import Audience
@@ -27,6 +28,7 @@ class Workspace:
         self.providers = Providers(settings)
         self.selector = Selector()
         self.hooks: list[Hook] = []
+        self.one_at_a_time = threading.RLock()  # turns asked from several threads queue here
         self.busy = False
         self.stopping = False
 

@@ -80,6 +80,7 @@ class CellCommand(Event, tag="cell/command"):
     text: str = ""  # a system prompt, the path of another log, or the note on a switch
     context: int = 0  # fingerprint of the turns that the note is about
     selection: Selection | None = None
+    line: str = ""  # for a model line with no route, the line that its route came from
     turn: int = 0
     summary: int = 0
 
@@ -112,6 +113,10 @@ class HistorySummary(Event, tag="history/summary"):
     text: str
     covers: list[tuple[int, int]]  # turn versions in order, as runs of (first, last)
     route: str = ""  # its writer; none for a digest
+
+    @property
+    def turns(self) -> int:
+        return sum(last - first + 1 for first, last in self.covers)
 
 
 class Options(Struct, frozen=True, omit_defaults=True):

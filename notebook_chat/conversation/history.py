@@ -27,6 +27,10 @@ class History:
     def messages(self) -> list[Message]:
         return [event.message for event in chain.from_iterable(self.passages)]
 
+    def messages_in(self, turns: int) -> int:
+        """How many messages the oldest `turns` turns have."""
+        return sum(map(len, self.passages[:turns]))
+
     def fingerprints(self) -> list[int]:
         """For each version, and last for the next turn, a number that names those above it."""
         return fingerprints([version.start.version for version in self.versions])

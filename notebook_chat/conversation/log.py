@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -39,6 +40,7 @@ class Log:
         self.blobs = Blobs(path)
         self.notes: list[str] = []  # for the user, when the log has had to move
         self._writer: Writer | None = None
+        self._lock = threading.RLock()
         try:
             if path.exists() and not path.is_file():
                 raise ChatError(f"{path} is not a file, so it cannot be a log.")
@@ -56,8 +58,8 @@ class Log:
         return self.record.event(0, SessionStart)
 
     def append(self, event: E) -> E:
-        event.seq, event.time = len(self.record.events), round(time.time(), 3)
-        with uninterrupted():
+        with self._lock, uninterrupted():
+            event.seq, event.time = len(self.record.events), round(time.time(), 3)
             self.record.apply(event)
             if isinstance(event, MessageEvent):
                 self.blobs.keep(images_in(event.message))
@@ -65,7 +67,7 @@ class Log:
 
     def flush(self, *, sync: bool = False) -> None:
         """Writes what is new. After a failure it is all still here, for the next flush."""
-        with uninterrupted():
+        with self._lock, uninterrupted():
             try:
                 self._write_or_move(sync)
             except OSError as error:
@@ -129,7 +131,7 @@ class Log:
         record = Record()
         for event in events:
             record.apply(event)
-        with uninterrupted():
+        with self._lock, uninterrupted():
             self.flush()
             assert self._writer
             try:

@@ -37,6 +37,7 @@ class Record:
         self.listed: list[int] = []  # the history of the last header
         self.systems: dict[str, int] = {}
         self.tool_lists: list[ev.RequestTools] = []
+        self._headless_runs: list[int] = []
 
     def apply(self, event: ev.Event) -> None:
         if fold := _FOLDS.get(type(event)):
@@ -58,7 +59,8 @@ class Record:
         if self.opened.headless:
             kernel = self.opened.seq
             return [e for e in self.entries.values() if e.kernel == kernel and not e.removed]
-        return [entry for entry in self.entries.values() if not entry.removed]
+        outdated = set(self._headless_runs[:-1])  # each such run is the whole notebook anew
+        return [e for e in self.entries.values() if not e.removed and e.kernel not in outdated]
 
     def _step(self, event: ev.StepEvent) -> Step:
         steps = self.versions[event.version].steps
@@ -69,6 +71,8 @@ class Record:
     @_folds(ev.SessionOpen)
     def _open(self, event: ev.SessionOpen) -> None:
         self.opened = event
+        if event.headless:
+            self._headless_runs.append(event.seq)
 
     @_folds(ev.SessionBind)
     def _bind(self, event: ev.SessionBind) -> None:
@@ -107,7 +111,8 @@ class Record:
     @_folds(ev.CellCommand)
     def _command(self, event: ev.CellCommand) -> None:
         line = self.entries[event.entry]
-        assert isinstance(line, Line)
+        if not isinstance(line, Line):
+            raise LookupError("a command is given for a turn")
         if event.summary:
             self.event(event.summary, ev.HistorySummary)
         line.command = event

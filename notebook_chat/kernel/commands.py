@@ -1,5 +1,6 @@
 """The subcommands of `%chat`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ from notebook_chat.agent import lines
 from notebook_chat.agent.session import Session
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.files import LOG_FOLDER
-from notebook_chat.conversation.history import covered_versions, history_of
+from notebook_chat.conversation.history import history_of
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.grammar import COMMANDS, guess, help_text, parse
@@ -110,7 +111,7 @@ class Commands:
 
     def _compact(self) -> None:
         summary = self._session.compact()
-        turns = count(len(covered_versions(summary)), "turn")
+        turns = count(summary.turns, "turn")
         print(f"{turns} summarised {f'by {summary.route}' if summary.route else 'as excerpts'}.")
 
     def _forget(self, number: str | None = None, purge: bool = False) -> None:
@@ -145,7 +146,7 @@ class Commands:
     def _export(self, name: str) -> None:
         from notebook_chat.views.export import export
 
-        export(self._session, Path(name).expanduser())
+        export(self._session, Path(os.path.expanduser(name)))
         print(f"Wrote {name}.")
 
     def _help(self) -> None:

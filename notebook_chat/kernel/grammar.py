@@ -88,7 +88,6 @@ def parse(
 ) -> tuple[list[str], dict[str, list[Any]]]:
     """The arguments, and each option's values by its name."""
     known = {option.flag: option for option in options}
-    known |= {"--model": known["-m"]} if "-m" in known else {}
     words = iter([match[match.lastindex] for match in _WORD.finditer(line) if match.lastindex])
     arguments: list[str] = []
     given: dict[str, list[Any]] = {}

@@ -7,8 +7,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 from traitlets import Bool, Dict, Enum, Int, Unicode, observe
 
+from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.settings import HISTORY_STRATEGIES
-from notebook_chat.conversation.routes import Selection
 from notebook_chat.kernel.activity import Activity
 from notebook_chat.kernel.chat_cell import ChatCells
 from notebook_chat.kernel.commands import Commands
@@ -59,15 +59,17 @@ class ChatMagics(Magics):
     def _follow_default(self, change: Any) -> None:
         """A session in which nothing has been chosen or asked is still a new one."""
         session, selector = self.sessions.active, self.notebook.selector
-        unused = session is not None and not session.log.record.versions
-        if change.new and session and unused and not selector.recent:
-            selector.resume(Selection(session.full_route(change.new)))
+        unchosen = selector.selection is None or selector.line == DEFAULT
+        if session and unchosen and not session.is_answered():
+            session.take_default()
 
     @no_var_expand
     @line_cell_magic
     def chat(self, line: str, cell: str | None = None) -> None:
         """Ask the selected model in a `%%chat` cell. `%chat help` lists options and commands."""
-        if cell is None:
-            self._commands.run(line)
-        else:
-            self._cells.run(line, cell)
+        self.notebook.running()  # the cell that loads the extension must tell the front end too
+        with self.notebook.one_at_a_time:
+            if cell is None:
+                self._commands.run(line)
+            else:
+                self._cells.run(line, cell)

@@ -9,6 +9,9 @@ from notebook_chat.conversation.events import EntryId
 # Marks an id that holds for one kernel only, and that no saved notebook lists.
 FLEETING = "~"
 
+# The kind of entry that `%chat new` and `%chat open` make. It outlives its cell.
+LINK = "session"
+
 _CHAT_CELL = re.compile(r"(?:[ \t]*(?:#.*|\r)?\n)*[^\S\n]*%%chat(?!\S)(.*)\n?")
 
 
@@ -17,7 +20,7 @@ class Cell:
     id: str  # empty if the front end sends none
     source: str
     deleted: tuple[str, ...] = ()  # cells that the front end reports as deleted
-    claimed: list[tuple[str, EntryId]] = field(default_factory=list)  # (log origin, entry)
+    claimed: set[tuple[str, EntryId]] = field(default_factory=set)  # (log origin, entry)
 
 
 def is_lasting(cell_id: str) -> bool:
@@ -32,3 +35,10 @@ def split_chat_cell(source: str) -> tuple[str, str] | None:
     """The options and the body of a `%%chat` cell, which may begin with comments."""
     found = _CHAT_CELL.match(source)
     return (found[1].strip(), source[found.end() :]) if found else None
+
+
+def has_magic(source: str, kind: str) -> bool:
+    """Whether a cell has a magic that makes this kind of entry, also under `%%time` or the like."""
+    magics = {"turn": "%%chat", LINK: r"%chat\s+(new|open)"}
+    magic = magics.get(kind, rf"%chat\s+{re.escape(kind)}")
+    return re.search(rf"(?m)^[^\S\n]*{magic}(?!\S)", source) is not None

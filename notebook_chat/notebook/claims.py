@@ -1,7 +1,5 @@
 """Which entry of a log a running cell stands for."""
 
-import re
-
 from msgspec.structs import replace
 
 from notebook_chat.agent.workspace import new_entry_id
@@ -10,14 +8,9 @@ from notebook_chat.conversation.history import history_of
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.turns import Entry, Turn
-from notebook_chat.notebook.cell import Cell, source_digest
+from notebook_chat.notebook.cell import LINK, Cell, has_magic, is_lasting, source_digest
+from notebook_chat.notebook.following import locate
 from notebook_chat.notebook.saved import SavedNotebook
-
-_MAGIC = re.compile(r"^\s*%%?chat\b", re.MULTILINE)
-
-
-def uses_magic(source: str) -> bool:
-    return _MAGIC.search(source) is not None
 
 
 def find_entry(
@@ -31,10 +24,17 @@ def find_entry(
             if entry.run.cell == cell.id
             and entry.run.kind == kind
             and (origin, entry.run.entry) not in cell.claimed
+            # A line typed again in a scratch cell is a new line.
+            and (kind == "turn" or not entry.removed or entry.removed.reason == "deleted")
         ]
         if own:
             return min(own, key=lambda e: (e.run.text != text, bool(e.removed), e.run.index))
-    return _by_text(record, kind, text, saved)
+    entry = _by_text(record, kind, text, saved)
+    if entry and kind == LINK:
+        # Links outlive their cells, and `%chat new` in a new cell must not take up an old one.
+        ids_lost = not is_lasting(cell.id) or bool(saved and saved.cells and not saved.positions)
+        return entry if ids_lost and (not saved or entry in locate(log, saved)) else None
+    return entry
 
 
 def _by_text(record: Record, kind: str, text: str, saved: SavedNotebook | None) -> Entry | None:
@@ -69,10 +69,10 @@ def claim(log: Log, cell: Cell, kind: str, text: str, entry: Entry | None) -> En
         len(cell.claimed),
         text,
         source_digest(cell.source),
-        uses_magic(cell.source),
+        has_magic(cell.source, kind),
     )
     current = entry and entry.kernel == log.record.opened.seq and not entry.removed
     if not (entry and current and replace(entry.run, seq=0, time=0.0) == run):
         log.append(run)
-    cell.claimed.append((log.start.origin, run.entry))
+    cell.claimed.add((log.start.origin, run.entry))
     return log.record.entries[run.entry]

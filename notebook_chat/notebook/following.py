@@ -1,23 +1,29 @@
 """Bringing a log in step with the notebook: which entries are in it, and in what order."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from notebook_chat.conversation.events import CellOrder, CellRemove, CellSaved, EntryId, Removal
+from notebook_chat.conversation.events import (
+    CellOrder,
+    CellRemove,
+    CellRun,
+    CellSaved,
+    EntryId,
+    Removal,
+)
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.turns import Entry
-from notebook_chat.notebook.cell import FLEETING, Cell, is_lasting, split_chat_cell
+from notebook_chat.conversation.turns import Entry, Turn
+from notebook_chat.notebook.cell import FLEETING, LINK, Cell, has_magic, is_lasting
 from notebook_chat.notebook.saved import SavedNotebook
-
-# `%chat new` and `%chat open` outlive their cell, which is often a scratch one.
-LINK = "session"
 
 
 def remove(log: Log, entries: Iterable[Entry], reason: Removal, save: int) -> None:
     for entry in list(entries):
-        if not entry.removed and entry.run.kind != LINK:
-            log.append(CellRemove(entry.run.entry, reason, save))
+        if entry.run.kind != LINK:
+            if not entry.removed:
+                log.append(CellRemove(entry.run.entry, reason, save))
+        elif reason == "replaced":
+            log.append(CellRun(entry.run.entry, kind=LINK))  # it stays, but is no cell's
 
 
 def entries_of(log: Log, cell_id: str) -> list[Entry]:
@@ -75,29 +81,28 @@ def _holds(saved: SavedNotebook, position: int, entry: Entry) -> bool:
     """Whether the saved cell at that position is still what made the entry."""
     cell, run = saved.cells[position], entry.run
     replaced = entry.removed is not None and entry.removed.reason == "replaced"
-    if cell.type != "code":
+    if cell.type != "code" or (replaced and not (run.magic and run.kind == "turn")):
         return False
-    if not run.magic:
-        return not replaced
-    if saved.digests[position] == run.source:
-        return True
-    if run.kind == "turn":
-        return split_chat_cell(cell.source) is not None
-    line = rf"^\s*%chat\s+{re.escape(run.kind)}\b"
-    return not replaced and re.search(line, cell.source, re.MULTILINE) is not None
+    return not run.magic or has_magic(cell.source, run.kind)
 
 
 def _follow_presence(
     log: Log, saved: SavedNotebook, positions: dict[Entry, int], copied: bool
 ) -> None:
     opened = log.record.opened
+    # A log that came with the notebook was written under another main log, or under none.
+    owners = {opened.owner} | {
+        entry.owner
+        for entry in positions
+        if entry.run.kind == "turn" and (not entry.run.cell or entry.run.cell in saved.positions)
+    }
     seen: list[EntryId] = []
     gone: list[Entry] = []
     for entry in log.record.entries.values():
         if entry in positions and _holds(saved, positions[entry], entry):
             if entry.removed.save != saved.modified if entry.removed else not entry.saved:
                 seen.append(entry.run.entry)
-        elif entry.owner == opened.owner and entry.run.source:
+        elif entry.owner in owners and entry.run.source:
             # A save after the cell ran is enough where nobody is left to report its deletion.
             unreported = entry.kernel != opened.seq or entry.run.cell.startswith(FLEETING)
             outlived = unreported and saved.modified > entry.run.time * 1e9
@@ -120,10 +125,21 @@ def _follow_order(log: Log, positions: dict[Entry, int], running: Cell | None) -
             furthest = max(furthest, position)
             cell = position, -1
         else:
-            cell = unlisted.setdefault(run.cell or place, (furthest, place))
+            together = run.cell if run.cell and not entry.removed else place
+            cell = unlisted.setdefault(together, (furthest, place))
         # What an earlier run of this cell left must not stand above what it runs now.
         stale = running and run.cell == running.id and (origin, name) not in running.claimed
         ranks[name] = cell, bool(stale and run.cell), run.index
     order = sorted(ranks, key=ranks.__getitem__)
     if order != list(ranks):
         log.append(CellOrder(order))
+
+
+def lift_above_failed_turns(log: Log, line: Entry) -> None:
+    """A new line that is run to get past a failure counts as above the cell that failed."""
+    *others, last = log.record.entries.values()
+    place = len(others)
+    while place and isinstance(turn := others[place - 1], Turn) and not turn.chosen:
+        place -= 1
+    if last is line and place < len(others):
+        log.append(CellOrder([entry.run.entry for entry in (*others[:place], line)]))

@@ -1,23 +1,31 @@
 """The workspace of a notebook, where cells own their turns."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from notebook_chat.agent.session import Session
 from notebook_chat.agent.settings import Settings
 from notebook_chat.agent.workspace import Workspace
-from notebook_chat.conversation.events import Removal
+from notebook_chat.conversation.events import EntryId, Removal
 from notebook_chat.conversation.files import LOG_FOLDER
 from notebook_chat.conversation.log import Log, new_log_path
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Entry, Line
-from notebook_chat.notebook.cell import Cell, is_lasting
-from notebook_chat.notebook.claims import claim, find_entry, uses_magic
-from notebook_chat.notebook.following import entries_of, follow, remove
+from notebook_chat.notebook.cell import Cell, has_magic, is_lasting
+from notebook_chat.notebook.claims import claim, find_entry
+from notebook_chat.notebook.following import entries_of, follow, lift_above_failed_turns, remove
 from notebook_chat.notebook.saved import NotebookFile, SavedNotebook
 
 Mode = Literal["notebook", "headless", "terminal"]
+_Takes = Callable[[str, Entry], bool]  # given a log's origin and one of its entries
+
+
+class _Departure(NamedTuple):
+    reason: Removal
+    save: int  # the time of the save that was on disk then
+    takes: _Takes
 
 
 class Notebook(Workspace):
@@ -32,8 +40,8 @@ class Notebook(Workspace):
         self.ran: dict[str, None] = {}  # lasting ids of the cells that this kernel has run
         self.listeners: list[Callable[[], None]] = []  # called when any conversation has changed
         self._followed: dict[Log, SavedNotebook | None] = {}
-        # Cells that went before a log was opened, with the save that was on disk then.
-        self._gone: dict[str, tuple[Removal, int]] = {}
+        self._gone: dict[str, _Departure] = {}  # by cell, for logs that are opened later
+        self._new_entries: set[EntryId] = set()
 
     def identify(self, mode: Mode, path: Path | None) -> None:
         """What runs this kernel. It can be told anew until a log is opened."""
@@ -56,14 +64,14 @@ class Notebook(Workspace):
         return new_log_path(self.folder / LOG_FOLDER, self.file.path.stem if self.file else "chat")
 
     def open(self, path: Path) -> Session:
-        path = path.resolve()
+        path = Path(os.path.realpath(path))
         session = next((each for each in self.opened if path in each.log.paths), None)
         if session is None:
             session = Session(path, workspace=self)
             session.listeners.append(self.changed)
             self.opened.append(session)
-            for cell_id, (reason, save) in self._gone.items():
-                remove(session.log, entries_of(session.log, cell_id), reason, save)
+            for cell_id, departure in self._gone.items():
+                _apply(session.log, cell_id, departure)
         return session
 
     def changed(self) -> None:
@@ -91,6 +99,10 @@ class Notebook(Workspace):
         before = found.run if found else None
         entry = claim(log, cell, kind, text, found)
         self._gone.pop(cell.id, None)
+        if found is None:
+            self._new_entries.add(entry.run.entry)
+            if kind in ("forget", "compact"):
+                lift_above_failed_turns(log, entry)
         moved = before is None or (before.cell, before.index) != (cell.id, entry.run.index)
         shared = len(cell.claimed) > 1 or len(entries_of(log, cell.id)) > 1
         if self.mode == "notebook" and (moved or not entry.saved) and (saved or shared):
@@ -101,11 +113,13 @@ class Notebook(Workspace):
         for session in self.opened:
             record = session.log.record
             entry = record.entries.get(line)
-            ran = entry is not None and (not self.headless or entry.kernel == record.opened.seq)
-            if isinstance(entry, Line) and entry.command and ran:
+            if not (isinstance(entry, Line) and entry.command):
+                continue
+            if entry.removed or not self.headless or entry.kernel == record.opened.seq:
                 return entry.command.selection
         # Without cell ids an edited line looks new. Run in order, the last one is the one.
-        return self.selector.selection if self.headless and self.selector.line else None
+        edited = self.headless and self.selector.line in self._new_entries
+        return self.selector.selection if edited else None
 
     def note_start(self, cell: Cell) -> None:
         if is_lasting(cell.id):
@@ -113,29 +127,32 @@ class Notebook(Workspace):
         deleted, cell.deleted = cell.deleted, ()
         for cell_id in deleted:
             if cell_id != cell.id:  # a cell that was cut and pasted back is reported too
-                self._drop(cell_id, "deleted", None)
+                self._drop(cell_id, "deleted", lambda origin, entry: True)
 
     def note_end(self, cell: Cell, *, succeeded: bool) -> None:
         """What the cell put in the conversation before, and did not this time, leaves it."""
-        if self.mode != "notebook":
+        if self.mode != "notebook" or not cell.id:
             return
         self.note_start(cell)
-        # A chat cell with a mistyped option is still a chat cell.
-        if cell.id and (succeeded or not (cell.claimed or uses_magic(cell.source))):
-            self._drop(cell.id, "replaced", cell)
 
-    def _drop(self, cell_id: str, reason: Removal, sparing: Cell | None) -> None:
-        save = self.file.modified() if self.file else 0
-        claimed = set(sparing.claimed) if sparing else set()
-        if not claimed:
-            self._gone[cell_id] = reason, save
+        def takes(origin: str, entry: Entry) -> bool:
+            if succeeded:
+                return (origin, entry.run.entry) not in cell.claimed
+            # A cell that failed may not have got that far.
+            return entry.run.magic and not has_magic(cell.source, entry.run.kind)
+
+        self._drop(cell.id, "replaced", takes)
+
+    def _drop(self, cell_id: str, reason: Removal, takes: _Takes) -> None:
+        departure = _Departure(reason, self.file.modified() if self.file else 0, takes)
+        self._gone[cell_id] = departure
         for session in self.opened:
-            log = session.log
-            entries = [
-                entry
-                for entry in entries_of(log, cell_id)
-                if not entry.removed and (log.start.origin, entry.run.entry) not in claimed
-            ]
-            if entries:
-                remove(log, entries, reason, save)
+            if _apply(session.log, cell_id, departure):
                 session.save_if_possible()
+
+
+def _apply(log: Log, cell_id: str, departure: _Departure) -> bool:
+    present = (entry for entry in entries_of(log, cell_id) if not entry.removed)
+    entries = [entry for entry in present if departure.takes(log.start.origin, entry)]
+    remove(log, entries, departure.reason, departure.save)
+    return bool(entries)

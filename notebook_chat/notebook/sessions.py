@@ -4,6 +4,7 @@ The main log holds a link for each such line. A cell belongs to the session of t
 above it, so Run All takes every cell back to the session that it was answered in.
 """
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,13 +15,12 @@ from notebook_chat.agent.lines import place_line, settle
 from notebook_chat.agent.session import Session
 from notebook_chat.conversation.events import CellCommand, SessionBind
 from notebook_chat.conversation.files import LOG_FOLDER, spare_folder
-from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Line
 from notebook_chat.errors import ChatError
-from notebook_chat.notebook.cell import Cell
+from notebook_chat.notebook.cell import LINK, Cell, has_magic
 from notebook_chat.notebook.claims import find_entry
 from notebook_chat.notebook.finding import find_log
-from notebook_chat.notebook.following import LINK, locate
+from notebook_chat.notebook.following import locate
 from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.saved import SavedNotebook
 from notebook_chat.notebook.shelf import delete_log, named_log
@@ -56,13 +56,13 @@ class Sessions:
         return self._link(None)
 
     def open(self, name: str) -> Session:
-        path = named_log(self.notebook.folder / LOG_FOLDER, name) or Path(name).expanduser()
-        if not path.exists() and path.suffix != ".jsonl":
+        path = named_log(self.notebook.folder / LOG_FOLDER, name) or Path(os.path.expanduser(name))
+        if not os.path.exists(path) and path.suffix != ".jsonl":
             raise ChatError(
                 f"There is no session or file called {name}.\n"
                 "%chat sessions lists the sessions. To start a file, give a name ending in .jsonl."
             )
-        return self._link(path.resolve())
+        return self._link(Path(os.path.realpath(path)))
 
     def delete(self, name: str) -> bool:
         """Tells whether there was such a session."""
@@ -165,7 +165,8 @@ class Sessions:
         candidates: list[Line | None] = []
         for link in reversed(links):
             if cell.id and link.run.cell == cell.id:
-                above: bool | None = (main.log.start.origin, link.run.entry) in cell.claimed
+                ran = (main.log.start.origin, link.run.entry) in cell.claimed
+                above: bool | None = ran or not has_magic(cell.source, LINK)
             else:
                 above = None if here is None or link not in positions else positions[link] < here
             if above is not False:
@@ -238,13 +239,12 @@ class Sessions:
             return self._main or self._start_main(self.notebook.new_path())
 
     def _take_selection(self, session: Session) -> None:
-        selector, default = self.notebook.selector, self.notebook.settings.model
-        if selector.recent:
+        if self.notebook.selector.recent:
             return
         if session.log.record.selected:
             session.resume_selection()
-        elif default:
-            selector.resume(Selection(session.full_route(default)))
+        else:
+            session.take_default()
 
 
 def _links(main: Session) -> list[tuple[Line, CellCommand]]:

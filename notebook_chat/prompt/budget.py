@@ -47,4 +47,5 @@ def ratio_lesson(facts: ModelFacts, sent: int, room: int, limit: int | None) -> 
     """The window stays, so tokens must count for more: enough to put that request well over."""
     overstated = facts.context / limit if facts.context and limit else 1
     factor = max(1.25 * room / sent, overstated)
-    return {"token_ratio": math.ceil(facts.token_ratio * factor * 100) / 100}
+    ratio = math.ceil(facts.token_ratio * factor * 100) / 100
+    return {"token_ratio": ratio, "ratio_context": facts.context}

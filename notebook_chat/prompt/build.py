@@ -10,7 +10,7 @@ from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message, ToolSpec
 from notebook_chat.conversation.record import Record
 from notebook_chat.errors import ChatError
-from notebook_chat.prompt.rebind import images_left_out, rebind, with_system_as_user
+from notebook_chat.prompt.rebind import images_left_out, place_system, rebind
 from notebook_chat.prompt.summary import MISSING_TURNS, summary_prompt, summary_section
 from notebook_chat.providers.protocols import encode
 from notebook_chat.providers.request import Request
@@ -91,9 +91,7 @@ def _step_request(
         return asked is not None and asked.prefix == prefixes[position]
 
     messages = rebind(sent, header.route, facts, header.clip, state_holds)
-    if system and facts.system_role is False:
-        return "", with_system_as_user(system, messages), prefixes[-1]
-    return system, messages, prefixes[-1]
+    return *place_system(system, messages, facts), prefixes[-1]
 
 
 def rebuild(log: Log, number: int) -> bytes:
@@ -107,7 +105,7 @@ def rebuild(log: Log, number: int) -> bytes:
         raise ChatError(f"Request {number} held a turn that has been purged.")
     try:
         body, _ = build_body(log, header, listed_by(log.record, header))
-    except (LookupError, ValueError):
+    except (LookupError, ValueError, OverflowError):
         body = b""
     if body_hash(body) != header.hash:
         raise ChatError(

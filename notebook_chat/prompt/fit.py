@@ -80,7 +80,7 @@ class Fitter:
         if strategy == "full":
             raise ChatError(
                 f"The conversation takes about {fit.estimate:,} tokens, and {demand.route} has "
-                f"room for {room:,}.\nUse %chat compact, pick a model with a larger window, or "
+                f"room for {room:,}.\nPick a larger model, run %chat compact in a cell above, or "
                 'set %config ChatMagics.history = "summary".'
             )
         if strategy == "summary" and (summarised := sizes.summarised(record, room, keep_recent)):
@@ -131,7 +131,7 @@ class _Sizes:
         for summary in sorted(
             record.summaries, key=lambda each: (each.seq != last_used, -each.seq)
         ):
-            covers = sum(last - first + 1 for first, last in summary.covers)
+            covers = summary.turns
             most = turns if summary.seq == last_used else cut
             if compacted <= covers <= most and self.without(covers) < room:
                 fit = self.using(summary)

@@ -15,7 +15,7 @@ from notebook_chat.conversation.routes import model_of
 from notebook_chat.prompt.tokens import clip_to_tokens, clippable
 
 _MARKS = {
-    "switch": "[interrupted by a model switch; the answer starts over below]",
+    "switch": "[interrupted by a model switch; not to be continued]",
     "stopped": "[interrupted by the user]",
     "broken": "[interrupted: the rest of this reply was lost]",
     "length": "[cut off at the output limit]",
@@ -35,6 +35,10 @@ def images_left_out(events: Sequence[MessageEvent], facts: ModelFacts) -> list[I
         for image in images_in(event.message)
     ]
     return images[: max(0, len(images) - most)]
+
+
+def image_limit(facts: ModelFacts) -> str:
+    return "cannot read images" if facts.vision is False else "cannot take so many images"
 
 
 def rebind(
@@ -72,10 +76,15 @@ def rebind(
     return bound
 
 
-def with_system_as_user(system: str, messages: Sequence[Message]) -> list[Message]:
+def place_system(
+    system: str, messages: list[Message], facts: ModelFacts
+) -> tuple[str, list[Message]]:
+    """For a model with no system role, the system prompt heads the first message."""
+    if not system or facts.system_role is not False:
+        return system, messages
     first, *rest = messages
     labelled = f"[system prompt]\n{system}\n[end of system prompt]\n\n{first.text}"
-    return [first.with_text(labelled), *rest]
+    return "", [first.with_text(labelled), *rest]
 
 
 class _Binder:
@@ -142,10 +151,8 @@ class _Binder:
         for image in images_in(message):
             if self._images_to_leave:
                 self._images_to_leave -= 1
-                ability = "read images" if self._facts.vision is False else "take so many images"
-                labels.append(
-                    f"[image {image.name} is left out: {model_of(self._route)} cannot {ability}]"
-                )
+                why = f"{model_of(self._route)} {image_limit(self._facts)}"
+                labels.append(f"[image {image.name} is left out: {why}]")
             else:
                 labels.append(f"[image {image.name} is attached]")
                 sent.append(image)

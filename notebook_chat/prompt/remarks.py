@@ -3,7 +3,7 @@
 from itertools import chain
 
 from notebook_chat.prompt.fit import Demand, Fit
-from notebook_chat.prompt.rebind import images_left_out
+from notebook_chat.prompt.rebind import image_limit, images_left_out
 from notebook_chat.prompt.tokens import clip_to_tokens
 
 
@@ -16,7 +16,6 @@ def remarks_on(demand: Demand, fit: Fit, *, tools_withheld: bool = False) -> dic
     route, facts = demand.route, demand.facts
     sent = [*chain.from_iterable(demand.history.passages[fit.cut :]), *demand.current]
     images = dict.fromkeys(image.name for image in images_left_out(sent, facts))
-    ability = "read images" if facts.vision is False else "take so many images"
     texts = [
         *((each.name, each.text) for event in demand.current for each in event.message.attachments),
         *(
@@ -28,7 +27,7 @@ def remarks_on(demand: Demand, fit: Fit, *, tools_withheld: bool = False) -> dic
     clipped = {name: None for name, text in texts if clip_to_tokens(text, fit.clip, facts) != text}
     return {
         "window": _window_remark(demand, fit),
-        "images": f"{route} cannot {ability}. Left out: {_some(images)}." if images else "",
+        "images": f"{route} {image_limit(facts)}. Left out: {_some(images)}." if images else "",
         "clipped": f"Clipped to fit {route}: {_some(clipped)}." if clipped else "",
         "tools": f"{route} cannot call tools, so none were offered." if tools_withheld else "",
     }

@@ -97,6 +97,8 @@ class Providers:
         facts = catalogue.layered(learned, facts)
         if route in self._settings.models:
             facts = catalogue.overridden(facts, route, self._settings.models[route])
+        if learned.get("ratio_context", facts.context) != facts.context:
+            return structs.replace(facts, token_ratio=1.0)  # it made up for another window
         return facts
 
     def list_models(self, provider: str, tick: Tick) -> dict[str, ModelFacts]:

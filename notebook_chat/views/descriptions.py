@@ -62,7 +62,7 @@ def _command(event: ev.CellCommand) -> str:
 
 
 def _summary(event: ev.HistorySummary) -> str:
-    turns = count(sum(last - first + 1 for first, last in event.covers), "turn")
+    turns = count(event.turns, "turn")
     return f"{turns}, by {event.route}" if event.route else f"{turns}, as excerpts"
 
 

@@ -32,9 +32,6 @@ def inspector_html(log: Log, request_number: int) -> str:
         omissions = list(_omissions(log.record, headers[request_number - 1], body))
     except ChatError as error:
         return view(heading + notes_html([str(error)], AMBER))
-    except OverflowError:
-        edited = "This request cannot be shown: its limits in the log have been edited."
-        return view(heading + notes_html([edited], AMBER))
     notes = notes_html(omissions, AMBER) or notes_html(["Nothing was left out."])
     return view(heading + notes + body_html(indented(body)))
 

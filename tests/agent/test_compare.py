@@ -63,3 +63,10 @@ def test_stop_ends_all_and_a_pick_ends_none(session, server):
         ("some", "stopped")
     ] * 2
     assert len(server.requests) == 2
+
+
+def test_the_selected_effort_goes_with_the_selected_route(session, server):
+    session.select("lab/b", "high")
+    session.ask("one", model=BOTH)
+    efforts = {request.model: request.body.get("reasoning_effort") for request in server.requests}
+    assert efforts == {"a": None, "b": "high"}

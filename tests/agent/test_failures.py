@@ -1,5 +1,7 @@
 """A failure is a few lines, loses nothing, and leaves the session usable."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from notebook_chat import ChatError, Session
@@ -127,3 +129,26 @@ def test_a_lone_surrogate_does_not_fail_a_turn(session, server):
     session.set_system("system \ud800")
     session.ask("prompt \udfff")
     assert server.requests[0].turns[0][1].startswith("prompt ")
+
+
+def test_running_out_of_output_after_a_tool_or_a_switch_is_a_failure(session, server):
+    server.script(Script(calls=[("look", {})]), Script(reasoning="hm", ending="length"))
+    with pytest.raises(ChatError, match="--max-output"):
+        session.ask("one")
+    server.script(Script("half of it", hold_after=4), Script(""))
+    watch(session.workspace, has_shown("half"), lambda: session.select("lab/b"))
+    with pytest.raises(ChatError, match="lab/b sent an empty reply"):
+        session.ask("two")
+
+
+def test_having_nothing_to_add_after_a_tool_is_not_a_failure(session, server):
+    server.script(Script("Saving.", calls=[("save", {})]), Script(""))
+    assert session.ask("one").text == "Saving."
+    assert "nothing to add" in session.events[-1].notes[0]
+
+
+def test_turns_from_several_threads_run_one_after_another(session, open_session):
+    with ThreadPoolExecutor(4) as pool:
+        replies = list(pool.map(session.ask, map(str, range(40))))
+    assert len({reply.text for reply in replies}) == 40
+    assert [message.role for message in open_session().messages] == ["user", "assistant"] * 40

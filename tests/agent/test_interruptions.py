@@ -23,7 +23,7 @@ def test_a_switch_keeps_the_partial_reply_and_asks_the_new_model(session, server
     assert held.disconnected.wait(10)
     assert server.requests[1].turns == [
         ("user", "one"),
-        ("assistant", "Half a\n\n[interrupted by a model switch; the answer starts over below]"),
+        ("assistant", "Half a\n\n[interrupted by a model switch; not to be continued]"),
         ("user", notice(model or "lab/a", "other/b")),
     ]
     partial = session.messages[1]

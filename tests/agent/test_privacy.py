@@ -83,3 +83,10 @@ def test_a_remote_summary_model_is_asked_about_too(session, server):
     watch(session.workspace, answers=[False])
     assert session.compact().route == ""
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("models", [["lab/a", "far/b"], ["far/b", "lab/a"]])
+def test_a_comparison_does_not_ask_about_its_own_attachments(session, models):
+    watcher = watch(session.workspace)
+    session.ask("look", images=[png()], model=models)
+    assert watcher.questions == []

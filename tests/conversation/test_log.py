@@ -157,7 +157,7 @@ def test_a_mangled_log_is_refused_or_stays_usable(written, open_session, tmp_pat
     events = [json.loads(line) for line in written.path.read_bytes().splitlines()]
     oddities = [0, 1, 2, 7, -1, 10**9, "", "x", "lab/z", None, [], [0], {}, True, 1.5, "tool"]
     usable = 0
-    for seed in range(int(os.environ.get("FUZZ_ROUNDS", 300))):
+    for seed in range(int(os.environ.get("NOTEBOOK_CHAT_FUZZ", 300))):
         chance, mangled = random.Random(seed), json.loads(json.dumps(events))
         target = chance.choice(mangled)
         while (name := chance.choice(list(target))) and isinstance(target[name], dict):
@@ -308,3 +308,9 @@ def test_an_edited_log_fails_the_hash_check(written):
     assert rebuild(log, 1)
     with pytest.raises(ChatError, match="does not match its hash"):
         rebuild(log, 2)
+
+
+def test_a_purge_that_reached_only_a_copy_says_so(session, open_session):
+    session.ask("secret")
+    with pytest.warns(UserWarning), pytest.raises(ChatError, match="Purge it there too"):
+        open_session().forget(purge=True)

@@ -1,5 +1,7 @@
 """Which route a cell runs on, and when it is answered from the log."""
 
+import shutil
+
 import pytest
 
 from notebook_chat import ChatError
@@ -193,3 +195,71 @@ def test_a_terminal_appends(recorded, open_notebook, sent):
     terminal.run_all()
     terminal.run("c")
     assert sent() == ["continue", "three", "three", "three"]
+
+
+def test_a_cell_stays_on_the_route_that_took_over_in_mid_stream(notebook, server):
+    notebook.run("m", "%chat model lab/a")
+    server.script(Script("half of it", hold_after=4))
+    session = notebook.session
+    watch(notebook.notebook, has_shown("half"), lambda: session.pick("other/b"))
+    for prompt in ("one", "edited", "edited again"):
+        notebook.chat("c1", prompt)
+    notebook.run_all()
+    assert models(server, 0) == ["a", "b", "b", "b"]
+
+
+def test_an_effort_line_follows_the_line_that_its_route_came_from(notebook, server):
+    notebook.run("m", "%chat model other/far")
+    notebook.run("e1", "%chat model --effort high")
+    notebook.chat("c1", "one")
+    notebook.session.pick("lab/b")
+    notebook.run("e2", "%chat model --effort low")
+    notebook.chat("c2", "two")
+    notebook.cells["m"] = "%chat model lab/near"
+    notebook.run_all()
+    asked = [(request.model, request.body["reasoning_effort"]) for request in server.requests[2:]]
+    assert asked == [("near", "high"), ("b", "low")]
+
+
+def test_a_bad_default_blocks_nothing_and_can_be_put_right(open_notebook, server):
+    open_notebook("a.ipynb", model="opnai/gpt").chat("x", "one", model="lab/x")
+    notebook = open_notebook(model="lab/typo")
+    server.script(Script(status=404))
+    notebook.try_run("c1", "%%chat\none")
+    notebook.settings["model"] = "lab/a"
+    notebook.restart()
+    notebook.run("c1")
+    notebook.settings["model"] = "lab/later"
+    notebook.save()
+    notebook.restart()
+    notebook.chat("c2", "two")
+    assert models(server, 0) == ["x", "typo", "a", "a"]
+
+
+def test_a_headless_run_keeps_the_route_of_a_line_that_was_deleted(
+    recorded, notebook, open_notebook
+):
+    notebook.run("scratch", "%chat model other/z")
+    reply = notebook.chat("c4", "four").text
+    notebook.delete("scratch")
+    notebook.run("python", "x = 1")
+    notebook.close()
+    headless = open_notebook(cells=notebook.cells, mode="headless", offline=True)
+    assert headless.run_all() == [*RECORDED, reply]
+
+
+def test_a_clone_drops_the_turns_whose_cells_it_lacks(recorded, open_notebook, tmp_path, sent):
+    shutil.rmtree(tmp_path / ".notebook_chat")
+    clone = open_notebook(cells={name: recorded[name] for name in ("o", "m", "c3")})
+    clone.save()
+    clone.run_all()
+    assert sent() == ["three"]
+
+
+def test_a_headless_run_outdates_the_one_before_it(open_notebook, open_session, tmp_path):
+    for second in ("two", "edited"):
+        cells = {"o": f"%chat open {tmp_path / 'chat.jsonl'}", "1": "%%chat\none"}
+        run = open_notebook(cells=cells | {"2": f"%%chat\n{second}"}, mode="headless")
+        run.run_all()
+        run.close()
+    assert [message.text for message in open_session().messages[::2]] == ["one", "edited"]

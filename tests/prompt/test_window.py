@@ -203,6 +203,8 @@ def test_a_wrong_override_is_got_past_by_shrinking(session, server):
     talk(session, 18)
     assert session.ask("next", model="lab/mid").route == "lab/mid"
     assert [request.status for request in server.requests].count(400) == 1
+    session.workspace.settings.models["lab/mid"] = {"context": 2000}
+    assert session.ask(FILLER * 2, model="lab/mid").route == "lab/mid"
 
 
 def test_ollama_is_told_its_window_and_not_to_cut(session, server):

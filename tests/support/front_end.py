@@ -107,7 +107,7 @@ class FrontEnd:
             return self.run(cell_id, source)
 
     def _execute(self, source):
-        first, _, prompt = source.partition("\n")
+        first, _, prompt = source.removeprefix("%%time\n").partition("\n")
         if first.startswith("%%chat"):
             words = first.split()
             models = [words[i + 1] for i, word in enumerate(words) if word == "-m"]
@@ -119,15 +119,19 @@ class FrontEnd:
                 self._command(name, argument)
             elif magic == "ask":
                 self.session.ask(name)
+            elif magic == "fail":
+                raise ChatError("the cell failed")
         return None
 
     def _command(self, name, argument):
         if name == "model":
-            lines.select(self.session, argument, None)
+            route, _, effort = argument.partition("--effort")
+            lines.select(self.session, route.strip() or None, effort.strip() or None)
         elif name == "system":
             self.session.set_system(argument)
         elif name == "forget":
-            self.session.forget(int(argument) if argument else None)
+            number = argument.removesuffix("--purge")
+            self.session.forget(int(number) if number else None, purge=number != argument)
         elif name == "compact":
             self.session.compact()
         elif name == "new":
