@@ -1,0 +1,112 @@
+"""What a cell takes from the notebook, and what it leaves there."""
+
+from tests.support.notices import notice
+from tests.support.server import Model, Script
+
+
+def inserted(result):
+    return [payload["text"] for payload in result.payloads if payload["source"] == "set_next_input"]
+
+
+def test_a_plot_goes_as_a_placeholder_and_after_a_switch_as_the_image(chat, server):
+    server.models["a"] = Model(vision=False, listed=False)
+    chat.run("import matplotlib.pyplot as plt\nplt.plot([1, 3, 2]);", "plot")
+    result = chat.run("%%chat\nWhat does @plot show?", "c1")
+    assert "[image @plot is left out: a cannot read images]" in server.requests[-1].turns[0][1]
+    assert "Left out: @plot" in result.data("text/plain")[-1]
+
+    chat.run("%%chat -m lab/b\nAnd now?", "c2")
+    assert server.requests[-1].images == 1
+    assert server.requests[-1].turns[-1][1].endswith(notice("lab/a", "lab/b"))
+
+
+def test_a_mention_is_frozen_replayed_and_asked_again_when_its_value_changes(chat, server):
+    cell = "%%chat\nIs @total (or @nothing) large?"
+    chat.run("total = 41", "data")
+    first = chat.run(cell, "c1")
+    assert "41" in server.requests[0].turns[0][1]
+    assert "left as text: @nothing" in first.data("text/plain")[-1]
+
+    chat.restart()
+    chat.run(chat.setup, "setup")
+    assert chat.run(cell, "c1").data("text/html")[-1] == first.data("text/html")[-1]
+    chat.run("total = 42", "data")
+    chat.run(cell, "c1")
+    assert ["42" in request.turns[0][1] for request in server.requests] == [False, True]
+
+
+def test_error_is_the_notebooks_and_not_a_chat_failure(chat, server):
+    chat.run("rate = 1 / 0", "bad")
+    chat.run("%%chat --nonsense\nhi", "c0")
+    chat.run("%%chat\nFix @error", "c1")
+    prompt = server.requests[0].turns[0][1]
+    assert ("ZeroDivisionError" in prompt, "nonsense" in prompt) == (True, False)
+
+
+def test_to_binds_the_reply_also_on_replay(chat, server):
+    for _ in range(2):
+        chat.run("answer = None", "reset")
+        chat.run("%%chat --to answer\none", "c1")
+        assert chat.value("answer") == "reply 1 from a"
+    server.script(Script("half", cut=True))
+    chat.run("%%chat --to answer\ntwo", "c2")
+    assert chat.value("answer") == "reply 1 from a"
+
+
+def test_code_inserts_only_the_code_and_nothing_on_replay(chat, server):
+    server.script(Script("Try:\n```python\nx = 1\n```\nthen\n```sh\nls\n```\nDone."))
+    assert inserted(chat.run("%%chat --code\nhow?", "c1")) == ["x = 1"]
+    assert inserted(chat.run("%%chat --code\nhow?", "c1")) == []
+    assert chat.value("'x' in globals()") is False
+
+
+def test_code_that_ran_ends_up_in_a_cell_and_replay_runs_none(chat, server):
+    chat.run('%config ChatMagics.run_code = "always"\nruns = 0', "config")
+    calls = [("run_python", {"code": code}) for code in ("runs += 1", "1 / 0", "runs * 10")]
+    server.script(Script(calls=calls))
+    assert inserted(chat.run("%%chat --tools\ngo", "c1")) == ["runs += 1\n\nruns * 10"]
+    assert server.requests[1].turns[-1] == ("tool", "10")
+    assert inserted(chat.run("%%chat --tools\ngo", "c1")) == []
+    assert (chat.value("runs"), len(server.requests)) == (1, 2)
+
+
+def test_code_that_ran_before_an_interrupt_comes_with_the_next_turn(chat, server, tmp_path):
+    chat.run('%config ChatMagics.run_code = "always"', "config")
+    endless = "open('started', 'w').close()\nimport time\nwhile True: time.sleep(0.01)"
+    server.script(Script(calls=[("run_python", {"code": code}) for code in ("y = 2", endless)]))
+    chat.start("%%chat --tools\ngo", "c1")
+    chat.pump_until((tmp_path / "started").exists)
+    chat.interrupt()
+    assert chat.wait().status == "error"
+    assert inserted(chat.run("%%chat\nand?", "c2")) == ["y = 2"]
+    assert server.rejections == []
+
+
+def test_no_key_reaches_a_log_an_output_an_export_or_the_wrong_provider(
+    start_kernel, server, tmp_path
+):
+    key, password = "lab-key-5f1e9c27d03b4a68", "correct-horse-9!"
+    (tmp_path / "secrets.txt").write_text(f"{key}\n{password}\n")
+    kernel = start_kernel({"MY_LAB_KEY": key})
+    kernel.run(f"%chat connect keyed {server.url()} --key-env MY_LAB_KEY", "connect")
+    kernel.run("import os\ndb_password = open('secrets.txt').read().split()[1]", "data")
+    kernel.run('%config ChatMagics.run_code = "always"\nkey = "customer_id"', "config")
+    since = len(kernel.messages)
+
+    server.script(
+        Script(calls=[("run_python", {"code": "print(os.environ['MY_LAB_KEY'], db_password)"})]),
+        Script("Done."),
+        Script(status=401, error=f"Incorrect API key: {key}"),
+    )
+    asked = kernel.run("%%chat --tools\nSee @secrets.txt, @db_password and customer_id", "c1")
+    assert kernel.run("%%chat -m keyed/b\nhi", "c2").status == "error"
+    for line in ("export a.md", "export a.html", "export a.json", "request 2", "trajectory"):
+        assert kernel.run(f"%chat {line}", line).status == "ok"
+
+    files = [*tmp_path.glob("a.*"), *tmp_path.glob(".notebook_chat/*")]
+    everything = [path.read_text() for path in files] + [str(kernel.messages[since:])]
+    everything += [f"{r.raw} {r.headers if r.model == 'a' else ''}" for r in server.requests]
+    assert not any(secret in text for text in everything for secret in (key, password))
+    assert server.requests[2].headers["authorization"] == f"Bearer {key}"
+    assert "and customer_id" in server.requests[0].turns[0][1]
+    assert "masked" in asked.data("text/plain")[-1].lower()

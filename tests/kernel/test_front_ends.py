@@ -1,0 +1,184 @@
+"""Notebook and cell identity as each front end sends it, and the runners that send none."""
+
+import os
+import subprocess
+import sys
+
+import nbformat
+import pytest
+
+from tests.support.front_end import write_notebook
+from tests.support.notices import notice
+from tests.support.server import Script
+
+
+def prompts(server):
+    return [text for role, text in server.requests[-1].turns if role == "user"]
+
+
+def run_with(kernel, code, metadata):
+    result = kernel.wait(kernel._execute(metadata, (), code=code, allow_stdin=True))
+    assert result.status == "ok", result.error
+
+
+def test_jupyterlab_reruns_deletes_and_resumes_whatever_the_directory(chat, server, tmp_path):
+    (tmp_path / "data").mkdir()
+    chat.run("import os; os.chdir('data')", "cd")
+    for cell in ("one", "two", "three"):
+        chat.run(f"%%chat\n{cell}", cell)
+    chat.run("%%chat\nfirst", "one")
+    chat.run("x = 1", "plain", deleted=["two"])
+    chat.kill()
+    chat.restart()
+    chat.run(chat.setup, "setup")
+    chat.run("%%chat\nfour", "four")
+    assert prompts(server) == ["first", "three", "four"]
+    assert [path.parent.parent for path in tmp_path.rglob("*.jsonl")] == [tmp_path]
+
+
+def test_a_kill_in_mid_stream_keeps_what_was_checkpointed(chat, server, tmp_path):
+    chat.run("%%chat\none", "c1")
+    (log,) = tmp_path.glob(".notebook_chat/*.jsonl")
+    server.script(Script("so far, and more", hold_after=6))
+    chat.start("%%chat\ntwo", "c2")
+    chat.pump_until(lambda: b"checkpoint" in log.read_bytes())
+    chat.kill()
+    chat.restart()
+    chat.run(chat.setup, "setup")
+    chat.run("%%chat\nthree", "c3")
+    assert server.requests[-1].turns[3][1].startswith("so far\n\n[interrupted")
+
+
+def test_vs_code_whose_cell_ids_are_reused_after_reopening(start_kernel, server, tmp_path):
+    path = tmp_path / "code.ipynb"
+    kernel = start_kernel({"JPY_SESSION_NAME": None}, setup=False)
+
+    def run_cells(*sources):
+        kernel.run(f"__vsc_ipynb_file__ = {str(path)!r}", stdin=False)
+        for handle, source in enumerate((kernel.setup, *sources)):
+            run_with(kernel, source, {"cellId": f"vscode-notebook-cell:{path}#W{handle}"})
+
+    def save(*sources):
+        write_notebook(path, {f"id{n}": s for n, s in enumerate((kernel.setup, *sources))})
+
+    one, two, three, four = (f"%%chat\n{word}" for word in ("one", "two", "three", "four"))
+    run_cells(one, two)
+    save(one, two)
+    kernel.restart()
+    run_cells(three)  # under the id that `one` had
+    assert prompts(server) == ["one", "two", "three"]
+
+    save(two, one)
+    run_with(kernel, four, {"cellId": f"vscode-notebook-cell:{path}#W9"})
+    assert prompts(server) == ["two", "one", "four"]
+    assert [log.name[:5] for log in tmp_path.rglob("*.jsonl")] == ["code-"]
+
+
+def test_colab_which_has_cell_ids_and_no_file(start_kernel, server):
+    kernel = start_kernel({"JPY_SESSION_NAME": None}, setup=False)
+    for cell, prompt in (("a", "one"), ("a", "edited"), ("b", "two")):
+        run_with(kernel, kernel.setup, {"colab": {"cell_id": "setup"}})
+        run_with(kernel, f"%%chat\n{prompt}", {"colab": {"cell_id": cell}})
+        kernel.restart()
+    assert prompts(server) == ["edited", "two"]
+
+
+def test_a_console_appends(start_kernel, server):
+    kernel = start_kernel({"JPY_SESSION_NAME": None}, setup=False)
+    kernel.run(kernel.setup)
+    kernel.run("%%chat\nagain")
+    result = kernel.run("%%chat\nagain")
+    assert prompts(server) == ["again", "again"]
+    assert (result.stream + "".join(result.data("text/plain"))).count("reply 2 from a") == 1
+
+
+def test_terminal_ipython(server, tmp_path):
+    script = tmp_path / "talk.py"
+    cells = ["%load_ext notebook_chat", f"%chat connect lab {server.url()}", "%chat model lab/a"]
+    cells += ["%%chat\none", "%%chat -m lab/b\ntwo"]
+    script.write_text(f"for cell in {cells!r}: get_ipython().run_cell(cell, store_history=True)")
+    output = command(tmp_path, "IPython", script)
+    assert (
+        output.index("reply 1") < output.index(notice("lab/a", "lab/b")) < output.index("reply 2")
+    )
+
+
+@pytest.mark.skipif(os.name != "posix", reason="file modes")
+def test_in_a_read_only_folder_the_log_goes_to_the_data_folder(start_kernel, server, tmp_path):
+    folder = tmp_path / "course"
+    folder.mkdir(mode=0o555)
+    data = tmp_path / "data"
+    kernel = start_kernel({"JPY_SESSION_NAME": folder / "a.ipynb", "JUPYTER_DATA_DIR": data}, False)
+    told = []
+    for cell in ("one", "two"):
+        kernel.run(OBEY_FILE_MODES, "modes")
+        told.append(kernel.run(kernel.setup, "setup").stream)
+        kernel.run(f"%%chat\n{cell}", cell)
+        kernel.restart()
+    assert (prompts(server), list(folder.iterdir())) == (["one", "two"], [])
+    (log,) = data.rglob("*.jsonl")
+    assert f"so the log is {log}" in told[0]
+
+
+# Root writes anywhere, until it gives up the capability to.
+OBEY_FILE_MODES = """\
+import ctypes, os
+if os.geteuid() == 0:
+    header, sets = (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    assert ctypes.CDLL(None).capset(header, sets) == 0
+"""
+
+
+def command(folder, *arguments):
+    done = subprocess.run(
+        [sys.executable, "-m", *arguments], cwd=folder, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def chat_notebook(server, tmp_path):
+    sources = [
+        f"%load_ext notebook_chat\n%chat connect lab {server.url()}\n%chat open chat.jsonl",
+        "%chat model lab/a",
+        "total = 41",
+        "%%chat\nIs @total large?",
+        "%chat model lab/b",
+        "%%chat --to answer\ncontinue",
+        "%%chat -m lab/a -m lab/b\ncontinue",
+        "print(answer)",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    notebook.metadata.kernelspec = {"name": "python3", "display_name": "", "language": "python"}
+    nbformat.write(notebook, tmp_path / "in.ipynb")
+    return tmp_path
+
+
+RUNNERS = {
+    "nbconvert": ["nbconvert", "--execute", "--to", "notebook", "in.ipynb", "--output"],
+    "papermill": ["papermill", "in.ipynb"],
+}
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_runner_gives_the_same_result_twice(chat_notebook, server, runner):
+    runs = []
+    for name in ("first.ipynb", "second.ipynb"):
+        command(chat_notebook, *RUNNERS[runner], name)
+        runs.append([cell.outputs for cell in nbformat.read(chat_notebook / name, 4).cells])
+    assert (runs[0], len(server.requests)) == (runs[1], 4)
+    assert runs[0][-1][0].text == "reply 2 from b\n"
+
+
+def test_strict_nbval_passes_twice_offline_on_the_recorded_log(chat_notebook, server):
+    command(chat_notebook, *RUNNERS["nbconvert"], "out.ipynb")
+    notebook = nbformat.read(chat_notebook / "out.ipynb", 4)
+    setup = notebook.cells[0]
+    setup.source = setup.source.replace("\n", "\n%config ChatMagics.offline = True\n", 1)
+    nbformat.write(notebook, chat_notebook / "out.ipynb")
+    log = (chat_notebook / "chat.jsonl").read_bytes()
+    for _ in range(2):
+        report = command(chat_notebook, "pytest", "--nbval", "--nbval-current-env", "out.ipynb")
+        assert "8 passed" in report
+    assert (len(server.requests), (chat_notebook / "chat.jsonl").read_bytes()) == (4, log)
