@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from notebook_chat.agent.audience import Audience, Live, typed_approval
+from notebook_chat.conversation.interrupts import uninterrupted
 from notebook_chat.kernel.outputs import Output, widget_view
 from notebook_chat.kernel.stage import Stage
 
@@ -85,9 +86,10 @@ class Watch(Unseen):
         if self.running is None:
             from notebook_chat.views.widgets.running import Running
 
-            self.running = Running(self._stage.desk, self._lives, replies=self._replies)
-            self._undo.callback(self.running.close)
-            self._host(self.running)
+            with uninterrupted():
+                self.running = Running(self._stage.desk, self._lives, replies=self._replies)
+                self._undo.callback(self.running.close)
+                self._host(self.running)
         return self.running
 
 

@@ -31,6 +31,7 @@ class NewestReply:
         self._stage, self._session, self._question = stage, session, question
         self._outcome, self._output, self._deliver = outcome, output, deliver
         self._front_end = stage.tap.front_end
+        self._regenerating = False
         self._parts: list[Part] = []
         self._offer = self._new_offer()
         stage.show_bar(self._offer)
@@ -68,18 +69,17 @@ class NewestReply:
         selected = stage.desk.selection_route()
         if selected not in ("", version.route) and not options.models and version.replies:
             offer.kept = f"This cell keeps its model, {version.route}. New cells use {selected}."
-        # The cell's error would stay on show under a regenerated reply.
-        if not (
-            options.tools or options.code or outcome.error or stage.desk.notebook.settings.offline
-        ):
+        if not version.replies or options.tools or options.code:
+            return offer
+        if not stage.desk.notebook.settings.offline:
             offer.regenerate = self._regenerate
-        if len(outcome.turn.versions) > 1 and not (options.tools or options.code):
+        if len(outcome.turn.versions) > 1:
             offer.choices = Choices(stage.desk, outcome.turn, version, self._choose)
             self._parts.append(offer.choices)
         return offer
 
     def _choose(self, version: Version) -> None:
-        if self._leave_if_gone():
+        if self._regenerating or self._leave_if_gone():
             return
         try:
             self._session.choose(version)
@@ -90,26 +90,32 @@ class NewestReply:
         self._deliver(replace(self._outcome, replayed=True))
 
     def _regenerate(self) -> None:
-        if self._leave_if_gone():
+        stage = self._stage
+        if self._regenerating:
             return
-        if self._stage.tap.kernel_is_busy:
+        if stage.tap.kernel_is_busy:
             self.remark("A cell was running. Press Regenerate again when the kernel is idle.")
             return
-        stage, error = self._stage, None
         watch = Watch(stage, lambda running: stage.bar.update(Offer(), running), can_ask=False)
+        self._regenerating, error = True, None
         try:
             stage.sessions.current()  # takes in cells that have moved or gone
-            question = replace(self._question, fresh=True)
-            outcome = self._session.run(self._outcome.turn, question, watch)
-            error = outcome.error
-            if outcome.version.replies:
-                self._show(replace(outcome, error=None))
-            self._deliver(outcome)
+            if not self._leave_if_gone():
+                error = self._ask_again(watch)
         except ChatError as refusal:
             error = refusal
         finally:
-            self.remark(str(error or ""))
+            self._regenerating = False
+            if stage.newest is self:
+                self.remark(str(error or ""))
             watch.close()
+
+    def _ask_again(self, watch: Watch) -> BaseException | None:
+        outcome = self._session.run(self._outcome.turn, replace(self._question, fresh=True), watch)
+        if outcome.version.replies:
+            self._show(outcome)
+        self._deliver(outcome)
+        return outcome.error
 
     def _show(self, outcome: Outcome) -> None:
         self._close_parts()

@@ -10,7 +10,7 @@ Bundle = Mapping[str, Any]
 # trusted notebook, which is also where it keeps a style element, so the output above can hide it.
 _HIDE_DEAD_WIDGET = (
     '<style class="nbc-mark">.jp-OutputArea-child:has(.nbc-mark)+*>'
-    "[data-mime-type*=widget]:not(:has(*)){display:none}</style>"
+    ".lm-Panel:not(:has(*)){display:none}</style>"
 )
 
 

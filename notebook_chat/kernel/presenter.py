@@ -77,7 +77,7 @@ class Presenter:
     def panel(self, session: Session) -> None:
         from notebook_chat.kernel.stills import chat_still
 
-        whole = self._notebook.mode != "notebook"
+        whole = self._notebook.mode == "terminal"
         self._show_panel(lambda: chat_still(session, whole=whole), "Chat")
 
     def trajectory(self, session: Session) -> None:
@@ -177,6 +177,7 @@ class Presenter:
             return
         from notebook_chat.views.widgets.panel import Panel
 
+        stage.desk.changed()  # settings may have changed, of which nobody is told
         panel = Panel(stage.desk, tab)
         view = widget_view(panel.widget)
         if terminal:  # or a front end that has not made itself known, and can show a widget

@@ -12,8 +12,6 @@ from contextvars import Context
 from functools import partial
 from typing import Any
 
-import zmq
-
 from notebook_chat.conversation.interrupts import uninterrupted
 from notebook_chat.kernel.patching import patch
 
@@ -77,6 +75,7 @@ class Tap:
         self.pump()
 
     def _after_cell(self, _result: object) -> None:
+        self.pump()
         self._in_cell = False
 
     def _unread(self) -> bool:
@@ -89,7 +88,9 @@ class Tap:
 
     def _work_off(self) -> None:
         if self._unread() and self._stream:
-            self._stream.flush(zmq.POLLIN)
+            from zmq import POLLIN
+
+            self._stream.flush(POLLIN)
         while self._waiting:
             self._waiting.popleft()()
 

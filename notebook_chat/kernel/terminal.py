@@ -1,6 +1,7 @@
 """Replies as plain text, printed as they stream."""
 
 import sys
+import time
 from collections.abc import Callable, Sequence
 
 from notebook_chat.agent.audience import Audience, Live, typed_approval
@@ -8,6 +9,8 @@ from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.turns import Version
 from notebook_chat.views import parts
 from notebook_chat.views.safe import excerpt, printable
+
+_PATIENCE_SECONDS = 2.0  # a shorter wait is not worth a line
 
 
 class Teletype(Audience):
@@ -20,10 +23,11 @@ class Teletype(Audience):
         self._waiting: list[Live] = []
         self._headed = self._mid_line = False
         self._events = self._chunks = self._characters = 0  # how much has been printed
-        self._doing = ""
+        self._doing, self._since = "", 0.0
 
     def begin(self, lives: Sequence[Live]) -> None:
         self._waiting, self._headed = list(lives), len(lives) > 1
+        self._since = time.monotonic()
 
     def poll(self) -> None:
         self._pump()
@@ -73,10 +77,12 @@ class Teletype(Audience):
         """A line for each new thing that is waited for, and for each tenth of a download."""
         tenths = "" if live.progress is None else f" {int(live.progress * 10) * 10}%"
         doing = "".join(c for c in live.status if not c.isdigit()) + tenths
-        if live.status and doing != self._doing:
+        if not live.status:
+            self._doing, self._since = "", time.monotonic()
+        elif doing != self._doing and time.monotonic() > self._since + _PATIENCE_SECONDS:
+            self._doing = doing
             self._line("")
             print(printable(live.status) + tenths, file=sys.stderr, flush=True)
-        self._doing = doing
 
     def _text(self, text: str) -> None:
         if text:

@@ -117,7 +117,9 @@ class Window:
         self._kernel_ready()
 
     def _kernel_ready(self):
-        self._on_panel("await panel.sessionContext.session.kernel.requestKernelInfo()")
+        kernel = "jupyterapp.shell.currentWidget.sessionContext.session?.kernel"
+        self.page.wait_for_function(f"{kernel}?.connectionStatus === 'connected'")
+        self.page.wait_for_function(f"{kernel}.status === 'idle'")
 
     def close_all(self):
         self.page.evaluate(
@@ -126,7 +128,8 @@ class Window:
         )
 
     def cell(self, index):
-        return self.page.locator(".jp-NotebookPanel:visible .jp-Cell").nth(index)
+        panel = self._on_panel("return panel.id")
+        return self.page.locator(f"[id='{panel}'] .jp-Cell").nth(index)
 
     def output(self, index):
         return self.cell(index).locator(".jp-OutputArea")

@@ -35,6 +35,10 @@ class User:
         self.kernel.widgets("")
         return self.kernel._widgets
 
+    def open_count(self):
+        """Styles aside, of which there is one for each kind of widget."""
+        return sum(state["_view_name"] != "StyleView" for state in self.open_widgets().values())
+
     def shown(self):
         """Id -> state of each widget that some output shows, from top to bottom."""
         widgets, found = self.open_widgets(), {}

@@ -1,6 +1,7 @@
 """The dropdown, Stop and interrupts, while cells run."""
 
 import json
+import time
 
 from tests.support.server import Script
 from tests.widgets.driver import VIEW, reply_of
@@ -97,10 +98,10 @@ def test_a_pick_during_an_ordinary_cell_is_in_time_for_the_chat_cell_queued_befo
     user.set("Filter models", "lab/c")
     user.pick("lab/b")
     user.click("Regenerate")
-    user.kernel._pump(300)
+    time.sleep(0.3)  # the kernel gives no sign that these have reached it
     (tmp_path / "go").touch()
     user.kernel.wait(chat)
-    assert user.models_asked()[-1] == "b" and "two" in sent(server.requests[-1])
+    assert user.models_asked() == ["a", "b"] and "two" in sent(server.requests[-1])
 
 
 def test_without_the_tap_a_cell_blocks_plainly_and_picks_work_between_cells(newcomer, server):
@@ -139,14 +140,14 @@ def test_reasoning_is_folded_and_retries_are_visible(user, server):
 def test_a_long_stream_sends_little_and_leaves_no_widget_behind(user, server):
     user.run("%%chat\nwarm")
     user.settle()
-    widgets = len(user.open_widgets())
+    widgets = user.open_count()
     paragraph = "Some *prose* that goes on for a while, with `code` in it.\n\n"
-    text = (paragraph * 5 + "```python\nfor i in range(3):\n    print(i)\n```\n\n") * 73
+    text = (paragraph * 5 + "```python\nfor i in range(3):\n    print(i)\n```\n\n") * 75
     script = Script(text, delay=0.0005, hold_after=len(text) - 1)
     server.script(script)
     before = len(user.kernel.messages)
     cell = user.start("%%chat\nlong")
-    user.until(lambda: user.text("nbc-piece").count("prose") == 5 * 73)
+    user.until(lambda: user.text("nbc-piece").count("prose") == 5 * 75)
     script.release.set()
     user.kernel.wait(cell)
     user.settle()
@@ -154,7 +155,7 @@ def test_a_long_stream_sends_little_and_leaves_no_widget_behind(user, server):
     messages = [[message[part] for part in parts] for message in user.kernel.messages[before:]]
     assert len(script.pieces(text)) > 5000
     assert len(json.dumps(messages, default=str)) < 500_000
-    assert len(user.open_widgets()) == widgets
+    assert user.open_count() == widgets
 
 
 def test_a_finished_cell_is_static_small_and_stamped(user):
@@ -182,6 +183,14 @@ def test_ask_shows_no_reply_and_still_takes_a_pick(user, server):
     user.kernel.wait(cell)
     assert user.kernel.value("reply.text") == "Anew."
     assert not any(output["data"] for output in cell.outputs)
+
+
+def test_compact_shows_its_work_and_can_be_stopped(user, server):
+    user.run("%%chat\none")
+    server.script(Script("never", hold_after=0))
+    cell = user.start("%chat compact")
+    user.click("Stop")
+    assert "was not summarised" in user.kernel.wait(cell).error and not user.labelled("Stop")
 
 
 def test_ask_shows_what_it_waits_for_and_can_be_stopped(user, server):

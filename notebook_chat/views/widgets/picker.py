@@ -23,13 +23,14 @@ class Picker(Part):
         self._options: dict[str, str] = {}  # route -> label
         self._filtered_by = self._problem = self._found = ""
         self._drawing = False
-        self._add_options()
+        selected = desk.selection_route()
+        self._add_options(selected)
         self._models = self.make(
             Dropdown,
             "nbc-models",
             description="Model",
             options=self._labelled(),
-            value=desk.selection_route(),
+            value=selected,
         )
         self._filter = self.make(
             Text, "nbc-filter", description="Filter models", placeholder="Filter or type a route"
@@ -51,16 +52,16 @@ class Picker(Part):
         return effort
 
     def refresh(self) -> None:
-        before = list(self._options)
+        before, selected = list(self._options), self.desk.selection_route()
         if (wanted := self._filter.value.strip()) != self._filtered_by:
             self._filtered_by, self._options = wanted, {}
-        self._add_options()
+        self._add_options(selected)
         self._drawing = True
         try:
             with self._models.hold_sync():
                 if list(self._options) != before:
                     self._models.options = self._labelled()
-                self._models.value = self.desk.selection_route()
+                self._models.value = selected
             if self._effort:
                 selection = self.desk.notebook.selector.selection
                 self._effort.disabled = selection is None
@@ -71,8 +72,8 @@ class Picker(Part):
     def _labelled(self) -> list[tuple[str, str]]:
         return [(label, route) for route, label in self._options.items()]
 
-    def _add_options(self) -> None:
-        selected, words = self.desk.selection_route(), self._filtered_by.lower().split()
+    def _add_options(self, selected: str) -> None:
+        words = self._filtered_by.lower().split()
         routes = dict.fromkeys(
             [*self.desk.used_routes(), *self.desk.notebook.providers.known_routes()]
         )

@@ -139,11 +139,12 @@ class Column(Part):
             doing = live.status or (
                 "Writing" if live.text else "Thinking" if live.reasoning else ""
             )
+        doing = doing.removeprefix(f"{live.route} ") or "Waiting"
         bar = "" if live.progress is None else f'<progress value="{live.progress:.3f}"></progress>'
         dot = "nbc-dot" if end else "nbc-dot nbc-pulse"
         return (
             f'<span class="{dot}" style="background:{route_colour(live.route)}"></span>'
-            f"{label(live.route)} · {label(doing or 'Waiting', 400)}{bar}"
+            f"{label(live.route)} · {label(doing, 400)}{bar}"
         )
 
 
@@ -193,7 +194,7 @@ class Approval(Part):
         buttons = self.box(
             "nbc-row",
             self.button("Approve", "Go ahead", lambda: self._settle(True), "nbc-primary"),
-            self.button("Deny", "Do not", lambda: self._settle(False)),
+            self.button("Deny", "Refuse", lambda: self._settle(False)),
         )
         self.widget = self.box("nbc-stack nbc-approval", self.make(HTML, value=text), buttons)
 

@@ -15,17 +15,20 @@ _CSS = """
 .nbc-live.nbc-stack,.nbc-live .nbc-stack{flex-direction:column}
 .nbc-live.nbc-row,.nbc-live .nbc-row{flex-wrap:wrap;align-items:center;gap:4px 6px}
 .nbc-live .nbc-sheet,.nbc-live .widget-box:empty,.nbc-live .nbc-notes:has(>div:empty){display:none}
-.nbc-live .widget-html-content,.nbc-live .widget-htmlmath-content{min-width:0;flex-shrink:1;
+.nbc-live .widget-html-content,.nbc-live .widget-htmlmath-content{min-width:0;flex:1;
 line-height:var(--jp-content-line-height,1.5);color:var(--jp-content-font-color1,inherit)}
 .nbc-live label.widget-label{position:absolute;width:1px;height:1px;overflow:hidden;
 clip-path:inset(50%)}
 .nbc-live .widget-dropdown,.nbc-live .widget-text{width:auto;flex:0 1 auto}
 .nbc-live .widget-dropdown>select,.nbc-live .widget-text input[type]{border:1px solid var(--line);
 border-radius:4px;font-size:12px;text-overflow:ellipsis;width:100%}
-.nbc-live .nbc-models{flex:2 1 150px;max-width:260px}
-.nbc-live .nbc-filter{flex:1 1 60px;max-width:150px}
+.nbc-live .widget-dropdown>select{background-repeat:no-repeat;background-size:4px 4px;
+background-position:right 11px center,right 7px center;background-image:
+linear-gradient(45deg,#0000 50%,var(--soft) 50%),linear-gradient(135deg,var(--soft) 50%,#0000 50%)}
+.nbc-live .nbc-models{flex:3 1 110px;max-width:260px}
+.nbc-live .nbc-filter{flex:1 1 48px;max-width:150px}
 .nbc-live .nbc-search{flex:1 1 120px}
-.nbc-live .nbc-number{width:80px}
+.nbc-live .nbc-number{width:80px;margin-left:auto}
 .nbc-live .jupyter-button{width:auto;height:24px;line-height:22px;padding:0 8px;font-size:12px;
 flex:none;border:1px solid var(--line);border-radius:4px;background:none;color:var(--ink)}
 .nbc-live.nbc-live .jupyter-button:enabled:is(:hover,:focus,:active,.mod-active){box-shadow:none;
@@ -61,9 +64,9 @@ overflow:auto;margin-top:6px;padding:4px 12px;border:1px solid var(--line);borde
 .nbc-live .nbc-lanes{flex-wrap:wrap;gap:8px 16px}
 .nbc-live .nbc-lane{flex:1 1 260px}
 .nbc-live .nbc-lane:not(:only-child)>.nbc-status{order:-1}
-.nbc-live .nbc-fold{align-self:start;padding:0 4px}
-.nbc-live .nbc-fold::before{content:"\\25B8\\A0"}
-.nbc-live .nbc-fold.mod-active::before{content:"\\25BE\\A0"}
+.nbc-live .nbc-fold.nbc-fold:enabled{align-self:start;padding:0 14px;background:none}
+.nbc-live .nbc-fold::before{content:"\\25B8\\A0" / ""}
+.nbc-live .nbc-fold.mod-active::before{content:"\\25BE\\A0" / ""}
 .nbc-live .nbc-reasoning{opacity:.7}
 .nbc-live .nbc-piece>div>div{display:flow-root}
 .nbc-live .nbc-dot{display:inline-block;width:8px;height:8px;border-radius:50%;margin-right:6px}
@@ -75,6 +78,7 @@ font-size:var(--jp-code-font-size,13px);line-height:1.35}
 .nbc-live.nbc-alone{align-items:start}
 .nbc-live.nbc-alone>.nbc-running{flex:1;margin:0}
 @media(prefers-reduced-motion:no-preference){.nbc-pulse{animation:nbc-pulse 1s infinite alternate}}
+@media(max-width:760px){.jp-OutputArea-output:has(.nbc,.nbc-live){padding-left:8px}}
 @keyframes nbc-pulse{to{opacity:.3}}
 .nbc-still:not(.jp-OutputArea *),
 .jp-OutputArea-child:has(.nbc-still):has(+* .nbc-panel){display:none}
