@@ -64,7 +64,6 @@ class NewestReply:
         stage, outcome, options = self._stage, self._outcome, self._question.options
         version, offer = outcome.version, Offer()
         if outcome.replayed:
-            stage.desk.replayed(self._session).add(version.id)
             offer.notes.append("Replayed from the log; nothing was sent.")
         selected = stage.desk.selection_route()
         if selected not in ("", version.route) and not options.models and version.replies:

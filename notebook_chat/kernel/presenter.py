@@ -151,6 +151,8 @@ class Presenter:
             raise
         finally:
             watch.close()
+        if outcome.replayed:
+            stage.replayed[session].add(outcome.version.id)
         if self._magics.controls:
             from notebook_chat.kernel.newest import NewestReply
 

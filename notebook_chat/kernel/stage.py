@@ -1,5 +1,6 @@
 """The widgets on show in a notebook, and the outputs that hold them."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
@@ -13,7 +14,7 @@ from notebook_chat.notebook.sessions import Sessions
 if TYPE_CHECKING:
     from notebook_chat.kernel.newest import NewestReply
     from notebook_chat.views.widgets.bar import Bar, Offer
-    from notebook_chat.views.widgets.desk import Desk
+    from notebook_chat.views.widgets.desk import Desk, Replayed
     from notebook_chat.views.widgets.running import Running
 
 _MOST_PANELS = 6
@@ -30,6 +31,7 @@ class Stage:
     def __init__(self, shell: Any, sessions: Sessions) -> None:
         self.shell, self.sessions = shell, sessions
         self.tap = Tap(shell)
+        self.replayed: Replayed = defaultdict(set)
         self.newest: NewestReply | None = None
         self._bar: Bar | None = None
         self._bar_output: Output | None = None
@@ -41,7 +43,7 @@ class Stage:
     def desk(self) -> "Desk":
         from notebook_chat.views.widgets.desk import Desk
 
-        desk = Desk(self.sessions, self.tap)
+        desk = Desk(self.sessions, self.tap, self.replayed)
         self._undo.callback(desk.close)
         return desk
 

@@ -30,7 +30,7 @@ class Lab:
         self.root.mkdir()
         for name, values in _SETTINGS.items():
             path = self._folder / "settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
-            path.parent.mkdir(parents=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(json.dumps(values))
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))

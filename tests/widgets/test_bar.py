@@ -94,6 +94,8 @@ def test_passing_words_are_in_the_bar_and_not_in_the_output(user, server):
     again = user.run("%%chat\none", "kept")
     user.sees("Replayed")
     user.sees("This cell keeps its model, lab/a. New cells use lab/b.")
+    user.set("Chat", True)
+    user.sees("replayed", "nbc-chat")
     assert again.data("text/html") == first.data("text/html") and len(server.requests) == 2
 
 

@@ -96,7 +96,7 @@ class ChatTab(Tab):
         history, outlook = session.history(), self.desk.outlook()
         start, stop = self._pager.page(len(history.versions))
         fit = outlook.fit if isinstance(outlook, Outlook) else None
-        return chat_html(session.log, history, start, stop, self.desk.replayed(session), fit)
+        return chat_html(session.log, history, start, stop, self.desk.replayed[session], fit)
 
 
 class TrajectoryTab(Tab):

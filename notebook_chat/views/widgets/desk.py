@@ -1,5 +1,6 @@
 """What all the widgets of one kernel share."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Protocol
@@ -11,6 +12,9 @@ from notebook_chat.agent.session import Session
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.sessions import Sessions
 
+# The versions that this kernel showed from the log, with nothing sent.
+Replayed = defaultdict[Session, set[int]]
+
 
 class Mail(Protocol):
     """How messages from the front end, and work from other threads, reach the main thread."""
@@ -21,10 +25,10 @@ class Mail(Protocol):
 
 
 class Desk:
-    def __init__(self, sessions: Sessions, mail: Mail) -> None:
+    def __init__(self, sessions: Sessions, mail: Mail, replayed: Replayed) -> None:
         self.sessions, self.notebook, self.mail = sessions, sessions.notebook, mail
         self.views: list[Callable[[], object]] = []  # each brings one view up to date
-        self._replayed: dict[str, set[int]] = {}
+        self.replayed = replayed
         self._shared: dict[type, Any] = {}
         self._outlook: Outlook | ChatError | None = None
         self._scanned: tuple[object, int] = None, 0
@@ -88,10 +92,6 @@ class Desk:
         self._used |= dict.fromkeys(header.route for header in record.headers[self._scanned[1] :])
         self._scanned = record, len(record.headers)
         return list(self._used)
-
-    def replayed(self, session: Session) -> set[int]:
-        """The versions that this kernel showed from the log, with nothing sent."""
-        return self._replayed.setdefault(session.log.start.id, set())
 
     def make(self, kind: Any, *classes: str, **traits: Any) -> Any:
         """A widget is styled by its classes, which saves each a layout and a style of its own."""
