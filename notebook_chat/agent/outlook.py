@@ -51,9 +51,9 @@ class Outlook:
         if demand.room is None:
             window = "The new window is not known yet."
         elif fit.whole <= demand.room:
-            window = f"It fits in the new model's {demand.room:,}."
+            window = f"It fits: the new model has room for {demand.room:,}."
         else:
-            window = f"It does not fit in the new model's {demand.room:,}."
+            window = f"It does not fit: the new model has room for {demand.room:,}."
         back = f"{count(self.images_return, 'image')} can be seen again."
         return " ".join(
             [

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from notebook_chat.views.widgets.running import Running
 
 _PATIENCE_SECONDS = 0.1  # a turn that is over by then gets no running widget
+_PATIENCE_WITH_TEXT = 0.015  # counted from the first token, which should not wait
 _POLL_SECONDS = 0.02
 _DOUBLE_CLICK_SECONDS = 0.5
 
@@ -48,7 +49,11 @@ class Watch(Unseen):
         self._stage.tap.pump()
         if self.running:
             self.running.draw_if_due()
-        elif time.monotonic() >= self._due and self._worth_showing():
+            return
+        now = time.monotonic()
+        if any(live.text or live.reasoning for live in self._lives):
+            self._due = min(self._due, now + _PATIENCE_WITH_TEXT)
+        if now >= self._due and self._worth_showing():
             self._shown()
 
     def before_blocking(self) -> None:
