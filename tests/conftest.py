@@ -1,4 +1,3 @@
-import socket
 from contextlib import ExitStack
 
 import pytest
@@ -6,25 +5,20 @@ import pytest
 from notebook_chat import Session
 from notebook_chat.agent import tools
 from notebook_chat.providers.protocols import PROTOCOLS
-from tests.support.environment import provider_variables
+from tests.support.environment import no_providers
 from tests.support.server import ScriptedServer
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="session", autouse=True)
 def closed_port():
-    """A loopback port that this run owns and that refuses connections."""
-    with socket.socket() as holder:
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
+    """No test, and no process that a test starts, can reach a real provider."""
+    with no_providers() as port:
+        yield port
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_real_providers(closed_port, tmp_path_factory):
-    """No test, and no process that a test starts, can reach a provider or the user's settings."""
+def no_user_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        for name in provider_variables():
-            patch.delenv(name)
-        patch.setenv("OLLAMA_HOST", f"127.0.0.1:{closed_port}")
         for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR", "JUPYTER_CONFIG_DIR"):
             patch.setenv(name, str(tmp_path_factory.mktemp(name.lower())))
         yield

@@ -3,13 +3,6 @@ import os
 import pytest
 
 from notebook_chat.providers.protocols import PROTOCOLS
-from tests.support.server import ScriptedServer
-
-
-@pytest.fixture
-def server():
-    with ScriptedServer() as running:
-        yield running
 
 
 @pytest.fixture(params=PROTOCOLS)
