@@ -17,10 +17,10 @@ from itertools import count
 from pathlib import Path
 
 _PROSE = (
-    "Group the rows by **region** first, then take the mean of each `amount`. Missing values are "
+    "Group the rows by **region** first, then take the mean of each `amount@`. Missing values are "
     "skipped, so the counts can differ between the columns, and it is worth checking them. "
 )
-_CODE = 'totals = frame.groupby("region")["amount"].agg(["mean", "count"])  # one row each\n'
+_CODE = 'total@ = frame.groupby("region")["amount"].agg(["mean", "count"])  # one row each\n'
 SHAPES = {
     "mixed": ("", f"{_PROSE * 2}\n\n```python\n{_CODE * 3}```\n\n- {_PROSE}\n- {_PROSE}\n\n", ""),
     "code": ("```python\n", _CODE, "\n```"),
@@ -33,7 +33,10 @@ _numbers = count(1)
 def reply_text(number: int, chunks: int, shape: str) -> str:
     opening, unit, closing = SHAPES[shape]
     size = chunks * _CHUNK
-    text = f"Reply {number}.\n\n{opening}" + unit * (size // len(unit) + 1)
+    # No two paragraphs or lines of code are alike, so that no cache can flatter a tool.
+    pieces = (unit * (size // len(unit) + 1)).split("@")
+    body = "".join(f"{piece}{number}_{index}" for index, piece in enumerate(pieces))
+    text = f"Reply {number}.\n\n{opening}{body}"
     return text[: size - len(closing)] + closing
 
 

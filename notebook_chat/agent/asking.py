@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.channel import drive
@@ -25,8 +26,7 @@ class NothingSelected(ChatError):
     pass
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     """A turn that got as far as the log. Show it, then raise `error` if there is one."""
 
     turn: Turn

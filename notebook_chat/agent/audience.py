@@ -2,20 +2,20 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from notebook_chat.conversation.turns import Version
 
 
-@dataclass(eq=False)
-class Live:
+class Live(Struct, eq=False):
     """A version under way. Finished steps are in `version`; the rest is the step in progress."""
 
     version: Version | None  # none for `%chat compact`
     route: str
     step: int = 0
-    text: list[str] = field(default_factory=list)  # new lists for each request
-    reasoning: list[str] = field(default_factory=list)
+    text: list[str] = []  # new lists for each request
+    reasoning: list[str] = []
     status: str = ""  # loading a model, summarising, retrying, running a tool
     progress: float | None = None
 

@@ -27,7 +27,7 @@ from notebook_chat.providers.request import Reply
 
 T = TypeVar("T")
 Work = Generator[None, None, T]
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.03
 
 
 class Stopped(Exception):

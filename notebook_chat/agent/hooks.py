@@ -2,16 +2,15 @@
 
 import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from notebook_chat.conversation.messages import Message
 from notebook_chat.errors import ChatError, Reject
 
 
-@dataclass(frozen=True)
-class PendingStep:
+class PendingStep(Struct, frozen=True):
     number: int
     route: str
     messages: list[Message]

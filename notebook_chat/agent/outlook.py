@@ -1,7 +1,8 @@
 """What the next request would hold, worked out with nothing sent and nothing logged."""
 
-from dataclasses import dataclass
 from itertools import chain
+
+from msgspec import Struct
 
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation.blobs import images_in
@@ -19,8 +20,7 @@ from notebook_chat.prompt.remarks import count, remarks_on
 _NEXT_PROMPT = Message("user", "(your next prompt)", source="prompt")
 
 
-@dataclass(frozen=True)
-class Outlook:
+class Outlook(Struct, frozen=True):
     """`fit.whole` against `demand.room` is the context meter."""
 
     record: Record

@@ -2,9 +2,9 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.messages import Message
@@ -14,8 +14,7 @@ from notebook_chat.errors import ChatError
 MAX_PROMPT_BYTES = 4_000_000
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(Struct, frozen=True):
     prompt: Message
     options: Options
     fresh: bool = False

@@ -6,8 +6,10 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from itertools import chain
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from notebook_chat.agent.channel import Channel, Stopped, Work
 from notebook_chat.agent.summarising import write_summary
@@ -32,8 +34,7 @@ class Switched(Exception):
     """The user picked another model."""
 
 
-@dataclass(frozen=True)
-class Asked:
+class Asked(Struct, frozen=True):
     route: str
     effort: str | None
     options: ev.Options

@@ -1,8 +1,9 @@
 """History: the part of a record that a request is built from."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate, chain
+
+from msgspec import Struct
 
 from notebook_chat.conversation.events import HistorySummary, MessageEvent, RequestHeader
 from notebook_chat.conversation.messages import Message
@@ -12,8 +13,7 @@ from notebook_chat.conversation.turns import Entry, Line, Turn, Version
 _PRIME = 2**53 - 111  # fingerprints stay exact in any JSON reader
 
 
-@dataclass(slots=True)
-class History:
+class History(Struct):
     versions: list[Version]
     passages: list[list[MessageEvent]]  # one for each version
     system: str

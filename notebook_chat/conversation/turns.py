@@ -1,6 +1,6 @@
 """What the fold of a log is made of: entries, turns, their versions, and steps."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from notebook_chat.conversation.events import (
     AssistantCheckpoint,
@@ -20,33 +20,31 @@ from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.notice import route_notice
 
 
-@dataclass(slots=True, eq=False)
-class Step:
+class Step(Struct, eq=False):
     """One request and the tools that its reply called."""
 
     number: int
-    offered: list[UserMessage] = field(default_factory=list)
-    notices: dict[str, UserMessage] = field(default_factory=dict)  # by previous route
+    offered: list[UserMessage] = []
+    notices: dict[str, UserMessage] = {}  # by previous route
     header: RequestHeader | None = None
-    checkpoints: list[AssistantCheckpoint] = field(default_factory=list)
+    checkpoints: list[AssistantCheckpoint] = []
     reply: AssistantMessage | None = None
-    results: list[ToolResult] = field(default_factory=list)
+    results: list[ToolResult] = []
 
 
 def is_answer(message: Message) -> bool:
     return bool(message.calls) or (message.text != "" and not message.text.isspace())
 
 
-@dataclass(slots=True, eq=False)
-class Version:
+class Version(Struct, eq=False):
     """One run of a turn."""
 
     start: TurnStart
     events: list[TurnEvent]
-    steps: dict[int, Step] = field(default_factory=dict)
+    steps: dict[int, Step] = {}
     end: TurnEnd | None = None
     # The replies of the steps that got one. Only those steps are history.
-    replies: list[AssistantMessage] = field(default_factory=list)
+    replies: list[AssistantMessage] = []
     cached: tuple[str, list[MessageEvent]] | None = None
 
     @property
@@ -91,8 +89,7 @@ class Version:
         return events
 
 
-@dataclass(slots=True, eq=False)
-class Entry:
+class Entry(Struct, eq=False):
     """Something that a cell put in the conversation."""
 
     run: CellRun
@@ -102,9 +99,8 @@ class Entry:
     removed: CellRemove | None = None
 
 
-@dataclass(slots=True, eq=False)
-class Turn(Entry):
-    versions: list[Version] = field(default_factory=list)
+class Turn(Entry, eq=False):
+    versions: list[Version] = []
     chosen: Version | None = None  # the one in history
     latest: Version | None = None  # the one last asked or chosen, whose route the cell keeps
 
@@ -118,8 +114,7 @@ class Turn(Entry):
         return [each for each in self.versions if each.start.group == group] if group else [version]
 
 
-@dataclass(slots=True, eq=False)
-class Line(Entry):
+class Line(Entry, eq=False):
     """A line magic that holds for the turns below it."""
 
     command: CellCommand | None = None

@@ -1,9 +1,9 @@
 """The newest reply, and what its bar can still do to it: regenerate it, or choose a version."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from ipywidgets import HTMLMath
+from msgspec.structs import replace
 
 from notebook_chat.agent.asking import Outcome
 from notebook_chat.agent.question import Question

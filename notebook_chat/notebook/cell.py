@@ -1,7 +1,8 @@
 """One run of one cell."""
 
 import re
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from notebook_chat.agent.question import text_digest
 from notebook_chat.conversation.events import EntryId
@@ -15,12 +16,11 @@ LINK = "session"
 _CHAT_CELL = re.compile(r"(?:[ \t]*(?:#.*|\r)?\n)*[^\S\n]*%%chat(?!\S)(.*)\n?")
 
 
-@dataclass(eq=False)
-class Cell:
+class Cell(Struct, eq=False):
     id: str  # empty if the front end sends none
     source: str
     deleted: tuple[str, ...] = ()  # cells that the front end reports as deleted
-    claimed: set[tuple[str, EntryId]] = field(default_factory=set)  # (log origin, entry)
+    claimed: set[tuple[str, EntryId]] = set()  # (log origin, entry)
 
 
 def is_lasting(cell_id: str) -> bool:

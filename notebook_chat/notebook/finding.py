@@ -1,8 +1,9 @@
 """Finding a notebook's main log. Its path is only a hint: its cells are the evidence."""
 
 from collections.abc import Set
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from notebook_chat.conversation.files import LOG_FOLDER
 from notebook_chat.notebook.cell import is_lasting
@@ -10,8 +11,7 @@ from notebook_chat.notebook.saved import SavedNotebook, read_saved
 from notebook_chat.notebook.shelf import Glance, glances
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     log: Path | None = None
     fork: bool = False  # the log is another notebook's, or in another folder
     note: str = ""

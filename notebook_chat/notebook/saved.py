@@ -3,19 +3,19 @@
 import codecs
 import os
 from collections.abc import Set
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from notebook_chat.notebook.cell import source_digest
 
 _SIBLINGS_TRIED = 10
 
 
-class Stamp(msgspec.Struct, frozen=True):
+class Stamp(Struct, frozen=True):
     """What a reply's output carries in its metadata, to be known by later."""
 
     log: str = ""
@@ -23,22 +23,22 @@ class Stamp(msgspec.Struct, frozen=True):
     turn: int = 0
 
 
-class _OutputMetadata(msgspec.Struct):
+class _OutputMetadata(Struct):
     notebook_chat: Stamp | None = None
 
 
-class _Output(msgspec.Struct):
+class _Output(Struct):
     metadata: _OutputMetadata | None = None
 
 
-class _Cell(msgspec.Struct):
+class _Cell(Struct):
     cell_type: str = "code"
     id: str = ""
     source: str | list[str] = ""
     outputs: list[_Output] = []
 
 
-class _File(msgspec.Struct):
+class _File(Struct):
     cells: list[_Cell]
 
 
@@ -49,8 +49,7 @@ class SavedCell(NamedTuple):
     stamps: tuple[Stamp, ...]
 
 
-@dataclass(frozen=True, eq=False)
-class SavedNotebook:
+class SavedNotebook(Struct, frozen=True, eq=False, dict=True):
     modified: int  # nanoseconds
     cells: list[SavedCell]
 

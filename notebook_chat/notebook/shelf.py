@@ -2,8 +2,9 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.blobs import Blobs, blob_folder
@@ -16,14 +17,13 @@ _IDENTIFYING = re.compile(rb'\{"type":"(?:session/start|session/bind|cell/run)".
 _PROMPT = re.compile(rb'\{"type":"user/message".*')
 
 
-@dataclass
-class Glance:
+class Glance(Struct):
     path: Path
     modified: float
     id: str = ""
     origin: str = ""
     bound: ev.SessionBind | None = None
-    runs: dict[ev.EntryId, ev.CellRun] = field(default_factory=dict)
+    runs: dict[ev.EntryId, ev.CellRun] = {}
     opening: str = ""  # the first prompt
 
     @property

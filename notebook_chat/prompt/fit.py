@@ -1,8 +1,9 @@
 """Fitting history to a window: what goes whole, and what is summarised or dropped."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
+
+from msgspec import Struct
 
 from notebook_chat.conversation.events import HistorySummary, MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
@@ -18,8 +19,7 @@ _SHORTEST_SUMMARY = 40
 _SMALLEST_CLIP = 40
 
 
-@dataclass(frozen=True, slots=True)
-class Fit:
+class Fit(Struct, frozen=True):
     whole: int  # the estimate with nothing left out
     estimate: int
     clip: int
@@ -28,8 +28,7 @@ class Fit:
     to_write: int = 0  # else, the size in tokens of the summary to write for them
 
 
-@dataclass(frozen=True, slots=True)
-class Demand:
+class Demand(Struct, frozen=True):
     """What a step would send if there were room for it all."""
 
     route: str

@@ -13,7 +13,7 @@ LINGER_SECONDS = 0.25
 
 
 class Exchange:
-    """Starts at once, and sets `wake` when there is something to read or it has ended."""
+    """Starts at once, and sets `wake` at the first token and at the end. In between, poll it."""
 
     def __init__(self, endpoint: Endpoint, body: bytes, wake: threading.Event) -> None:
         self.done = False
@@ -60,7 +60,7 @@ class Exchange:
         decoder = self._decoder
         before = decoder.shown
         decoder.feed(chunk)
-        if decoder.shown > before and not self._wake.is_set():
+        if decoder.shown and not before:
             self._wake.set()
         if decoder.closed and not self._linger:
             self._linger = asyncio.get_running_loop().call_later(LINGER_SECONDS, self.cancel)

@@ -28,7 +28,7 @@ if _skip_command_line:
 CONNECT_SECONDS = 10.0
 SILENCE_SECONDS = 300.0
 MAX_ERROR_BYTES = 200_000
-LONGEST_PAUSE = 0.02
+LONGEST_PAUSE = 0.08  # under the time between two frames
 FULL_READ_BYTES = 16_000
 
 Trust = tuple[str | None, ...] | None  # where the authorities come from; None for plain HTTP
@@ -79,7 +79,7 @@ async def stream(response: httpx.Response, consume: Callable[[bytes], bool]) -> 
     """Hands each chunk to `consume`, which says whether the reader can afford a pause.
 
     Waking for a socket read costs far more than the few bytes that it brings, so a long stream
-    rests between small reads. Pauses are 2% of the time so far: a short reply has none.
+    rests between small reads. A pause is a tenth of the time so far: a quick reply has none.
     """
     loop = asyncio.get_running_loop()
     started = loop.time()
@@ -96,7 +96,7 @@ async def stream(response: httpx.Response, consume: Callable[[bytes], bool]) -> 
         if not batch:
             if not may_pause:
                 started = loop.time()
-            pause = min(LONGEST_PAUSE, (loop.time() - started) / 50)
+            pause = min(LONGEST_PAUSE, (loop.time() - started) / 10)
             if small and pause > 0.001:
                 await asyncio.sleep(pause)
             loop.call_soon(waited)

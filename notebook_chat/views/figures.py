@@ -1,7 +1,8 @@
 """Counts, money and time, added up and written for people."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from notebook_chat.conversation.events import AssistantMessage, Event, SummaryReply
 
@@ -33,8 +34,7 @@ def dotted(*parts: str) -> str:
     return " · ".join(filter(None, parts))
 
 
-@dataclass(slots=True)
-class Spend:
+class Spend(Struct):
     """What some replies took. One whose server gave no figure is unknown, and not zero."""
 
     replies: int = 0

@@ -4,7 +4,7 @@ JupyterLab and nbconvert give Pygments' classes the theme's colours, trusted or 
 attribute yields to any style sheet, so it is the fallback elsewhere, in a few bytes a token.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -31,6 +31,7 @@ _TAGS = {
 }
 
 
+@lru_cache(maxsize=64)  # a block that has streamed in is shown again when the reply ends
 def highlighted(code: str, language: str) -> str:
     """The inside of a <pre>."""
     name = _ALIASES.get(language.lower(), language.lower())

@@ -1,7 +1,8 @@
 """The parts of a turn, as both the finished cell and Chat show them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from notebook_chat.agent.calling import readable_arguments
 from notebook_chat.conversation.events import AssistantMessage, ToolResult
@@ -39,8 +40,7 @@ _STATUSES = {
 }
 
 
-@dataclass(frozen=True)
-class Medium:
+class Medium(Struct, frozen=True):
     """How a view shows a picture, and how many characters it has room for."""
 
     picture: Callable[[Image], str]

@@ -12,7 +12,7 @@ _folders = count(1)
 
 
 @pytest.fixture(scope="package")
-def shared_window(no_real_providers, tmp_path_factory):
+def shared_window(closed_port, no_user_settings, tmp_path_factory):
     chromium = shutil.which("chromium")
     if chromium is None:
         pytest.skip("chromium is not on PATH")

@@ -1,6 +1,7 @@
 """Builds requests and runs them as the step loop does."""
 
 import threading
+import time
 from types import SimpleNamespace
 
 from notebook_chat.conversation.facts import ModelFacts
@@ -53,8 +54,11 @@ class Running:
         self.exchange = Exchange(target, encode(sent or request(target.protocol)), self.wake)
 
     def until(self, reached):
+        deadline = time.monotonic() + WAIT
         while not reached():
-            assert self.wake.wait(WAIT), "the exchange never woke its reader"
+            # Between the first token and the end, a reader polls.
+            woken = self.wake.wait(0.01 if self.text or self.reasoning else WAIT)
+            assert woken or time.monotonic() < deadline, "the exchange did not get that far"
             self.wake.clear()
             text, reasoning = self.exchange.read()
             self.text += text

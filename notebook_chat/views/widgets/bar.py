@@ -1,10 +1,10 @@
 """The controls that go with a running turn, and then stay under its reply."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from ipywidgets import HTML, Box
+from msgspec import Struct
 
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.views.style import notes_html
@@ -15,11 +15,10 @@ from notebook_chat.views.widgets.running import Running
 from notebook_chat.views.widgets.stylesheet import stylesheet
 
 
-@dataclass
-class Offer:
+class Offer(Struct):
     """What the bar says about the reply above it, and lets the user do with it."""
 
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = []
     kept: str = ""  # on the cell's route, which holds only until the next pick
     remarks: Sequence[str] = ()
     regenerate: Callable[[], None] | None = None
