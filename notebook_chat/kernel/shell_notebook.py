@@ -28,7 +28,8 @@ class ShellNotebook(Notebook):
     def running(self) -> Cell | None:
         cell = self.identity.running()
         if cell and not self.opened:
-            self.identify(self.identity.mode(), self.identity.notebook_path(self.started_in))
+            path = None if self.file else self.identity.notebook_path(self.started_in)
+            self.identify(self.identity.mode(), path)
         return cell
 
     def after_cell(self, result: ExecutionResult | None) -> None:

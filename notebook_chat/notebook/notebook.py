@@ -24,8 +24,8 @@ _Takes = Callable[[str, Entry], bool]  # given a log's origin and one of its ent
 
 class _Departure(NamedTuple):
     reason: Removal
-    save: int  # the time of the save that was on disk then
     takes: _Takes
+    save: int = 0  # the time of the save that was on disk then, if that was looked up
 
 
 class Notebook(Workspace):
@@ -71,7 +71,7 @@ class Notebook(Workspace):
             session.listeners.append(self.changed)
             self.opened.append(session)
             for cell_id, departure in self._gone.items():
-                _apply(session.log, cell_id, departure)
+                self._apply(session.log, cell_id, departure)
         return session
 
     def changed(self) -> None:
@@ -127,7 +127,7 @@ class Notebook(Workspace):
         deleted, cell.deleted = cell.deleted, ()
         for cell_id in deleted:
             if cell_id != cell.id:  # a cell that was cut and pasted back is reported too
-                self._drop(cell_id, "deleted", lambda origin, entry: True)
+                self._drop(cell_id, _Departure("deleted", lambda *_: True, self._last_save()))
 
     def note_end(self, cell: Cell, *, succeeded: bool) -> None:
         """What the cell put in the conversation before, and did not this time, leaves it."""
@@ -141,18 +141,20 @@ class Notebook(Workspace):
             # A cell that failed may not have got that far.
             return entry.run.magic and not has_magic(cell.source, entry.run.kind)
 
-        self._drop(cell.id, "replaced", takes)
+        self._drop(cell.id, _Departure("replaced", takes))
 
-    def _drop(self, cell_id: str, reason: Removal, takes: _Takes) -> None:
-        departure = _Departure(reason, self.file.modified() if self.file else 0, takes)
+    def _drop(self, cell_id: str, departure: _Departure) -> None:
         self._gone[cell_id] = departure
         for session in self.opened:
-            if _apply(session.log, cell_id, departure):
+            if self._apply(session.log, cell_id, departure):
                 session.save_if_possible()
 
+    def _apply(self, log: Log, cell_id: str, departure: _Departure) -> bool:
+        present = (entry for entry in entries_of(log, cell_id) if not entry.removed)
+        entries = [entry for entry in present if departure.takes(log.start.origin, entry)]
+        if entries:
+            remove(log, entries, departure.reason, departure.save or self._last_save())
+        return bool(entries)
 
-def _apply(log: Log, cell_id: str, departure: _Departure) -> bool:
-    present = (entry for entry in entries_of(log, cell_id) if not entry.removed)
-    entries = [entry for entry in present if departure.takes(log.start.origin, entry)]
-    remove(log, entries, departure.reason, departure.save)
-    return bool(entries)
+    def _last_save(self) -> int:
+        return self.file.modified() if self.file else 0
