@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from notebook_chat.conversation.files import LOG_FOLDER
-from notebook_chat.notebook.cell import is_lasting
+from notebook_chat.notebook.cell import LINK, has_magic, is_lasting
 from notebook_chat.notebook.saved import SavedNotebook, read_saved
 from notebook_chat.notebook.shelf import Glance, glances
 
@@ -21,7 +21,8 @@ def find_log(
     path: Path | None, folder: Path, started_in: Path, saved: SavedNotebook | None, ran: Set[str]
 ) -> Finding:
     """`folder` is the notebook's; `ran` holds the ids of the cells that this kernel has run."""
-    logs = [seen for seen in glances(folder / LOG_FOLDER) if seen.bound]
+    nearby = glances(folder / LOG_FOLDER)
+    logs = [seen for seen in nearby if seen.bound]
     name = path.name if path else ""
     namesakes = [seen for seen in logs if _notebook(seen).name == name]
     for seen in namesakes:
@@ -43,9 +44,13 @@ def find_log(
             return Finding(best.path, fork=True, note=note)
         return Finding(best.path, fork=best not in logs)
 
-    if earlier := next((seen for seen in namesakes if seen.turns), None):
+    if saved and any(has_magic(cell.source, LINK) for cell in saved.cells):
+        return Finding()  # its own lines say where its conversation is
+    shown = {stamp.origin for stamp in saved.stamps} if saved else set()
+    candidates = [*(seen for seen in nearby if seen.origin in shown), *namesakes]
+    if earlier := next((seen for seen in candidates if seen.turns), None):
         hint = f"To go on with an earlier one instead: %chat open {earlier.path.stem}"
-    elif saved and saved.stamps:
+    elif shown:
         hint = f"If the earlier one is in another {LOG_FOLDER} folder: %chat open PATH_TO_ITS_LOG"
     else:
         return Finding()

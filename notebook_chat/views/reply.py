@@ -139,7 +139,7 @@ def _error(version: Version) -> str:
 
 
 def _column(version: Version, chosen: bool) -> str:
-    mark = chip("✓ in the conversation") if chosen and version.replies else ""
+    mark = chip("✓ kept") if chosen and version.replies else ""
     return (
         '<div class=nbc-answer style="flex:1 1 220px;min-width:0">'
         f'<div style="margin:0 0 6px;min-height:24px">{route_html(version.route)} {mark}</div>'

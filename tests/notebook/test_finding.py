@@ -124,6 +124,22 @@ def test_replies_whose_log_is_nowhere_near_are_pointed_out(notebook):
     assert "%chat open" in notebook.told[0]
 
 
+def test_the_log_of_a_headless_run_is_offered_to_the_notebook_that_shows_it(open_notebook):
+    run = open_notebook(mode="headless")
+    run.chat("c1", "one")
+    notebook = open_notebook()
+    write_notebook(notebook.path, run.cells, {"c1": {"origin": run.session.log.start.origin}})
+    notebook.chat("c2", "next")
+    assert notebook.told[0].endswith(f"%chat open {run.session.path.stem}")
+
+
+def test_a_notebook_that_names_its_log_is_told_nothing(notebook, tmp_path):
+    cells = {"o": f"%chat open {tmp_path / 'kept.jsonl'}", "c1": "%%chat\none"}
+    write_notebook(notebook.path, cells, {"c1": {"origin": "elsewhere"}})
+    notebook.run("o", cells["o"])
+    assert notebook.told == []
+
+
 def test_a_second_kernel_on_one_notebook_forks_and_says_so(three, open_notebook, sent):
     second = open_notebook(cells=three.cells)
     second.chat("c4", "next")

@@ -150,7 +150,7 @@ def test_a_comparison_marks_the_turn_and_shows_a_failure(session, server):
         bundle = reply_bundle(turn, version)
         shown = inert(bundle["text/html"]).unfolded
         assert shown.count("✓") == 1
-        assert f"{version.route} ✓ in the conversation" in shown
+        assert f"{version.route} ✓ kept" in shown
         assert "HTTP 401" in shown
         assert f"## {version.route} (in the conversation)" in bundle["text/plain"]
 

@@ -25,7 +25,7 @@ border-radius:4px;font-size:12px;text-overflow:ellipsis;width:100%}
 .nbc-live .widget-dropdown>select{background-repeat:no-repeat;background-size:4px 4px;
 background-position:right 11px center,right 7px center;background-image:
 linear-gradient(45deg,#0000 50%,var(--soft) 50%),linear-gradient(135deg,var(--soft) 50%,#0000 50%)}
-.nbc-live .nbc-models{flex:3 1 110px;max-width:260px}
+.nbc-live .nbc-models{flex:3 1 170px;max-width:260px}
 .nbc-live .nbc-filter{flex:1 1 48px;max-width:150px}
 .nbc-live .nbc-search{flex:1 1 120px}
 .nbc-live .nbc-number{width:80px;margin-left:auto}
