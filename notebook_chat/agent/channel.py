@@ -141,8 +141,9 @@ class Channel:
             with suppress(ChatError):  # no room at all: the next attempt says so
                 room, output = budget_for(route, facts, max_output)
                 if room and room >= header.estimate and output >= header.max_output:
-                    self._apply(route, ratio_lesson(facts, header.estimate, room, error.limit))
-            return True
+                    lesson = ratio_lesson(facts, header.estimate, room, error.limit)
+                    facts = self._apply(route, lesson)
+            return facts != before
         lesson = dict(error.lesson)
         if "state_from" in lesson:
             lesson["state_from"] = header.seq

@@ -9,7 +9,7 @@ from notebook_chat.agent.asking import nothing_selected, occupied, refuse_if_bus
 from notebook_chat.agent.audience import Audience, Live
 from notebook_chat.agent.channel import Channel, Stopped, Work, drive
 from notebook_chat.agent.outlook import outlook_for
-from notebook_chat.agent.question import MAX_PROMPT_BYTES, text_digest
+from notebook_chat.agent.question import check_size, text_digest
 from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.summarising import write_summary
 from notebook_chat.conversation.events import CellCommand, HistorySummary
@@ -88,8 +88,7 @@ def _switch_note(session: "Session", history: History, route: str) -> str:
 
 def set_system(session: "Session", text: str) -> tuple[str, ...]:
     """Returns the labels of the secrets that were masked in it."""
-    if len(text) > MAX_PROMPT_BYTES:
-        raise ChatError("The system prompt is over the limit of 4 MB. Shorten it.")
+    check_size(text, "system prompt")
     text, labels = mask(clean(text.strip()), session.workspace.secrets())
     line, _ = place_line(session, "system", text)
     settle(session, line, CellCommand(str(line.run.entry), "system", text))

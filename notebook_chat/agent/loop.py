@@ -12,7 +12,7 @@ from notebook_chat.agent.calling import run_call
 from notebook_chat.agent.channel import Channel, Stopped, Work
 from notebook_chat.agent.consent import check_consent
 from notebook_chat.agent.hooks import run_hooks
-from notebook_chat.agent.masking import masked
+from notebook_chat.agent.masking import mask_error, masked, masked_tool
 from notebook_chat.agent.replying import Asked, Switched, get_reply
 from notebook_chat.agent.tools import Tool
 from notebook_chat.agent.workspace import Workspace
@@ -23,8 +23,6 @@ from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.notice import route_notice
 from notebook_chat.conversation.repair import end_turn
 from notebook_chat.conversation.routes import Selection
-from notebook_chat.conversation.secrets import mask
-from notebook_chat.conversation.text import clean
 from notebook_chat.conversation.turns import Version, is_answer
 from notebook_chat.errors import ChatError, Reject
 from notebook_chat.prompt.fit import Fitter
@@ -142,13 +140,14 @@ class StepLoop(Channel):
         previous = version.route if version.replies else history.route
         if notice := route_notice(previous, route):
             own.append(said(previous, message=notice))
+        secrets = self.workspace.secrets() if tools else {}
         asked = Asked(
             route,
             self._options.effort or selection.effort,
             self._options,
             history,
             [*so_far, *map(log.append, own)],
-            tuple(tool.spec for tool in tools),
+            tuple(masked_tool(tool.spec, secrets) for tool in tools),
         )
         return (yield from get_reply(self, self._fitter, asked, self._remarks))
 
@@ -160,10 +159,8 @@ class StepLoop(Channel):
             outcome = "This prompt is not in the conversation; the cell's earlier turn still is."
         else:
             outcome = "This prompt is not in the conversation."
-        text, _ = mask(clean(f"{error}\n{outcome}"), self.workspace.secrets())
-        explained = (Reject if isinstance(error, Reject) else ChatError)(text)
-        explained.__cause__ = error.__cause__
-        return explained
+        mask_error(error, self.workspace.secrets(), f"\n{outcome}")
+        return error
 
 
 def _why_empty(reply: Message) -> str:

@@ -1,12 +1,14 @@
-"""Making a message fit to log and send: valid text, with no secret in it."""
+"""Making what users write fit to log and send: valid text, with no secret in it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
-from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.messages import Message, ToolSpec
 from notebook_chat.conversation.secrets import mask
 from notebook_chat.conversation.text import clean
+from notebook_chat.errors import ChatError
 
 
 def masked(message: Message, secrets: Mapping[str, str]) -> Message:
@@ -20,3 +22,18 @@ def masked(message: Message, secrets: Mapping[str, str]) -> Message:
     text = safe(message.text)
     attachments = tuple(replace(each, text=safe(each.text)) for each in message.attachments)
     return replace(message, text=text, attachments=attachments, masked=tuple(labels))
+
+
+def masked_tool(spec: ToolSpec, secrets: Mapping[str, str]) -> ToolSpec:
+    def safe(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: safe(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(safe, value))
+        return mask(clean(value), secrets)[0] if isinstance(value, str) else value
+
+    return ToolSpec(spec.name, safe(spec.description), safe(spec.parameters))
+
+
+def mask_error(error: ChatError, secrets: Mapping[str, str], addition: str = "") -> None:
+    error.args = (mask(clean(f"{error}{addition}"), secrets)[0],)

@@ -32,16 +32,20 @@ def text_digest(text: str) -> str:
     return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
 
 
+def check_size(text: str, what: str) -> None:
+    if len(text[: MAX_PROMPT_BYTES + 1].encode("utf-8", "replace")) > MAX_PROMPT_BYTES:
+        raise ChatError(
+            f"The {what} is over the limit of 4 MB.\n"
+            "Shorten it, or put the text in a file and mention that as @file."
+        )
+
+
 def check_question(prompt: str, options: Options) -> None:
     if not isinstance(prompt, str):
         raise ChatError(f"A prompt is a string, not {type(prompt).__name__}.")
     if not prompt.strip():
         raise ChatError("The prompt is empty. Write it on the lines below %%chat.")
-    if len(prompt) > MAX_PROMPT_BYTES or len(prompt.encode("utf-8", "replace")) > MAX_PROMPT_BYTES:
-        raise ChatError(
-            "The prompt is over the limit of 4 MB.\n"
-            "Shorten it, or put the text in a file and mention that as @file."
-        )
+    check_size(prompt, "prompt")
     try:
         msgspec.convert(msgspec.structs.asdict(options), Options)
     except msgspec.ValidationError as error:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from notebook_chat.conversation.messages import ToolSpec
+from notebook_chat.conversation.secret_names import is_secret
 from notebook_chat.conversation.text import clean
 from notebook_chat.errors import ChatError
 
@@ -31,8 +32,11 @@ def read_signature(function: Callable[..., Any]) -> tuple[ToolSpec, type[Struct]
     for key, parameter in parameters.items():
         if key in explanations:
             schema["properties"][key].setdefault("description", explanations[key])
-        if type(parameter.default) in (str, int, float, bool):
-            schema["properties"][key]["default"] = parameter.default
+        default = parameter.default
+        if type(default) in (int, float, bool) or (
+            type(default) is str and not is_secret(key, default)
+        ):
+            schema["properties"][key]["default"] = default
     return ToolSpec(name, description or name.replace("_", " "), schema), arguments_type
 
 
@@ -40,6 +44,8 @@ def _field(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
     where = f"The parameter {parameter.name} of the tool {function.__name__}"
     if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
         raise ChatError(f"{where} takes any number of values.\nName each parameter, or use a list.")
+    if parameter.name.startswith("__"):
+        raise ChatError(f"{where} starts with two underscores.\nGive it another name.")
     hint: Any = Any if parameter.annotation is parameter.empty else parameter.annotation
     try:
         # One hint at a time: the return type need not resolve, and errors name the parameter.

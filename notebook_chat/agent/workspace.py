@@ -12,7 +12,7 @@ from notebook_chat.agent.tools import Tool, ToolOutput, registered_tools
 from notebook_chat.conversation.events import CellRun
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.routes import Selection
-from notebook_chat.conversation.secrets import find_secrets
+from notebook_chat.conversation.secrets import find_secrets, is_distinctive
 from notebook_chat.conversation.turns import Entry
 from notebook_chat.providers.registry import Providers
 
@@ -68,7 +68,7 @@ class Workspace:
         for label, value in find_secrets(self.variables()).items():
             found[label if found.get(label, value) == value else f"{label} (Python)"] = value
         known = set(found.values())
-        keys = (key for key in self.providers.keys() if key not in known)  # noqa: SIM118
+        keys = (key for key in filter(is_distinctive, self.providers.keys()) if key not in known)
         return found | {f"provider key {number}": key for number, key in enumerate(keys, 1)}
 
 

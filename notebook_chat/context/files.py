@@ -21,6 +21,8 @@ _ENCODINGS = (
     *("cp1252", "cp1251", "gb18030", "cp932", "cp949"),
     locale.getpreferredencoding(False),
 )
+# Colours, progress bars, field separators and Ctrl-Z do not make a file binary.
+_CONTROLS_IN_TEXT = bytes.maketrans(b"\x1b\x08\x01\x1f\x1a", b"     ")
 
 
 def read_path(path: str, secrets: Mapping[str, str]) -> Content:
@@ -53,7 +55,8 @@ def read_path(path: str, secrets: Mapping[str, str]) -> Content:
 def _decode(data: bytes, path: str) -> str:
     import chardet
 
-    found = chardet.detect(data, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
+    sample = data.translate(_CONTROLS_IN_TEXT)
+    found = chardet.detect(sample, include_encodings=_ENCODINGS, compat_names=False)["encoding"]
     if found is None:
         raise ChatError(
             f"{path} is a binary file.\n"

@@ -14,6 +14,7 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     tools: bool | None = None
     system_role: bool | None = None
     max_images: int | None = None
+    max_image_bytes: int = 14_000_000  # in all; in base64 they fit the least of the usual limits
     vocabulary: int | None = None  # the tokenizer's size, where a server tells it
     reasoning: bool | None = None  # whether it takes an effort
     efforts: tuple[str, ...] | None = None  # the levels that it takes

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 MAX_IMAGE_BYTES = 25_000_000
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 1568
+_LONGEST_SIDE = 1_000_000
 MAX_SENT_BYTES = 3_500_000
 
 # Pillow reads more, but some of those formats start other programs.
@@ -31,6 +32,8 @@ def check_bytes(size: int, name: str) -> None:
 def check_pixels(width: float, height: float, name: str) -> None:
     if width * height > MAX_PIXELS:
         raise _too_many_pixels(name)
+    if max(width, height) > _LONGEST_SIDE:  # each row costs memory, however narrow
+        raise ChatError(f"The image {name} is over a million pixels long.\nCrop it and use that.")
 
 
 def prepare_image(data: bytes, name: str) -> tuple[Image, bytes]:

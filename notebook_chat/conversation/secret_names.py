@@ -17,6 +17,11 @@ _CERTAIN = (
     rf"|\b(?:db|sql|pg|mysql|smtp|mail|ftp|redis|admin|user) ?pass|\b(?:{_OWNER}) ?(?:key|token))"
 )
 _VAGUE = r"\b(?:key|token|pass|pat|auth|authorization|credentials?)"
+# As often a column or a label as a secret, so the value decides.
+_EITHER_KEY = (
+    r"^(?:account|client|app|master|subscription|date|time|target|model|label|feature|column|"
+    r"lookup|merge|id) key$"
+)
 _ABOUT_A_SECRET = (
     r"\b(?:public|path|file|filename|dir|name|id|url|uri|env|var|col|column|field|type|sock|"
     r"hint|prompt|label|pattern|regex|length|count)$|\b(?:public|pub) key|^(?:has|is|use) "
@@ -44,6 +49,8 @@ def name_rank(name: str) -> int:
     words = " ".join(re.findall(_PIECE, name)).lower()
     if re.search(_ABOUT_A_SECRET, words) or re.search(_DATA_KEY, words):
         return NEVER
+    if re.search(_EITHER_KEY, words):
+        return POSSIBLE
     if re.search(rf"{_CERTAIN}(?: \d+)?$", words):
         return CERTAIN
     if re.search(rf"{_CERTAIN} ", words) or (name.isupper() and re.search(f" {_VAGUE}$", words)):
@@ -59,7 +66,7 @@ def is_secret(name: str, value: str) -> bool:
     names_a_variable = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value) and name_rank(value)
     if names_a_variable or is_placeholder(value) or re.fullmatch(_FILE, value):
         return False
-    if _looks_random(value):
+    if looks_random(value):
         return True
     if re.fullmatch(_PATH, value):
         return False
@@ -74,7 +81,7 @@ def is_placeholder(value: str) -> bool:
     return bool(re.fullmatch(_PLACEHOLDER, value))
 
 
-def _looks_random(value: str) -> bool:
+def looks_random(value: str) -> bool:
     """Words and numbers change between digits, capitals and small letters far less than keys do."""
     if not re.fullmatch(r"[!-~]{16,}", value):
         return False

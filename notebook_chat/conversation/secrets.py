@@ -71,10 +71,14 @@ def find_secrets(variables: Mapping[str, object]) -> dict[str, str]:
         if type(name) is str and name_rank(name):
             value = variables.get(name)
             if type(value) is str and is_secret(name, value):
-                value = value.strip()
-                if len(value) >= _SHORTEST and not re.fullmatch(_EVERYDAY, value.lower()):
-                    found[name] = value
-    return found
+                found[name] = value.strip()
+    return {name: value for name, value in found.items() if is_distinctive(value)}
+
+
+def is_distinctive(value: str) -> bool:
+    """Whether it can be masked wherever it stands, with no harm to ordinary text."""
+    everyday = re.fullmatch(_EVERYDAY, value.lower()) or is_placeholder(value)
+    return len(value) >= _SHORTEST and not everyday
 
 
 def mask(text: str, secrets: Mapping[str, str]) -> tuple[str, tuple[str, ...]]:

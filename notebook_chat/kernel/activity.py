@@ -40,6 +40,10 @@ class Activity:
     def start(self) -> None:
         if self._undo_start:
             return
+        # People often load the extension to ask about the error that they have just had.
+        earlier = getattr(sys, "last_value", None)
+        if self._error is None and earlier and not isinstance(earlier, ChatError):
+            self._error = Content(format_error(earlier))
         self._shell.events.register("pre_run_cell", self._before_cell)
         self._shell.events.register("post_run_cell", self._after_cell)
         publisher, hook = self._shell.display_pub, self._shell.displayhook

@@ -2,6 +2,7 @@
 
 import keyword
 import re
+import textwrap
 from typing import TYPE_CHECKING
 
 from notebook_chat.agent.asking import NothingSelected, Outcome
@@ -101,7 +102,10 @@ class ChatCells:
                     "The reply has no Python block, so no cell was added."
                 )
         if blocks:
-            shell.set_next_input("\n\n".join(block.strip("\n") for block in blocks))
+            blocks = [textwrap.dedent(block).strip("\n") for block in blocks]
+            if len(blocks) > 1:  # a cell magic would take in the blocks after it
+                blocks = [shell.transform_cell(b).rstrip() if b[:2] == "%%" else b for b in blocks]
+            shell.set_next_input("\n\n".join(blocks))
 
 
 def _earlier_attachments(turn: Turn) -> list[Attachment]:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from notebook_chat.agent import lines
+from notebook_chat.agent.masking import mask_error
 from notebook_chat.agent.session import Session
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.files import LOG_FOLDER
@@ -73,6 +74,7 @@ class Commands:
             except ChatError as error:
                 if provider:
                     raise
+                mask_error(error, self._magics.notebook.secrets())
                 problems.append(str(error).partition("\n")[0])
         self._magics.presenter.models(listing, problems)
 

@@ -44,7 +44,7 @@ def _execute(shell: Any, code: str) -> object:
     source = shell.transform_cell(code)
     name = shell.compile.cache(source, shell.execution_count, raw_code=code)
     flags = shell.compile.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    module = compile(source, name, "exec", shell.compile.compiler_flags | ast.PyCF_ONLY_AST, True)
+    module = ast.parse(source, name)
     parts = [(module, "exec")]
     if module.body and isinstance(module.body[-1], ast.Expr):
         parts.append((ast.Expression(module.body.pop().value), "eval"))

@@ -7,8 +7,10 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 from traitlets import Bool, Dict, Enum, Int, Unicode, observe
 
+from notebook_chat.agent.masking import mask_error
 from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.settings import HISTORY_STRATEGIES
+from notebook_chat.errors import ChatError
 from notebook_chat.kernel.activity import Activity
 from notebook_chat.kernel.chat_cell import ChatCells
 from notebook_chat.kernel.commands import Commands
@@ -68,8 +70,12 @@ class ChatMagics(Magics):
     def chat(self, line: str, cell: str | None = None) -> None:
         """Ask the selected model in a `%%chat` cell. `%chat help` lists options and commands."""
         self.notebook.running()  # the cell that loads the extension must tell the front end too
-        with self.notebook.one_at_a_time:
-            if cell is None:
-                self._commands.run(line)
-            else:
-                self._cells.run(line, cell)
+        try:
+            with self.notebook.one_at_a_time:
+                if cell is None:
+                    self._commands.run(line)
+                else:
+                    self._cells.run(line, cell)
+        except ChatError as error:
+            mask_error(error, self.notebook.secrets())
+            raise

@@ -1,6 +1,9 @@
 """Chat and Trajectory as static output, for wherever their widget is not alive."""
 
+from msgspec.structs import replace
+
 from notebook_chat.agent.session import Session
+from notebook_chat.conversation.events import Event, UserMessage
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.record import Record
 from notebook_chat.kernel.outputs import Bundle
@@ -17,7 +20,7 @@ _MOST_EVENTS = 100
 def chat_still(session: Session, *, whole: bool) -> Bundle:
     history = session.history()
     start = 0 if whole else max(len(history.versions) - _MOST_TURNS, 0)
-    medium = Medium(lambda image: chip(image_caption(image)))
+    medium = Medium(lambda image: chip(image_caption(image)), names_attachments=True)
     html = turns_html(session.log, history, slice(start, None), set(), None, medium)
     said = (event.message for passage in history.passages[start:] for event in passage)
     text = "\n\n".join(map(_spoken, said)) or "No turns yet. Start a cell with %%chat."
@@ -26,8 +29,15 @@ def chat_still(session: Session, *, whole: bool) -> Bundle:
 
 def trajectory_still(record: Record, *, whole: bool) -> Bundle:
     start = 0 if whole else max(len(record.events) - _MOST_EVENTS, 0)
-    events = record.events[start:]
+    events = list(map(_without_attached_text, record.events[start:]))
     return _still(trajectory_html(record, events), trajectory_text(record, events), start, "events")
+
+
+def _without_attached_text(event: Event) -> Event:
+    if not isinstance(event, UserMessage):
+        return event
+    named = tuple(replace(each, text="") for each in event.message.attachments)
+    return replace(event, message=replace(event.message, attachments=named))
 
 
 def _spoken(message: Message) -> str:

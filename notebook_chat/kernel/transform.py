@@ -2,6 +2,7 @@
 
 import re
 
+from notebook_chat.agent.question import MAX_PROMPT_BYTES
 from notebook_chat.notebook.cell import split_chat_cell
 
 _ASKING_LINE = re.compile(r"([ \t]*)%chat\s+(\S.*\?)\s*")
@@ -17,6 +18,8 @@ class ChatTransformer:
             return lines
         if parts := split_chat_cell(source):
             options, body = parts
+            # It will be refused, and IPython takes seconds to read much more.
+            body = body[: 2 * MAX_PROMPT_BYTES]
             return [f"get_ipython().run_cell_magic('chat', {options!a}, {body or ' '!a})\n"]
         if source.lstrip().startswith("%%") or '"""' in source or "'''" in source:
             return lines  # a line in there may be text

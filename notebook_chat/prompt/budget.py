@@ -8,6 +8,7 @@ from notebook_chat.errors import ChatError
 
 _MOST_OUTPUT = 32_000
 _SMALLEST_WINDOW = 2048
+_WORST_RATIO = 5
 
 
 class Budget(NamedTuple):
@@ -37,15 +38,17 @@ def window_lesson(facts: ModelFacts, sent: int, limit: int | None) -> dict[str, 
     if limit:
         return {"context": limit} if not facts.context or limit < facts.context else {}
     if facts.context:
-        return {}
+        # No estimate is out by so much, so the real limit is lower than the known one.
+        return {"context": sent} if _SMALLEST_WINDOW <= sent < facts.context // 4 else {}
     if sent < _SMALLEST_WINDOW and not facts.max_output:
         return {"max_output": _SMALLEST_WINDOW}  # it was the room asked for the reply
-    return {"context": max(sent, _SMALLEST_WINDOW)}
+    return {"context": sent} if sent >= _SMALLEST_WINDOW else {}
 
 
 def ratio_lesson(facts: ModelFacts, sent: int, room: int, limit: int | None) -> dict[str, Any]:
     """The window stays, so tokens must count for more: enough to put that request well over."""
     overstated = facts.context / limit if facts.context and limit else 1
-    factor = max(1.25 * room / sent, overstated)
-    ratio = math.ceil(facts.token_ratio * factor * 100) / 100
-    return {"token_ratio": ratio, "ratio_context": facts.context}
+    ratio = facts.token_ratio * max(1.25 * room / sent, overstated)
+    if ratio > _WORST_RATIO * overstated:
+        return {}  # the refusal had another cause, and believing it would ruin the route
+    return {"token_ratio": math.ceil(ratio * 100) / 100, "ratio_context": facts.context}

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 
 import msgspec
 from msgspec.structs import replace
@@ -25,20 +26,25 @@ _START_OVER = Message("user", "[the reply above was interrupted; answer again fr
 
 def images_left_out(events: Sequence[MessageEvent], facts: ModelFacts) -> list[Image]:
     """The oldest images, as many as the model cannot take."""
-    most = 0 if facts.vision is False else facts.max_images
-    if most is None:
-        return []
     images = [
         image
         for event in events
         if event.message.attachments or event.message.images
         for image in images_in(event.message)
     ]
-    return images[: max(0, len(images) - most)]
+    totals = accumulate(image.size for image in reversed(images))
+    kept = 0 if facts.vision is False else sum(total <= facts.max_image_bytes for total in totals)
+    if facts.max_images is not None:
+        kept = min(kept, facts.max_images)
+    return images[: len(images) - kept]
 
 
 def image_limit(facts: ModelFacts) -> str:
-    return "cannot read images" if facts.vision is False else "cannot take so many images"
+    return (
+        "cannot read images"
+        if facts.vision is False
+        else "cannot take so many images, or such large ones"
+    )
 
 
 def rebind(
@@ -144,7 +150,7 @@ class _Binder:
             call_id = hashlib.sha256(b"%d/%d" % (event.seq, index)).hexdigest()[:9]
         self._ids.add(call_id)
         name = re.sub(r"[^A-Za-z0-9_-]|^(?![A-Za-z_])", "_", call.name)[:64]
-        return ToolCall(call_id, name, call.arguments if _is_object(call.arguments) else "{}")
+        return ToolCall(call_id, name, call.arguments)
 
     def _images(self, message: Message) -> tuple[list[str], tuple[Image, ...]]:
         labels, sent = [], []
@@ -161,10 +167,3 @@ class _Binder:
 
 def _joined(*parts: str) -> str:
     return "\n\n".join(part for part in parts if part.strip())
-
-
-def _is_object(arguments: str) -> bool:
-    try:
-        return isinstance(msgspec.json.decode(arguments), dict)
-    except (ValueError, RecursionError):
-        return False

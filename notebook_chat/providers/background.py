@@ -26,7 +26,17 @@ def _loop(process: int) -> asyncio.AbstractEventLoop:
 def submit(work: Coroutine[Any, Any, T]) -> futures.Future[T]:
     with _starting:
         loop = _loop(os.getpid())
-    return asyncio.run_coroutine_threadsafe(work, loop)
+    return asyncio.run_coroutine_threadsafe(_insisting(work), loop)
+
+
+async def _insisting(work: Coroutine[Any, Any, T]) -> T:
+    """Repeats a cancel until it takes: one that lands just as a socket connects can be lost."""
+    task = asyncio.ensure_future(work)
+    try:
+        return await asyncio.shield(task)
+    finally:
+        while task.cancel():
+            await asyncio.wait([task], timeout=0.05)
 
 
 def wait(work: Coroutine[Any, Any, T], tick: Tick, doing: str) -> T:

@@ -5,7 +5,7 @@ import threading
 
 from notebook_chat.providers import background, protocols
 from notebook_chat.providers.endpoint import Endpoint
-from notebook_chat.providers.failures import ProviderError
+from notebook_chat.providers.failures import Broken, ProviderError
 from notebook_chat.providers.request import Reply
 
 # After its last event, a body gets this long to end, so that the connection can be used again.
@@ -48,8 +48,9 @@ class Exchange:
         try:
             async with transport.request(endpoint, path, body) as response:
                 await transport.stream(response, self._consume)
-        except ProviderError:
-            if not self._decoder.closed:
+        except ProviderError as error:
+            finished = self._decoder.ending and isinstance(error, Broken)
+            if not (finished or self._decoder.closed):
                 raise
         finally:
             if self._linger:

@@ -38,6 +38,10 @@ class NotRunning(ProviderError):
     """Nothing listens at a loopback address."""
 
 
+class Broken(ProviderError):
+    """The connection ended without ending the response."""
+
+
 class NoSuchModel(ProviderError):
     pass
 

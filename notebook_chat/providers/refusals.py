@@ -8,7 +8,7 @@ from typing import Any
 
 from notebook_chat.providers.endpoint import Endpoint
 from notebook_chat.providers.failures import Kind, NoSuchModel, ProviderError, quote
-from notebook_chat.providers.lessons import lesson_in
+from notebook_chat.providers.lessons import IMAGES, lesson_in
 
 LONGEST_WAIT = 120
 MAX_READ = 20_000
@@ -84,6 +84,9 @@ def _explain(
         return error("fatal", _key_advice(endpoint))
     if status == 402 or re.search(OUT_OF_CREDIT, text):
         return error("fatal", "Check the account's credit and quota, or pick another model.")
+    if status == 413 and "token" not in text and re.search(IMAGES, sent):
+        advice = f"The request was {len(sent) / 1e6:.1f} MB. Use smaller images, or another server."
+        return error("lesson", advice, lesson={"max_image_bytes": len(sent) * 3 // 8})
     if _overflows(status, text):
         advice = "Shorten the prompt, run %chat compact, or pick a model with a larger window."
         return error("overflow", advice, limit=_window(text) or _window_sent(sent))

@@ -12,6 +12,7 @@ from notebook_chat.errors import ChatError
 from notebook_chat.providers import catalogue, embedded
 from notebook_chat.providers.endpoint import Endpoint
 from notebook_chat.providers.listings import Listing
+from notebook_chat.providers.protocols import OLLAMA_CLOUD
 from notebook_chat.providers.request import Tick
 from notebook_chat.providers.table import BUILT_IN, EMBEDDED, Provider, configured
 
@@ -73,8 +74,7 @@ class Providers:
 
     def is_remote(self, route: str) -> bool:
         provider = self.provider(provider_of(route))
-        # A local Ollama passes these models on to ollama.com.
-        relayed = provider.protocol == "ollama" and route.endswith((":cloud", "-cloud"))
+        relayed = provider.protocol == "ollama" and route.endswith(OLLAMA_CLOUD)
         return provider.is_remote() or (relayed and provider.remote is None)
 
     def endpoint(self, route: str, tick: Tick) -> Endpoint:

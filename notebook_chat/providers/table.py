@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct, structs
 
+from notebook_chat.conversation.secret_names import looks_random
 from notebook_chat.errors import ChatError
 from notebook_chat.providers.endpoint import Endpoint, is_loopback
-from notebook_chat.providers.protocols import PROTOCOLS
+from notebook_chat.providers.protocols import check_protocol
 
 EMBEDDED = "local"
 HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
@@ -167,8 +168,8 @@ def _checked_entry(name: str, settings: Mapping[str, Any]) -> _Entry:
             f"The settings of provider {name} are not valid: {error}.\n"
             f"Its keys are: {', '.join(_Entry.__struct_fields__)}."
         ) from None
-    if entry.protocol is not None and entry.protocol not in PROTOCOLS:
-        raise ChatError(f"{entry.protocol!r} is no protocol. Use one of: {', '.join(PROTOCOLS)}.")
+    if entry.protocol is not None:
+        check_protocol(entry.protocol)
     if entry.dialect is not None and entry.dialect not in BUILT_IN:
         raise ChatError(f"{entry.dialect!r} is no dialect. Use one of: {', '.join(BUILT_IN)}.")
     if entry.key_env is not None and not _is_variable_name(entry.key_env):
@@ -183,7 +184,7 @@ def _checked_entry(name: str, settings: Mapping[str, Any]) -> _Entry:
 
 
 def _is_variable_name(text: str) -> bool:
-    looks_like_key = len(text) > 30 and not text.isupper()
+    looks_like_key = (len(text) > 30 and not text.isupper()) or looks_random(text)
     return text.isascii() and text.isidentifier() and not looks_like_key
 
 

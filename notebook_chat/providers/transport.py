@@ -16,7 +16,7 @@ from urllib.request import getproxies, proxy_bypass
 
 from notebook_chat.providers import protocols
 from notebook_chat.providers.endpoint import Endpoint, is_loopback
-from notebook_chat.providers.failures import NotRunning, ProviderError, quote
+from notebook_chat.providers.failures import Broken, NotRunning, ProviderError, quote
 
 # Where rich and click are installed, httpx's command line is over half of its import time.
 _skip_command_line = sys.modules.setdefault("httpx._main", None) is None  # type: ignore[arg-type]
@@ -180,7 +180,7 @@ def _failure(endpoint: Endpoint, error: Exception, proxied: bool) -> ProviderErr
     if isinstance(
         error, httpx.ReadError | httpx.WriteError | httpx.RemoteProtocolError | ssl.SSLError
     ):
-        return ProviderError(
+        return Broken(
             f"The connection to {where} broke before the reply ended: {reason}\n"
             "Try again, or pick another model.",
             "transient",

@@ -34,11 +34,6 @@ from notebook_chat.views.style import (
 _THUMBNAIL = 480
 
 
-def turn_numbers(history: History) -> list[int]:
-    """For each version in history, the number of its turn."""
-    return [version.start.turn for version in history.versions]
-
-
 def chat_html(
     log: Log, history: History, start: int, stop: int, replayed: Set[int], fit: Fit | None
 ) -> str:
@@ -134,7 +129,9 @@ def _prompt_html(message: Message, medium: parts.Medium) -> str:
         *map(medium.picture, message.images),
     ]
     for attachment in message.attachments:
-        if attachment.text:
+        if attachment.text and medium.names_attachments:
+            pieces.append(chip(parts.attachment_caption(attachment)))
+        elif attachment.text:
             held = verbatim(attachment.text, medium.gathered)
             pieces.append(fold(escape(parts.attachment_caption(attachment)), held))
         if attachment.image:

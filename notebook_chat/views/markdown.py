@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from notebook_chat.conversation.text import clean
 from notebook_chat.views.highlight import highlighted
 from notebook_chat.views.safe import attribute, escape, literal
-from notebook_chat.views.style import pre, view
+from notebook_chat.views.style import pre
 
 if TYPE_CHECKING:
     from markdown_it.token import Token
@@ -28,10 +28,6 @@ _OPENINGS = {
         for tag in ("h1", "h2", "h3", "h4", "h5", "h6")
     },
 }
-
-
-def to_html(text: str) -> str:
-    return view(blocks_html(text))
 
 
 def blocks_html(text: str) -> str:

@@ -46,6 +46,7 @@ class Medium(Struct, frozen=True):
     picture: Callable[[Image], str]
     written: int = LONGEST_CODE  # of a prompt or a call
     gathered: int = LONGEST_RESULT  # of an attachment or a result
+    names_attachments: bool = False  # and no more, as the output is saved with the notebook
 
 
 def divider(notice: Message, route: str) -> str:

@@ -56,7 +56,7 @@ line-height:var(--jp-code-line-height,1.35)}
 @lru_cache(maxsize=256)
 def route_colour(route: str) -> str:
     """One step in any character turns the hue by a quarter of the circle or more."""
-    hue = sum(ord(c) * turn for c, turn in zip(route[:200], cycle((137, 97, 163)))) % 360 / 360
+    hue = sum(ord(c) * turn for c, turn in zip(route[:200], cycle((119, 135, 121)))) % 360 / 360
     dark, light = 0.0, 1.0
     for _ in range(10):
         middle = (dark + light) / 2

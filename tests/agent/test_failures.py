@@ -152,3 +152,10 @@ def test_turns_from_several_threads_run_one_after_another(session, open_session)
         replies = list(pool.map(session.ask, map(str, range(40))))
     assert len({reply.text for reply in replies}) == 40
     assert [message.role for message in open_session().messages] == ["user", "assistant"] * 40
+
+
+def test_a_socket_that_drops_after_the_finish_marker_loses_nothing(session, server):
+    event = b'data: {"choices":[{"delta":{"content":"Whole."},"finish_reason":"stop"}]}\n\n'
+    server.script(Script(raw=[event], drop=True))
+    reply = session.ask("one")
+    assert (reply.text, reply.ending) == ("Whole.", "end")

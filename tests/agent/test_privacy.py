@@ -1,5 +1,7 @@
 """Secrets, and data that has not left the machine yet."""
 
+from contextlib import suppress
+
 import pytest
 
 from notebook_chat import ChatError, Reject
@@ -90,3 +92,42 @@ def test_a_comparison_does_not_ask_about_its_own_attachments(session, models):
     watcher = watch(session.workspace)
     session.ask("look", images=[png()], model=models)
     assert watcher.questions == []
+
+
+@pytest.mark.parametrize("chunk", [1, 5, 100])
+@pytest.mark.parametrize("cut", [False, True])
+def test_a_server_that_says_its_key_is_not_repeated(session, server, chunk, cut):
+    said = f"k3 you sent {KEY}, k3y-0"
+    calls = [] if cut else [("look", {"key": KEY})]
+    server.script(Script(said, f"I see {KEY}", calls, chunk=chunk, cut=cut, delay=0.002))
+    with suppress(ChatError):
+        session.ask("one")
+    session.ask("two", model="far/b")
+    assert session.messages[1].text == "k3 you sent k3y[masked: key], k3y-0"
+    assert KEY[3:].encode() not in session.path.read_bytes() + server.requests[-1].raw
+
+
+def test_tool_definitions_are_masked(session, server, add_tool):
+    @add_tool
+    def query(sql: str, api_key: str = "0f8a", backup: str = KEY) -> str:
+        """Runs on postgres://me:s3cr3t-pw@db/sales."""
+        return sql
+
+    session.ask("one", tools=True)
+    everything = server.requests[0].raw + session.path.read_bytes()
+    assert not any(secret in everything for secret in (b'"0f8a"', KEY.encode(), b"s3cr3t-pw"))
+
+
+@pytest.mark.parametrize("dummy", ["x", "ollama", "EMPTY", "none"])
+def test_a_dummy_key_is_an_ordinary_word(session, server, monkeypatch, dummy):
+    monkeypatch.setenv("LAB_PASS", dummy)
+    server.script(Script(f"about {dummy}"))
+    assert session.ask(f"plot {dummy} against y").text == f"about {dummy}"
+    assert server.requests[0].turns == [("user", f"plot {dummy} against y")]
+
+
+def test_column_names_in_variables_called_key_are_ordinary_text(session, server):
+    names = {"account_key": "account_id", "DATE_KEY": "2024-01-31", "MODEL_KEY": "gpt-4o-mini"}
+    session.workspace.variables = lambda: names
+    session.ask(" ".join(names.values()))
+    assert server.requests[0].turns == [("user", "account_id 2024-01-31 gpt-4o-mini")]

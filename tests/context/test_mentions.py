@@ -1,3 +1,4 @@
+import os
 import random
 from pathlib import Path
 from types import SimpleNamespace
@@ -87,11 +88,12 @@ def test_an_attachment_is_masked_before_it_is_clipped(ask):
     assert "co" not in attachment.text
 
 
+@pytest.mark.fuzz
 def test_random_prompts_attach_only_what_they_mention(ask):
     parts = [*'@@@``"\n .的/\\~(:-\0\ud800é', "df", "数据", "```", "size", "a", "def f(", "://"]
     chance = random.Random(5)
     seen = set()
-    for _ in range(5000):
+    for _ in range(int(os.environ.get("NOTEBOOK_CHAT_FUZZ", 5000))):
         # Each path starts inside the test's own folder.
         prompt = "".join(chance.choices(parts, k=chance.randint(1, 14)))
         prompt = prompt.replace("@/", "@a/").replace("@~", "@a~").replace("@..", "@a")

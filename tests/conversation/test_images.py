@@ -9,6 +9,7 @@ from PIL import Image
 
 from notebook_chat.conversation.images import prepare_image
 from notebook_chat.errors import ChatError
+from tests.support.pictures import png
 
 
 def saved(picture, kind="PNG", **options):
@@ -86,3 +87,8 @@ def test_too_many_bytes_are_refused():
 def test_damage_is_named(data):
     with pytest.raises(ChatError, match="broken is damaged"):
         prepare_image(data, "broken")
+
+
+def test_a_very_long_thin_image_is_refused():
+    with pytest.raises(ChatError, match="million pixels long"):
+        prepare_image(png(size=(1, 1_000_001)), "strip")

@@ -153,6 +153,7 @@ def test_a_log_as_git_or_an_editor_leaves_it(written, open_session, resave):
     assert (session.path, len(open_session().messages)) == (written.path, 13)
 
 
+@pytest.mark.fuzz
 def test_a_mangled_log_is_refused_or_stays_usable(written, open_session, tmp_path):
     events = [json.loads(line) for line in written.path.read_bytes().splitlines()]
     oddities = [0, 1, 2, 7, -1, 10**9, "", "x", "lab/z", None, [], [0], {}, True, 1.5, "tool"]

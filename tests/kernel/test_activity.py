@@ -57,7 +57,8 @@ def test_error_is_the_last_exception_with_its_cell(kernel):
     assert kernel.run("%%chat fail\nhello").status == "error"
     assert kernel.run("%chat fail").status == "error"
     kernel.run("raise ChatError('no')")
-    assert mention(kernel, "@error") == (
+    # Newer Pythons underline the call.
+    assert mention(kernel, "@error").replace("    ~~~~^^^\n", "") == (
         "Traceback (most recent call last):\n"
         '  File "<cell>", line 2, in <module>\n    half(x)\n'
         '  File "<cell>", line 2, in half\n    raise ValueError(object())\n'

@@ -43,6 +43,31 @@ def test_error_is_the_notebooks_and_not_a_chat_failure(chat, server):
     assert ("ZeroDivisionError" in prompt, "nonsense" in prompt) == (True, False)
 
 
+def test_an_error_from_before_the_extension_was_loaded(start_kernel, server):
+    kernel = start_kernel(setup=False)
+    kernel.run("{}['missing']", "bad")
+    kernel.run(kernel.setup, "setup")
+    kernel.run("%%chat\nFix @error", "c1")
+    assert "KeyError: 'missing'" in server.requests[0].turns[0][1]
+
+
+def test_saved_outputs_name_an_attachment_and_do_not_hold_it(chat):
+    chat.run("diagnosis = 'confidential'", "data")
+    for code in ("%%chat\nSee @diagnosis", "%chat", "%chat trajectory"):
+        saved = str(chat.run(code, code).outputs)
+        assert ("@diagnosis" in saved, "confidential" in saved) == (True, False)
+
+
+def test_the_cell_of_code_that_ran_gives_the_same_state(chat, server, tmp_path):
+    chat.run('%config ChatMagics.run_code = "always"', "config")
+    blocks = ["%%writefile helper.py\nX = 1", "a = 1", "%%time\nb = a + 1", "  c = b + 1"]
+    server.script(Script(calls=[("run_python", {"code": code}) for code in blocks]))
+    (cell,) = inserted(chat.run("%%chat --tools\ngo", "c1"))
+    chat.run("del a, b, c", "reset")
+    assert chat.run(cell, "inserted").status == "ok"
+    assert (chat.value("[a, b, c]"), (tmp_path / "helper.py").read_text()) == ([1, 2, 3], "X = 1\n")
+
+
 def test_to_binds_the_reply_also_on_replay(chat, server):
     for _ in range(2):
         chat.run("answer = None", "reset")
@@ -91,7 +116,7 @@ def test_no_key_reaches_a_log_an_output_an_export_or_the_wrong_provider(
     kernel.run(f"%chat connect keyed {server.url()} --key-env MY_LAB_KEY", "connect")
     kernel.run("import os\ndb_password = open('secrets.txt').read().split()[1]", "data")
     kernel.run('%config ChatMagics.run_code = "always"\nkey = "customer_id"', "config")
-    since = len(kernel.messages)
+    kernel.messages.clear()
 
     server.script(
         Script(calls=[("run_python", {"code": "print(os.environ['MY_LAB_KEY'], db_password)"})]),
@@ -103,8 +128,13 @@ def test_no_key_reaches_a_log_an_output_an_export_or_the_wrong_provider(
     for line in ("export a.md", "export a.html", "export a.json", "request 2", "trajectory"):
         assert kernel.run(f"%chat {line}", line).status == "ok"
 
+    for slip in (f"%chat model {key}", f"%chat {key}", f"%%chat {key}\nhi"):
+        error = kernel.run(slip, "slip").error
+        assert ("masked" in error, key in error) == (True, False)
+        kernel.messages[:] = [m for m in kernel.messages if m["msg_type"] != "execute_input"]
+
     files = [*tmp_path.glob("a.*"), *tmp_path.glob(".notebook_chat/*")]
-    everything = [path.read_text() for path in files] + [str(kernel.messages[since:])]
+    everything = [path.read_text() for path in files] + [str(kernel.messages)]
     everything += [f"{r.raw} {r.headers if r.model == 'a' else ''}" for r in server.requests]
     assert not any(secret in text for text in everything for secret in (key, password))
     assert server.requests[2].headers["authorization"] == f"Bearer {key}"

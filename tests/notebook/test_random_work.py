@@ -127,6 +127,7 @@ class Model:
         check_history(messages)
 
 
+@pytest.mark.fuzz
 @pytest.mark.parametrize("seed", range(int(os.environ.get("NOTEBOOK_CHAT_FUZZ", 500)) // 20))
 def test_the_model_sees_what_the_notebook_shows(seed, notebook, server):
     model = Model(notebook, server, random.Random(seed))

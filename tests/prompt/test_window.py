@@ -7,6 +7,7 @@ from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.prompt.budget import budget_for
 from notebook_chat.prompt.build import rebuild
 from tests.support.notices import notice, notices_in
+from tests.support.pictures import noise, png
 from tests.support.server import Model, Script
 
 FILLER = "words that only take up some room here. " * 25  # about 230 tokens
@@ -236,3 +237,19 @@ def test_the_outlook_sends_and_logs_nothing(session, server):
         assert part in outlook.switch_note()
     assert (len(server.requests), len(session.events)) == (30, events)
     assert session.outlook().switch_note() == ""
+
+
+def test_a_body_too_large_sheds_images_and_teaches_nothing_about_tokens(session, server):
+    session.ask("old", images=[noise()])
+    server.script(Script(status=413, error="Request Entity Too Large"))
+    session.ask("new", images=[png()])
+    assert [request.images for request in server.requests] == [1, 2, 1]
+    assert list(session.log.record.learned["lab/big"]) == ["max_image_bytes"]
+
+
+@pytest.mark.parametrize("route", ["lab/big", "lab/unknown"])
+def test_an_overflow_of_a_tiny_request_does_not_ruin_the_route(session, server, route):
+    server.script(*[Script(status=413, error="Request Entity Too Large")] * (1 + ("un" in route)))
+    with pytest.raises(ChatError, match="413"):
+        session.ask("tiny", model=route)
+    assert session.ask(FILLER * 20, model=route).route == route

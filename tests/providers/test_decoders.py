@@ -332,6 +332,7 @@ def mutated(value, rng, rate):
     return value
 
 
+@pytest.mark.fuzz
 def test_any_stream_gives_a_sound_reply_or_a_provider_error(protocol):
     replies = 0
     for seed in range(FUZZ_ROUNDS):

@@ -49,7 +49,6 @@ def explain(status, said, headers=None, sent=EVERYTHING, **changes):
         (429, "Request too large on tokens per min (TPM): Limit 30000, Requested 40000.", 30000),
         (400, {"error": {"type": "exceed_context_size_error", "n_ctx": 512}}, 512),
         (400, "The number of tokens to keep is greater than the context length", None),
-        (413, b"<html>Request Entity Too Large</html>", None),
     ],
 )
 def test_overflows(status, said, limit):

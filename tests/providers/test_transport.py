@@ -1,5 +1,6 @@
 """The exchange over real loopback HTTP and TLS."""
 
+import asyncio
 import gc
 import logging
 import select
@@ -9,11 +10,12 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import pytest
 import trustme
 
-from notebook_chat.providers import transport
+from notebook_chat.providers import background, transport
 from notebook_chat.providers.failures import ProviderError
 from tests.providers.helpers import WAIT, Running, ask, endpoint
 from tests.support.server import Script, ScriptedServer
@@ -91,6 +93,24 @@ def test_a_cancel_at_any_moment_leaves_no_socket_open(server):
         gc.collect()
         time.sleep(0.01)
     assert len(server.connections) == 0
+
+
+def test_a_cancel_that_is_swallowed_is_repeated():
+    started, ended = threading.Event(), threading.Event()
+
+    async def stubborn():
+        started.set()
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(WAIT * 2)
+        try:
+            await asyncio.sleep(WAIT * 2)
+        finally:
+            ended.set()
+
+    future = background.submit(stubborn())
+    assert started.wait(WAIT)
+    future.cancel()
+    assert ended.wait(WAIT)
 
 
 def test_one_connection_serves_many_requests(either_server, protocol):

@@ -7,3 +7,9 @@ def png(colour="red", size=(32, 32)):
     buffer = io.BytesIO()
     Image.new("RGB", size, colour).save(buffer, "PNG")
     return buffer.getvalue()
+
+
+def noise(side=200):
+    buffer = io.BytesIO()
+    Image.effect_noise((side, side), 100).save(buffer, "PNG")
+    return buffer.getvalue()

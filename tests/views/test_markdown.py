@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 
 from notebook_chat.views import highlight
 from notebook_chat.views.inert import inert_markdown
-from notebook_chat.views.markdown import StreamingHtml, to_html
+from notebook_chat.views.markdown import StreamingHtml, blocks_html
 from notebook_chat.views.mathml import mathml
 from notebook_chat.views.style import route_colour
 from tests.views.pages import HOSTILE, Page, inert
@@ -86,7 +86,7 @@ def streamed(text, size):
     ],
 )
 def test_math_is_told_from_prices(text, formulas):
-    assert inert(to_html(text)).formulas == formulas
+    assert inert(blocks_html(text)).formulas == formulas
 
 
 @pytest.mark.parametrize(
@@ -106,13 +106,13 @@ def test_math_is_told_from_prices(text, formulas):
     ],
 )
 def test_a_formula_that_does_more_than_math_is_shown_as_source(tex):
-    page = inert(to_html(f"$${tex}$$\n\nand \\({tex}\\)"))
+    page = inert(blocks_html(f"$${tex}$$\n\nand \\({tex}\\)"))
     assert page.formulas == []
     assert page.text.count(tex) == 2
 
 
 def test_html_is_text_and_an_image_is_a_link():
-    page = inert(to_html(HOSTILE))
+    page = inert(blocks_html(HOSTILE))
     assert "<script>alert(1)</script>" in page.text
     assert "[b](javascript:alert(1))" in page.text
     assert [link["href"] for link in page.all("a")] == ["http://127.0.0.1:1/a.png"]
@@ -120,25 +120,26 @@ def test_html_is_text_and_an_image_is_a_link():
 
 
 def test_a_bare_address_is_a_link_without_the_sentence_around_it():
-    page = inert(to_html("(See https://a.test/b_(c)?d=1&e=2.) [http://f.test](http://g.test)"))
+    page = inert(blocks_html("(See https://a.test/b_(c)?d=1&e=2.) [http://f.test](http://g.test)"))
     assert [a["href"] for a in page.all("a")] == ["https://a.test/b_(c)?d=1&e=2", "http://g.test"]
 
 
 @pytest.mark.parametrize("language", [*highlight._LANGUAGES, "IPython", "unknown", ""])
 def test_code_keeps_its_text_in_any_language(language):
     code = 'if x < 1:  # "$a$" & </pre>\n\n\treturn \\(2\\)'
-    assert inert(to_html(f"```{language}\n{code}\n```")).code == [code]
+    assert inert(blocks_html(f"```{language}\n{code}\n```")).code == [code]
 
 
 def test_code_is_coloured_by_theme_class_with_a_fallback():
-    fonts = inert(to_html("```python\nif 'a': 1 # b\n```")).all("font")
+    fonts = inert(blocks_html("```python\nif 'a': 1 # b\n```")).all("font")
     assert [font["class"] for font in fonts] == ["k", "s", "m", "c"]
     assert all(font["color"] for font in fonts)
 
 
 def test_prose_loads_no_highlighter():
     code = (
-        "import sys; from notebook_chat.views import markdown, reply; markdown.to_html('**a**');"
+        "import sys; from notebook_chat.views import markdown, reply;"
+        "markdown.blocks_html('**a**');"
         "print({'pygments', 'IPython', 'PIL'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
@@ -148,18 +149,18 @@ def test_prose_loads_no_highlighter():
     "unit", ["[", "![a](", "[" * 900 + "\n\n", "> ", "- ", "\\(", "a" * 99, "```\n" + "x" * 99]
 )
 def test_eight_megabytes_of_anything_is_rendered_to_its_end(unit):
-    html = to_html(unit * (8_000_000 // len(unit)) + "\nlast words")
+    html = blocks_html(unit * (8_000_000 // len(unit)) + "\nlast words")
     assert "last words" in html[-100:]
     assert len(html) < 25_000_000
 
 
 def test_a_short_table_cannot_ask_for_millions_of_cells():
     table = "|a" * 300 + "\n" + "|-" * 300 + "\n" + "a\n" * 200 + "\n"
-    assert to_html(table * 100).count("<td") < 70_000
+    assert blocks_html(table * 100).count("<td") < 70_000
 
 
 def test_deep_nesting_loses_no_words():
-    assert "bottom" in inert(to_html("> - " * 500 + "bottom")).text
+    assert "bottom" in inert(blocks_html("> - " * 500 + "bottom")).text
 
 
 @pytest.mark.parametrize("size", [1, 3, 17, 1000])
@@ -168,7 +169,7 @@ def test_a_stream_adds_up_to_the_whole_reply(size):
         return re.sub("</?div[^>]*>", "", html)
 
     html, _ = streamed(DOCUMENT, size)
-    assert unwrapped(html) == unwrapped(to_html(DOCUMENT))
+    assert unwrapped(html) == unwrapped(blocks_html(DOCUMENT))
 
 
 @pytest.mark.parametrize(
@@ -206,7 +207,7 @@ def test_a_stream_too_dense_to_format_keeps_its_text():
 
 def test_any_jumble_is_inert_whole_and_streamed():
     for text in jumbles(600):
-        inert(to_html(text))
+        inert(blocks_html(text))
         inert(streamed(text, 9)[0])
 
 
@@ -224,7 +225,7 @@ def test_any_jumble_is_inert_in_a_viewer_that_trusts_markdown(tables):
 def test_markdown_written_out_again_means_the_same():
     again = inert_markdown(DOCUMENT)
     assert "```python\ndef f():\n\n    return 1\n```" in again
-    assert Page(to_html(again)).text == Page(to_html(DOCUMENT)).text
+    assert Page(blocks_html(again)).text == Page(blocks_html(DOCUMENT)).text
 
 
 @pytest.mark.parametrize(

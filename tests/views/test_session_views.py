@@ -14,7 +14,7 @@ from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.notebook.shelf import glances
 from notebook_chat.prompt.build import rebuild
 from notebook_chat.views import tables
-from notebook_chat.views.chat import chat_html, turn_numbers
+from notebook_chat.views.chat import chat_html
 from notebook_chat.views.export import export
 from notebook_chat.views.reply import progress_html, reply_bundle
 from notebook_chat.views.trajectory import (
@@ -45,7 +45,6 @@ def test_chat_is_the_conversation_as_the_model_has_it(story):
     assert "Be brief." in page.text
     assert "Never answered" not in page.text
     assert page.text.count("replayed") == len(page.all("img")) == 1
-    assert turn_numbers(story.history()) == [1, 2, 4]
 
 
 def test_a_page_of_chat_holds_only_its_turns(story):

@@ -18,6 +18,9 @@ PROTOCOLS = ("openai-chat", "openai-responses", "anthropic", "gemini", "ollama")
 # The listing's entry for a server that has one model and answers to any id.
 ANY_MODEL = ""
 
+# A local Ollama passes the models with these endings on to ollama.com.
+OLLAMA_CLOUD = (":cloud", "-cloud")
+
 # What reading JSON of the wrong shape raises.
 MALFORMED = (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError)
 
@@ -45,10 +48,14 @@ class Wire(Protocol):
         """ModelFacts fields by model id, not yet checked."""
 
 
-@cache
-def load(protocol: str) -> Wire:
+def check_protocol(protocol: str) -> None:
     if protocol not in PROTOCOLS:
         raise ChatError(f"{protocol!r} is no protocol. Use one of: {', '.join(PROTOCOLS)}.")
+
+
+@cache
+def load(protocol: str) -> Wire:
+    check_protocol(protocol)
     return cast(Wire, import_module(f"{__name__}.{protocol.replace('-', '_')}"))
 
 

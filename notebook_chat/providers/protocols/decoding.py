@@ -8,6 +8,8 @@ from collections.abc import Hashable
 from typing import Any, ClassVar
 
 from notebook_chat.conversation.messages import Ending, ToolCall, Usage
+from notebook_chat.conversation.secrets import is_distinctive, marker
+from notebook_chat.conversation.text import clean
 from notebook_chat.providers.endpoint import Endpoint
 from notebook_chat.providers.failures import ProviderError, quote
 from notebook_chat.providers.protocols import MALFORMED, Json, framing
@@ -17,16 +19,10 @@ from notebook_chat.providers.request import Reply
 
 MAX_REPLY_BYTES = 8_000_000
 PART_BYTES = 100  # what a part counts for even when empty
+_KEY_LEAD = 3  # so much of a key is let through, or each "s" would wait for the next chunk
 
 # Unlike msgspec, this reads half of a surrogate pair, which servers do send.
 _parse = json.JSONDecoder(strict=False).decode
-
-
-def well_formed(text: str) -> str:
-    """Joins the halves of surrogate pairs, and replaces any that stand alone."""
-    if text.isascii():
-        return text
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def within(value: Any, *path: str) -> Any:
@@ -42,20 +38,33 @@ def count(counts: Any, *path: str) -> int:
 
 
 class Feed:
-    """Text that one thread adds to and another takes from."""
+    """Text that one thread adds to and another takes from, without the key if a server says it."""
 
-    def __init__(self) -> None:
+    def __init__(self, key: str) -> None:
         self.pieces: list[str] = []
+        self._key = key if len(key) > 2 * _KEY_LEAD and is_distinctive(key) else ""
         self._taken = 0
-        self._half = ""
+        self._given = self._held = ""  # the end of what was taken, and what must wait for more
 
     def take(self, last: bool) -> str:
         pieces = self.pieces[self._taken :]
         self._taken += len(pieces)
-        text, self._half = self._half + "".join(pieces), ""
-        if not last and "\ud800" <= text[-1:] <= "\udbff":
-            text, self._half = text[:-1], text[-1]
-        return well_formed(text)
+        text = self.without_key(self._held + "".join(pieces))
+        whole = len(text) if last else len(text) - self._unfinished(text)
+        text, self._held = text[:whole], text[whole:]
+        self._given = (self._given + text)[-_KEY_LEAD:]
+        return clean(text)
+
+    def without_key(self, text: str) -> str:
+        return text.replace(self._key[_KEY_LEAD:], marker("key")) if self._key else text
+
+    def _unfinished(self, text: str) -> int:
+        """How much of its end may be half of a surrogate pair, or of the key."""
+        seen = self._given + text
+        start = seen.rfind(self._key[: _KEY_LEAD + 1]) if self._key else -1
+        if start >= 0 and self._key.startswith(seen[start:]):
+            return len(seen) - start - _KEY_LEAD
+        return int("\ud800" <= text[-1:] <= "\udbff")
 
 
 class Draft:
@@ -76,8 +85,8 @@ class StreamDecoder(ABC):
     leaks_reasoning: ClassVar[bool] = False
 
     def __init__(self, endpoint: Endpoint, sent: bytes) -> None:
-        self.text = Feed()
-        self.reasoning = Feed()
+        self.text = Feed(endpoint.key)
+        self.reasoning = Feed(endpoint.key)
         self.shown = 0  # pieces in the two feeds
         self.ending: Ending | None = None  # set by the finish marker
         self.closed = False  # nothing can follow
@@ -220,8 +229,12 @@ class StreamDecoder(ABC):
         parts: list[Part] = []
         calls: dict[str, ToolCall] = {}
         texts, drafts = [], list(self.drafts.values())
+
+        def safe(text: str) -> str:
+            return clean(self.text.without_key(text))
+
         for draft in drafts:
-            content, data = well_formed("".join(draft.pieces)), self.attached(draft)
+            content, data = safe("".join(draft.pieces)), self.attached(draft)
             if draft.kind == "text":
                 texts.append(content)
             elif draft.kind == "call":
@@ -229,15 +242,15 @@ class StreamDecoder(ABC):
                     content = "{}"
                 if not draft.name or (ending != "end" and as_object(content) is None):
                     continue
-                id = well_formed(draft.id)
+                id = clean(draft.id)
                 if not id or id in calls:
                     id = os.urandom(5).hex()[:9]
-                calls[id] = ToolCall(id, well_formed(draft.name), content)
+                calls[id] = ToolCall(id, clean(draft.name), content)
             elif not data:
                 continue
-            data = json.loads(well_formed(json.dumps(data, ensure_ascii=False)))
+            data = json.loads(safe(json.dumps(data, ensure_ascii=False)))
             parts.append(Part(draft.kind, data, len(content) if draft.kind == "text" else 0))
-        text, reasoning = "".join(texts), well_formed("".join(self.reasoning.pieces))
+        text, reasoning = "".join(texts), safe("".join(self.reasoning.pieces))
         if self.leaks_reasoning and not reasoning:
             reasoning, text = _split_leak(text)
         return Reply(

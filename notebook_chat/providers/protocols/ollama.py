@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from notebook_chat.conversation.messages import Message, Usage
-from notebook_chat.providers.protocols import Get, Json, encoding, framing
+from notebook_chat.providers.protocols import OLLAMA_CLOUD, Get, Json, encoding, framing
 from notebook_chat.providers.protocols.decoding import StreamDecoder, count
 from notebook_chat.providers.request import Request
 
@@ -112,7 +112,7 @@ def _facts(model: str, entry: Any, trained: int) -> Json:
     chosen = re.search(r"^num_ctx\s+(\d+)", entry.get("parameters") or "", re.MULTILINE)
     window = int(chosen[1]) if chosen else DEFAULT_WINDOW
     if trained:
-        window = trained if model.endswith((":cloud", "-cloud")) else min(window, trained)
+        window = trained if model.endswith(OLLAMA_CLOUD) else min(window, trained)
     facts: Json = {"context": window}
     if able := entry.get("capabilities"):
         facts.update(vision="vision" in able, tools="tools" in able, reasoning="thinking" in able)
