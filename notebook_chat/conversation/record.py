@@ -40,6 +40,8 @@ class Record:
         self._headless_runs: list[int] = []
 
     def apply(self, event: ev.Event) -> None:
+        if isinstance(event, ev.MessageEvent) and not event.type.startswith(event.message.role):
+            raise LookupError(f"{event.type} holds a message of the role {event.message.role}")
         if fold := _FOLDS.get(type(event)):
             fold(self, event)
         if isinstance(event, ev.TurnEvent) and event.version:
@@ -50,7 +52,7 @@ class Record:
 
     def event(self, seq: int, kind: type[E]) -> E:
         event = self.events[seq]
-        if not isinstance(event, kind):
+        if seq < 0 or not isinstance(event, kind):
             raise LookupError(f"event {seq} is not of the kind that is needed here")
         return event
 
@@ -185,7 +187,10 @@ class Record:
 
     @_folds(ev.AssistantMessage)
     def _reply(self, event: ev.AssistantMessage) -> None:
-        self._step(event).reply = event
+        step = self._step(event)
+        if step.reply:
+            raise LookupError("a step has two replies")
+        step.reply = event
         if is_answer(event.message):
             version = self.versions[event.version]
             version.replies.append(event)
@@ -193,4 +198,7 @@ class Record:
 
     @_folds(ev.ToolResult)
     def _result(self, event: ev.ToolResult) -> None:
-        self._step(event).results.append(event)
+        step = self._step(event)
+        if step.reply is None or len(step.results) >= len(step.reply.message.calls):
+            raise LookupError("a tool's result answers no call")
+        step.results.append(event)
