@@ -199,6 +199,10 @@ class Record:
     @_folds(ev.ToolResult)
     def _result(self, event: ev.ToolResult) -> None:
         step = self._step(event)
-        if step.reply is None or len(step.results) >= len(step.reply.message.calls):
+        calls = step.reply.message.calls if step.reply else ()
+        # A purged reply has lost its calls, and is no longer history.
+        if len(step.results) >= len(calls) and (
+            step.reply is None or is_answer(step.reply.message)
+        ):
             raise LookupError("a tool's result answers no call")
         step.results.append(event)

@@ -315,3 +315,10 @@ def test_a_purge_that_reached_only_a_copy_says_so(session, open_session):
     session.ask("secret")
     with pytest.warns(UserWarning), pytest.raises(ChatError, match="Purge it there too"):
         open_session().forget(purge=True)
+
+
+def test_a_turn_with_tool_calls_can_be_purged(written, open_session):
+    with open_session() as session:
+        session.forget(2, purge=True)
+    assert "看到了" not in written.path.read_text("utf-8")
+    assert texts(open_session())[::2] == ["一", "three"]
