@@ -6,6 +6,7 @@ import shutil
 import pytest
 from PIL import Image
 
+from notebook_chat import ChatError
 from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.question import Question
 from notebook_chat.conversation.events import Options
@@ -201,12 +202,17 @@ def spoil_numbers(event):
         event.update(estimate=10**400, clip=5, facts={"token_ratio": 1e308})
 
 
-def spoil_roles(event):
+def spoil_endings(event):
     if "message" in event:
-        event["message"].update(role="tool", calls=[], ending="switch")
+        event["message"].update(ending="switch", is_error=True)
 
 
-@pytest.mark.parametrize("spoil", [spoil_text, spoil_numbers, spoil_roles])
+def test_a_log_with_edited_roles_does_not_reach_the_views(edited):
+    with pytest.raises(ChatError, match="holds a message of the role tool"):
+        edited(lambda event: event.get("message", {}).update(role="tool"))
+
+
+@pytest.mark.parametrize("spoil", [spoil_text, spoil_numbers, spoil_endings])
 def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
     session = edited(spoil)
     record = session.log.record
