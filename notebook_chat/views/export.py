@@ -130,7 +130,7 @@ def _message_blocks(message: Message) -> Iterator[str]:
 
 def _messages(session: Session) -> str:
     """What a new model would be sent, except that each notice is a message of its own."""
-    history, facts = session.history(), ModelFacts()
+    history, facts = session.history(), ModelFacts(max_image_bytes=sys.maxsize)
     messages: list[Message] = []
     events = chain.from_iterable(history.passages)
     try:

@@ -25,6 +25,7 @@ from notebook_chat.views.trajectory import (
     trajectory_html,
     trajectory_text,
 )
+from tests.support.pictures import noise
 from tests.support.server import Script
 from tests.views.pages import HOSTILE, Page, has_control_characters, inert
 
@@ -236,3 +237,10 @@ def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
     export(session, tmp_path / "chat.md")
     export(session, tmp_path / "chat.html")
     assert Page((tmp_path / "chat.html").read_text("utf-8")).all("script") == []
+
+
+def test_the_json_export_keeps_more_images_than_a_request_may_hold(session, tmp_path):
+    session.ask("look", images=[noise(1568)] * 7)
+    assert sum(image.size for image in session.messages[0].images) > ModelFacts().max_image_bytes
+    export(session, tmp_path / "chat.json")
+    assert (tmp_path / "chat.json").read_text().count("data:image/png") == 7
