@@ -17,10 +17,10 @@ from notebook_chat.context.variables import look_up
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment, Image
 from notebook_chat.conversation.secrets import mask
 from notebook_chat.conversation.text import clean, clip
+from notebook_chat.prompt.remarks import some
 
 __all__ = ["Scope", "attach", "complete_mention"]
 
-_MOST_NAMED = 5
 _MAIL_DOMAIN = r"@[\w.-]+\.(?:com|org|net|edu|gov|io|cn|jp|kr|uk|de|fr|ru)(?![A-Za-z0-9])"
 
 
@@ -96,6 +96,4 @@ def _freeze(name: str, content: Content, scope: Scope) -> Attachment:
 
 
 def _listed(names: list[str], scope: Scope) -> str:
-    names = list(dict.fromkeys(names))
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return clean(mask(", ".join(names[:_MOST_NAMED]), scope.secrets)[0]) + more
+    return clean(mask(some(dict.fromkeys(names)), scope.secrets)[0])

@@ -5,7 +5,7 @@ from typing import Any
 
 from notebook_chat.context.content import Content
 from notebook_chat.context.tables import is_instance
-from notebook_chat.conversation.images import MAX_SIDE, check_pixels, eight_bit
+from notebook_chat.conversation.images import MAX_SIDE, check_pixels, small_and_upright
 from notebook_chat.errors import ChatError
 
 _FIGURE_HOLDERS = (
@@ -39,10 +39,5 @@ def _draw(figure: Any, name: str) -> bytes:
 
 
 def _save(picture: Any) -> bytes:
-    from PIL import ImageOps
-
-    small = eight_bit(picture)
-    small.thumbnail((MAX_SIDE, MAX_SIDE))
-    ImageOps.exif_transpose(small, in_place=True)
-    small.save(png := io.BytesIO(), "PNG", compress_level=0)
+    small_and_upright(picture).save(png := io.BytesIO(), "PNG", compress_level=0)
     return png.getvalue()

@@ -70,19 +70,25 @@ def _too_many_pixels(name: str) -> ChatError:
 
 
 def _normalise(picture: "Picture") -> "Picture":
-    from PIL import ImageOps
-
     picture.draft(None, (MAX_SIDE, MAX_SIDE))  # a large JPEG then decodes at a fraction of its size
-    picture = eight_bit(picture)
-    picture.thumbnail((MAX_SIDE, MAX_SIDE))
-    ImageOps.exif_transpose(picture, in_place=True)
+    picture = small_and_upright(picture)
     if picture.mode == "RGBA":
         picture = _flatten(picture)
     picture.info.clear()
     return picture
 
 
-def eight_bit(picture: "Picture") -> "Picture":
+def small_and_upright(picture: "Picture") -> "Picture":
+    """A copy: the picture that it is given stays as it is."""
+    from PIL import ImageOps
+
+    picture = _eight_bit(picture)
+    picture.thumbnail((MAX_SIDE, MAX_SIDE))
+    ImageOps.exif_transpose(picture, in_place=True)
+    return picture
+
+
+def _eight_bit(picture: "Picture") -> "Picture":
     """The picture in L, RGB or RGBA mode."""
     if picture.mode == "F" or picture.mode.startswith("I"):
         # A plain conversion would turn every value over 255 white.

@@ -1,5 +1,6 @@
 """What the user is told about how a request differs from the conversation."""
 
+from collections.abc import Iterable
 from itertools import chain
 
 from notebook_chat.prompt.fit import Demand, Fit
@@ -9,6 +10,13 @@ from notebook_chat.prompt.tokens import clip_to_tokens
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + "s" * (number != 1)
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few, and how many more there are."""
+    listed = list(names)
+    more = f" and {len(listed) - most:,} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
 
 
 def remarks_on(demand: Demand, fit: Fit, *, tools_withheld: bool = False) -> dict[str, str]:
@@ -27,16 +35,10 @@ def remarks_on(demand: Demand, fit: Fit, *, tools_withheld: bool = False) -> dic
     clipped = {name: None for name, text in texts if clip_to_tokens(text, fit.clip, facts) != text}
     return {
         "window": _window_remark(demand, fit),
-        "images": f"{route} {image_limit(facts)}. Left out: {_some(images)}." if images else "",
-        "clipped": f"Clipped to fit {route}: {_some(clipped)}." if clipped else "",
+        "images": f"{route} {image_limit(facts)}. Left out: {some(images)}." if images else "",
+        "clipped": f"Clipped to fit {route}: {some(clipped)}." if clipped else "",
         "tools": f"{route} cannot call tools, so none were offered." if tools_withheld else "",
     }
-
-
-def _some(names: dict[str, None]) -> str:
-    listed = list(names)
-    more = f" and {len(listed) - 5} more" if len(listed) > 5 else ""
-    return ", ".join(listed[:5]) + more
 
 
 def _window_remark(demand: Demand, fit: Fit) -> str:

@@ -133,17 +133,11 @@ def _messages(session: Session) -> str:
     history, facts = session.history(), ModelFacts(max_image_bytes=sys.maxsize)
     messages: list[Message] = []
     events = chain.from_iterable(history.passages)
-    try:
-        for _, group in groupby(events, lambda event: event.message.source == "notice"):
-            run = list(group)
-            bound = rebind(run, "", facts, 0, lambda position: False)
-            # After a last reply, rebinding asks for another.
-            messages += bound[:-1] if run[-1].message.role == "assistant" else bound
-    except LookupError:
-        raise ChatError(
-            f"{session.path.name} has a tool result that answers no call, so it has no JSON form.\n"
-            "Export it as .md or .html."
-        ) from None
+    for _, group in groupby(events, lambda event: event.message.source == "notice"):
+        run = list(group)
+        bound = rebind(run, "", facts, 0, lambda position: False)
+        # After a last reply, rebinding asks for another.
+        messages += bound[:-1] if run[-1].message.role == "assistant" else bound
     request = Request(
         protocol="openai-chat",
         dialect="",

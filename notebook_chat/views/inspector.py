@@ -12,7 +12,7 @@ from notebook_chat.conversation.record import Record
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.build import rebuild
 from notebook_chat.prompt.rebind import images_left_out
-from notebook_chat.prompt.remarks import count
+from notebook_chat.prompt.remarks import count, some
 from notebook_chat.prompt.tokens import clip_to_tokens, clippable
 from notebook_chat.views.figures import dotted, number, size
 from notebook_chat.views.highlight import highlighted
@@ -74,13 +74,13 @@ def _omissions(record: Record, header: ev.RequestHeader, body: bytes) -> Iterato
         fate = "Summarised" if header.summary else "Dropped"
         yield f"{fate}: {_turns(record, listed[: header.skip])}."
     if images := images_left_out(sent, header.facts):
-        yield f"Images left out: {_some([image.name for image in images])}."
+        yield f"Images left out: {some((excerpt(image.name) for image in images), 8)}."
     if clipped := [
         name
         for name, text in _clippable(sent)
         if clip_to_tokens(text, header.clip, header.facts) != text
     ]:
-        yield f"Clipped to about {number(header.clip)} tokens: {_some(clipped)}."
+        yield f"Clipped to about {number(header.clip)} tokens: {some(map(excerpt, clipped), 8)}."
     thoughts = [e for e in sent if e.message.reasoning or e.message.state]
     if foreign := [e for e in thoughts if e.message.route != header.route]:
         yield f"Reasoning by other routes is left out: {_turns(record, foreign)}."
@@ -111,8 +111,3 @@ def _turns(record: Record, events: Sequence[ev.MessageEvent]) -> str:
     if len(numbers) > 8:
         return f"{count(len(numbers), 'turn')}, from turn {numbers[0]} to turn {numbers[-1]}"
     return f"turn{'s' * (len(numbers) != 1)} {', '.join(numbers)}"
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-    return ", ".join(map(excerpt, names[:8])) + more

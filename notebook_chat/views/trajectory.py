@@ -9,7 +9,6 @@ from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.turns import Version
 from notebook_chat.views.descriptions import CONTENTS, content_of, facts_of
 from notebook_chat.views.figures import Spend, dotted, duration
-from notebook_chat.views.inspector import inspector_html
 from notebook_chat.views.safe import escape, excerpt, label, printable
 from notebook_chat.views.style import (
     GREY,
@@ -22,8 +21,6 @@ from notebook_chat.views.style import (
     verbatim,
     view,
 )
-
-__all__ = ["KINDS", "find_events", "inspector_html", "trajectory_html", "trajectory_text"]
 
 _LONGEST_CONTENT = 2000
 _EXCERPT = 120

@@ -1,4 +1,5 @@
 import io
+import random
 
 from PIL import Image
 
@@ -9,7 +10,8 @@ def png(colour="red", size=(32, 32)):
     return buffer.getvalue()
 
 
-def noise(side=200):
-    buffer = io.BytesIO()
-    Image.effect_noise((side, side), 100).save(buffer, "PNG")
+def noise():
+    """A PNG of 1.6 MB."""
+    picture = Image.frombytes("RGB", (900, 600), random.Random(1).randbytes(900 * 600 * 3))
+    picture.save(buffer := io.BytesIO(), "PNG")
     return buffer.getvalue()

@@ -1,10 +1,7 @@
-import io
 import json
-import random
 import shutil
 
 import pytest
-from PIL import Image
 
 from notebook_chat import ChatError
 from notebook_chat.agent.audience import Audience
@@ -17,11 +14,11 @@ from notebook_chat.prompt.build import rebuild
 from notebook_chat.views import tables
 from notebook_chat.views.chat import chat_html
 from notebook_chat.views.export import export
+from notebook_chat.views.inspector import inspector_html
 from notebook_chat.views.reply import progress_html, reply_bundle
 from notebook_chat.views.trajectory import (
     KINDS,
     find_events,
-    inspector_html,
     trajectory_html,
     trajectory_text,
 )
@@ -32,12 +29,6 @@ from tests.views.pages import HOSTILE, Page, has_control_characters, inert
 
 def chat(session, start=0, stop=99, replayed=(), fit=None):
     return inert(chat_html(session.log, session.history(), start, stop, set(replayed), fit))
-
-
-def noise():
-    picture = Image.frombytes("RGB", (900, 600), random.Random(1).randbytes(900 * 600 * 3))
-    picture.save(data := io.BytesIO(), "PNG")
-    return data.getvalue()
 
 
 def test_chat_is_the_conversation_as_the_model_has_it(story):
@@ -240,7 +231,7 @@ def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
 
 
 def test_the_json_export_keeps_more_images_than_a_request_may_hold(session, tmp_path):
-    session.ask("look", images=[noise(1568)] * 7)
+    session.ask("look", images=[noise()] * 10)
     assert sum(image.size for image in session.messages[0].images) > ModelFacts().max_image_bytes
     export(session, tmp_path / "chat.json")
-    assert (tmp_path / "chat.json").read_text().count("data:image/png") == 7
+    assert (tmp_path / "chat.json").read_text().count("data:image/png") == 10

@@ -137,7 +137,8 @@ class TrajectoryTab(Tab):
         self.desk.changed()
 
     def _html(self, session: Session) -> str:
-        from notebook_chat.views.trajectory import find_events, inspector_html, trajectory_html
+        from notebook_chat.views.inspector import inspector_html
+        from notebook_chat.views.trajectory import find_events, trajectory_html
 
         record = session.log.record
         self._offer_routes()
