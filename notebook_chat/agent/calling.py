@@ -10,8 +10,8 @@ from notebook_chat.agent.masking import masked
 from notebook_chat.agent.tools import Tool, ToolOutput
 from notebook_chat.conversation.events import ToolResult, ToolStart
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Image, Message, ToolCall
-from notebook_chat.conversation.text import clip
 from notebook_chat.errors import ChatError
+from notebook_chat.text.plain import clip
 
 
 def run_call(channel: Channel, call: ToolCall, offered: Mapping[str, Tool]) -> None:

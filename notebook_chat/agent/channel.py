@@ -20,9 +20,9 @@ from notebook_chat.conversation.log import Log
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.budget import budget_for, ratio_lesson, window_lesson
 from notebook_chat.prompt.build import body_hash, build_body
+from notebook_chat.providers.endpoint import Endpoint
 from notebook_chat.providers.exchange import Exchange
 from notebook_chat.providers.failures import ProviderError
-from notebook_chat.providers.registry import Endpoint
 from notebook_chat.providers.request import Reply
 
 T = TypeVar("T")

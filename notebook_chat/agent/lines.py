@@ -9,7 +9,7 @@ from notebook_chat.agent.asking import nothing_selected, occupied, refuse_if_bus
 from notebook_chat.agent.audience import Audience, Live
 from notebook_chat.agent.channel import Channel, Stopped, Work, drive
 from notebook_chat.agent.outlook import outlook_for
-from notebook_chat.agent.question import check_size, text_digest
+from notebook_chat.agent.question import check_size
 from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.summarising import write_summary
 from notebook_chat.conversation.events import CellCommand, HistorySummary
@@ -18,11 +18,11 @@ from notebook_chat.conversation.history import History, history_of
 from notebook_chat.conversation.purge import without_turn
 from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.routes import Selection, check_effort
-from notebook_chat.conversation.secrets import mask
-from notebook_chat.conversation.text import clean
 from notebook_chat.conversation.turns import Line
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import LONGEST_SUMMARY, recent_cut
+from notebook_chat.text.plain import clean, text_digest
+from notebook_chat.text.secrets import mask
 
 if TYPE_CHECKING:
     from notebook_chat.agent.session import Session

@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from notebook_chat.conversation.messages import Message, ToolSpec
-from notebook_chat.conversation.secrets import mask
-from notebook_chat.conversation.text import clean
 from notebook_chat.errors import ChatError
+from notebook_chat.text.plain import clean
+from notebook_chat.text.secrets import mask
 
 
 def masked(message: Message, secrets: Mapping[str, str]) -> Message:

@@ -15,7 +15,8 @@ from notebook_chat.prompt.budget import budget_for
 from notebook_chat.prompt.build import system_prompt
 from notebook_chat.prompt.fit import Demand, Fit, Fitter
 from notebook_chat.prompt.rebind import place_system, rebind
-from notebook_chat.prompt.remarks import count, remarks_on
+from notebook_chat.prompt.remarks import remarks_on
+from notebook_chat.text.wording import count
 
 _NEXT_PROMPT = Message("user", "(your next prompt)", source="prompt")
 

@@ -1,6 +1,5 @@
 """What a cell asks, checked before anything is logged."""
 
-import hashlib
 import math
 
 import msgspec
@@ -10,6 +9,7 @@ from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import check_effort
 from notebook_chat.errors import ChatError
+from notebook_chat.text.plain import text_digest
 
 MAX_PROMPT_BYTES = 4_000_000
 
@@ -26,10 +26,6 @@ class Question(Struct, frozen=True):
         attached = [(each.name, each.text, each.image) for each in prompt.attachments]
         parts = (prompt.text, attached, prompt.images, self.options, system)
         return text_digest(msgspec.json.encode(parts).decode())
-
-
-def text_digest(text: str) -> str:
-    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
 
 
 def check_size(text: str, what: str) -> None:

@@ -21,13 +21,12 @@ from notebook_chat.errors import ChatError
 from notebook_chat.prompt.budget import budget_for
 from notebook_chat.prompt.fit import Demand, Fitter
 from notebook_chat.prompt.remarks import remarks_on
+from notebook_chat.providers.endpoint import Endpoint
 from notebook_chat.providers.failures import ProviderError
-from notebook_chat.providers.registry import Endpoint
 from notebook_chat.providers.request import Reply
 
 _CHECKPOINT_SECONDS = 0.8
 _MOST_RETRIES = {"transient": 2, "overflow": 4, "lesson": 4, "fatal": 0}
-_LONGEST_WAIT = 120
 
 
 class Switched(Exception):
@@ -59,7 +58,6 @@ def get_reply(
             if (
                 stream.shown()
                 or retries[error.kind] > _MOST_RETRIES[error.kind]
-                or wait > _LONGEST_WAIT
                 or not (
                     error.kind == "transient"
                     or channel.learn(header, error, asked.options.max_output)

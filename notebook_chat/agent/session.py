@@ -15,7 +15,7 @@ from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.hooks import Hook, add_hook
 from notebook_chat.agent.masking import masked
 from notebook_chat.agent.outlook import Outlook, outlook_for
-from notebook_chat.agent.question import Question, check_question, text_digest
+from notebook_chat.agent.question import Question, check_question
 from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.settings import plain_settings
 from notebook_chat.agent.workspace import Workspace
@@ -28,6 +28,7 @@ from notebook_chat.conversation.routes import Selection, check_effort
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import Fitter
+from notebook_chat.text.plain import text_digest
 
 
 class Session:

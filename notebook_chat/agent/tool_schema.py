@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Struct
 
 from notebook_chat.conversation.messages import ToolSpec
-from notebook_chat.conversation.secret_names import is_secret
-from notebook_chat.conversation.text import clean
 from notebook_chat.errors import ChatError
+from notebook_chat.text.plain import clean
+from notebook_chat.text.secret_names import is_secret
 
 
 def read_signature(function: Callable[..., Any]) -> tuple[ToolSpec, type[Struct]]:

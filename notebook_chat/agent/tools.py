@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from notebook_chat.agent.tool_schema import read_signature
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, ToolSpec
-from notebook_chat.conversation.reprs import short_repr, without_addresses
-from notebook_chat.conversation.text import clean
 from notebook_chat.errors import ChatError
+from notebook_chat.text.plain import clean
+from notebook_chat.text.reprs import short_repr, without_addresses
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

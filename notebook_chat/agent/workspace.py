@@ -12,9 +12,9 @@ from notebook_chat.agent.tools import Tool, ToolOutput, registered_tools
 from notebook_chat.conversation.events import CellRun
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.routes import Selection
-from notebook_chat.conversation.secrets import find_secrets, is_distinctive
 from notebook_chat.conversation.turns import Entry
 from notebook_chat.providers.registry import Providers
+from notebook_chat.text.secrets import find_secrets, is_distinctive
 
 
 class Workspace:

@@ -8,18 +8,15 @@ from types import MethodType
 
 from msgspec import Struct
 
-from notebook_chat.context.completion import complete_mention
 from notebook_chat.context.content import Content
 from notebook_chat.context.files import read_path
 from notebook_chat.context.parser import find_mentions, readings, target
 from notebook_chat.context.values import describe_variable
 from notebook_chat.context.variables import look_up
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment, Image
-from notebook_chat.conversation.secrets import mask
-from notebook_chat.conversation.text import clean, clip
-from notebook_chat.prompt.remarks import some
-
-__all__ = ["Scope", "attach", "complete_mention"]
+from notebook_chat.text.plain import clean, clip
+from notebook_chat.text.secrets import mask
+from notebook_chat.text.wording import some
 
 _MAIL_DOMAIN = r"@[\w.-]+\.(?:com|org|net|edu|gov|io|cn|jp|kr|uk|de|fr|ru)(?![A-Za-z0-9])"
 
@@ -40,8 +37,6 @@ def attach(
 
     Raises ChatError for a file or an image that exists but cannot be sent.
     """
-    if "@" not in prompt:
-        return (), []
     before = {attachment.name: attachment for attachment in earlier}
     attached: dict[str, Attachment] = {}
     kept, missing = [], []

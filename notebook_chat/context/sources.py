@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from notebook_chat.context.content import Content
-from notebook_chat.conversation.reprs import without_addresses
-from notebook_chat.conversation.secrets import mask_head
+from notebook_chat.text.reprs import without_addresses
+from notebook_chat.text.secrets import mask_head
 
 _LONGEST = 30_000
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from notebook_chat.context.content import Content
-from notebook_chat.conversation.reprs import hide_if_secret, library, short_repr
-from notebook_chat.conversation.secret_names import CERTAIN, name_rank
-from notebook_chat.conversation.secrets import mask_head
+from notebook_chat.text.reprs import hide_if_secret, library, short_repr
+from notebook_chat.text.secret_names import CERTAIN, name_rank
+from notebook_chat.text.secrets import mask_head
 
 Secrets = Mapping[str, str]
 

@@ -13,9 +13,9 @@ from notebook_chat.context.pictures import describe_picture
 from notebook_chat.context.sources import describe_code
 from notebook_chat.context.tables import describe_table
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES
-from notebook_chat.conversation.reprs import hide_if_secret, short_repr
-from notebook_chat.conversation.secrets import mask_head
 from notebook_chat.errors import ChatError
+from notebook_chat.text.reprs import hide_if_secret, short_repr
+from notebook_chat.text.secrets import mask_head
 
 _LONGEST_REPR = 10_000
 

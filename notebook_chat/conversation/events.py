@@ -118,6 +118,10 @@ class HistorySummary(Event, tag="history/summary"):
     def turns(self) -> int:
         return sum(last - first + 1 for first, last in self.covers)
 
+    @property
+    def credit(self) -> str:
+        return f"by {self.route}" if self.route else "as excerpts"
+
 
 class Options(Struct, frozen=True, omit_defaults=True):
     """The options of a chat cell."""

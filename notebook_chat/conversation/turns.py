@@ -108,6 +108,14 @@ class Turn(Entry, eq=False):
     def number(self) -> int:
         return int(self.run.entry)
 
+    def answered_runs(self) -> list[list[Version]]:
+        """The versions that got a reply, with those of one comparison together."""
+        runs: dict[int, list[Version]] = {}
+        for version in self.versions:
+            if version.replies:
+                runs.setdefault(version.start.group or version.id, []).append(version)
+        return list(runs.values())
+
     def compared_with(self, version: Version) -> list[Version]:
         """The versions asked together with this one, itself included."""
         group = version.start.group

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal
 from notebook_chat.agent.tools import Tool, ToolOutput
 from notebook_chat.context.values import as_tool_output, describe_variable, summary
 from notebook_chat.context.variables import look_up
-from notebook_chat.conversation.secrets import find_secrets
 from notebook_chat.kernel.execution import run_aside
+from notebook_chat.text.secrets import find_secrets
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

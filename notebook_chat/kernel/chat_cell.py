@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 from notebook_chat.agent.asking import NothingSelected, Outcome
 from notebook_chat.agent.calling import readable_arguments
 from notebook_chat.agent.masking import masked
-from notebook_chat.agent.question import Question, text_digest
+from notebook_chat.agent.question import Question
 from notebook_chat.agent.session import Session
 from notebook_chat.conversation.events import Options, UserMessage
 from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.grammar import CELL_OPTIONS, parse
+from notebook_chat.text.plain import text_digest
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics

@@ -12,10 +12,10 @@ from notebook_chat.conversation.files import LOG_FOLDER
 from notebook_chat.conversation.history import history_of
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.errors import ChatError
-from notebook_chat.kernel.grammar import COMMANDS, guess, help_text, parse
+from notebook_chat.kernel.grammar import COMMANDS, help_text, parse
 from notebook_chat.notebook.shelf import glances
 from notebook_chat.prompt.build import rebuild
-from notebook_chat.prompt.remarks import count
+from notebook_chat.text.wording import count, did_you_mean
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
@@ -37,7 +37,7 @@ class Commands:
         command = COMMANDS.get(name)
         if command is None:
             raise ChatError(
-                f"%chat has no command {name[:40]!r}.{guess(name, COMMANDS)}\n"
+                f"%chat has no command {name[:40]!r}.{did_you_mean(name, COMMANDS)}\n"
                 "To ask a model, write %%chat with the prompt on the lines below. See %chat help."
             )
         if name == "system":
@@ -113,8 +113,7 @@ class Commands:
 
     def _compact(self) -> None:
         summary = self._session.compact()
-        turns = count(summary.turns, "turn")
-        print(f"{turns} summarised {f'by {summary.route}' if summary.route else 'as excerpts'}.")
+        print(f"{count(summary.turns, 'turn')} summarised {summary.credit}.")
 
     def _forget(self, number: str | None = None, purge: bool = False) -> None:
         turn = self._session.forget(

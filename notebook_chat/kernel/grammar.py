@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from notebook_chat.errors import ChatError
+from notebook_chat.text.wording import did_you_mean
 
 
 class Option(NamedTuple):
@@ -99,7 +99,8 @@ def parse(
         if flag not in known:
             takes = ", ".join(option.usage for option in options) or "none"
             raise ChatError(
-                f"{magic} has no option {flag[:40]}.{guess(flag, known)}\nIts options: {takes}."
+                f"{magic} has no option {flag[:40]}.{did_you_mean(flag, known)}\n"
+                f"Its options: {takes}."
             )
         option = known[flag]
         if option.value and not equals:
@@ -120,11 +121,6 @@ def _value(option: Option, text: str) -> Any:
     except ValueError:
         number = "a whole number" if option.convert is int else "a number"
         raise ChatError(f"{option.flag} takes {number}, not {text[:40]!r}.") from None
-
-
-def guess(word: str, known: dict[str, Any]) -> str:
-    close = get_close_matches(word[:40], known, n=1)
-    return f" Did you mean {close[0]}?" if close else ""
 
 
 def help_text() -> str:

@@ -7,9 +7,9 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from notebook_chat.agent.question import text_digest
 from notebook_chat.notebook.cell import FLEETING, Cell
 from notebook_chat.notebook.notebook import Mode
+from notebook_chat.text.plain import text_digest
 
 
 class Identity:

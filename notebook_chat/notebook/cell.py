@@ -4,8 +4,8 @@ import re
 
 from msgspec import Struct
 
-from notebook_chat.agent.question import text_digest
 from notebook_chat.conversation.events import EntryId
+from notebook_chat.text.plain import text_digest
 
 # Marks an id that holds for one kernel only, and that no saved notebook lists.
 FLEETING = "~"

@@ -27,6 +27,11 @@ class Fit(Struct, frozen=True):
     summary: HistorySummary | None = None  # what stands for them
     to_write: int = 0  # else, the size in tokens of the summary to write for them
 
+    @property
+    def fate(self) -> str:
+        """Of the turns that are cut."""
+        return "summarised" if self.summary else "to be summarised" if self.to_write else "dropped"
+
 
 class Demand(Struct, frozen=True):
     """What a step would send if there were room for it all."""

@@ -39,6 +39,17 @@ def images_left_out(events: Sequence[MessageEvent], facts: ModelFacts) -> list[I
     return images[: len(images) - kept]
 
 
+def clipped_in(events: Sequence[MessageEvent], clip: int, facts: ModelFacts) -> list[str]:
+    """The names of the texts that are too long to go whole."""
+    texts: list[tuple[str, str]] = []
+    for message in (event.message for event in events):
+        texts += ((each.name, each.text) for each in message.attachments)
+        if clippable(message):
+            name = f"the result of {message.tool}" if message.tool else "an interrupted reply"
+            texts.append((name, message.text))
+    return list({name: None for name, text in texts if clip_to_tokens(text, clip, facts) != text})
+
+
 def image_limit(facts: ModelFacts) -> str:
     return (
         "cannot read images"

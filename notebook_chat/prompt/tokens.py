@@ -12,7 +12,7 @@ from notebook_chat.conversation.blobs import images_in
 from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Message, ToolSpec
-from notebook_chat.conversation.text import clip
+from notebook_chat.text.plain import clip
 
 _MESSAGE_FRAME = 6
 _LABEL = 30  # the tags around an attachment, an image placeholder, or an interruption mark

@@ -3,9 +3,9 @@
 import re
 from typing import Any, Literal
 
-from notebook_chat.conversation.secrets import mask
 from notebook_chat.errors import ChatError
 from notebook_chat.providers.endpoint import Endpoint
+from notebook_chat.text.secrets import mask
 
 Kind = Literal["transient", "overflow", "lesson", "fatal"]
 

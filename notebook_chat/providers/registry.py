@@ -16,8 +16,6 @@ from notebook_chat.providers.protocols import OLLAMA_CLOUD
 from notebook_chat.providers.request import Tick
 from notebook_chat.providers.table import BUILT_IN, EMBEDDED, Provider, configured
 
-__all__ = ["Endpoint", "ProviderSettings", "Providers"]
-
 
 class ProviderSettings(Protocol):
     providers: dict[str, dict[str, Any]]

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 import msgspec
 from msgspec import Struct, structs
 
-from notebook_chat.conversation.secret_names import looks_random
 from notebook_chat.errors import ChatError
 from notebook_chat.providers.endpoint import Endpoint, is_loopback
 from notebook_chat.providers.protocols import check_protocol
+from notebook_chat.text.secret_names import looks_random
 
 EMBEDDED = "local"
 HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")

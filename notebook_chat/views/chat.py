@@ -14,7 +14,7 @@ from notebook_chat.conversation.messages import Image, Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import Fit
-from notebook_chat.prompt.remarks import count
+from notebook_chat.text.wording import count
 from notebook_chat.views import parts
 from notebook_chat.views.figures import Spend, dotted
 from notebook_chat.views.markdown import blocks_html
@@ -84,23 +84,19 @@ def _left_out(history: History, fit: Fit | None) -> tuple[int, str, str]:
     """How many turns do not go as they are, a word for why, and what stands for them."""
     summary = fit.summary if fit else history.compacted
     cut = fit.cut if fit else history.covered_by(summary) if summary else 0
-    turns = count(cut, "earlier turn")
+    turns, fate = count(cut, "earlier turn"), fit.fate if fit else "summarised"
     if not cut:
         return 0, "", ""
     if summary:
-        writer = f"by {label(summary.route)}" if summary.route else "as excerpts"
-        return cut, "summarised", fold(f"Summary of {turns}, {writer}", blocks_html(summary.text))
-    fate = "to be summarised" if fit and fit.to_write else "dropped"
+        title = f"Summary of {turns}, {label(summary.credit)}"
+        return cut, fate, fold(title, blocks_html(summary.text))
     return cut, fate, quiet(f"{turns} {fate} to fit the model's window.")
 
 
 def _which_version(turn: Turn, version: Version) -> str:
-    """The answers of one comparison count as one."""
-    runs = list(
-        dict.fromkeys(each.start.group or each.id for each in turn.versions if each.replies)
-    )
-    own = runs.index(version.start.group or version.id)
-    return f"version {own + 1} of {len(runs)}" if runs[1:] else ""
+    runs = turn.answered_runs()
+    own = next(number for number, run in enumerate(runs, 1) if version in run)
+    return f"version {own} of {len(runs)}" if runs[1:] else ""
 
 
 def _passage_html(version: Version, events: Sequence[MessageEvent], medium: parts.Medium) -> str:

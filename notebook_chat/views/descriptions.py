@@ -9,7 +9,7 @@ import msgspec
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import Selection
-from notebook_chat.prompt.remarks import count
+from notebook_chat.text.wording import count
 from notebook_chat.views.figures import Spend, dotted, duration, number, size
 from notebook_chat.views.safe import excerpt
 
@@ -61,11 +61,6 @@ def _command(event: ev.CellCommand) -> str:
     return f"%chat {event.name} {event.turn or selection}"
 
 
-def _summary(event: ev.HistorySummary) -> str:
-    turns = count(event.turns, "turn")
-    return f"{turns}, by {event.route}" if event.route else f"{turns}, as excerpts"
-
-
 def _first_line(text: str) -> str:
     return text.partition("\n")[0]
 
@@ -84,7 +79,7 @@ _FACTS: dict[type, Callable[[Any], str]] = {
     ev.CellRemove: lambda e: f"{_entry(e.entry)} {e.reason}",
     ev.RequestSystem: lambda e: "",
     ev.RequestTools: lambda e: count(len(e.tools), "tool"),
-    ev.HistorySummary: _summary,
+    ev.HistorySummary: lambda e: f"{count(e.turns, 'turn')}, {e.credit}",
     ev.TurnStart: lambda e: _selected(e.selection),
     ev.TurnEnd: lambda e: dotted(e.status, _first_line(e.error)),
     ev.TurnChoose: lambda e: "",

@@ -18,9 +18,9 @@ from notebook_chat.conversation.messages import Image, Message
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.rebind import rebind
-from notebook_chat.prompt.remarks import count
 from notebook_chat.providers.protocols import encode
 from notebook_chat.providers.request import Request
+from notebook_chat.text.wording import count
 from notebook_chat.views import parts
 from notebook_chat.views.chat import picture_html, turns_html
 from notebook_chat.views.figures import Spend, dotted

@@ -11,9 +11,8 @@ from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.record import Record
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.build import rebuild
-from notebook_chat.prompt.rebind import images_left_out
-from notebook_chat.prompt.remarks import count, some
-from notebook_chat.prompt.tokens import clip_to_tokens, clippable
+from notebook_chat.prompt.rebind import clipped_in, images_left_out
+from notebook_chat.text.wording import count, some
 from notebook_chat.views.figures import dotted, number, size
 from notebook_chat.views.highlight import highlighted
 from notebook_chat.views.safe import excerpt
@@ -75,11 +74,7 @@ def _omissions(record: Record, header: ev.RequestHeader, body: bytes) -> Iterato
         yield f"{fate}: {_turns(record, listed[: header.skip])}."
     if images := images_left_out(sent, header.facts):
         yield f"Images left out: {some((excerpt(image.name) for image in images), 8)}."
-    if clipped := [
-        name
-        for name, text in _clippable(sent)
-        if clip_to_tokens(text, header.clip, header.facts) != text
-    ]:
+    if clipped := clipped_in(sent, header.clip, header.facts):
         yield f"Clipped to about {number(header.clip)} tokens: {some(map(excerpt, clipped), 8)}."
     thoughts = [e for e in sent if e.message.reasoning or e.message.state]
     if foreign := [e for e in thoughts if e.message.route != header.route]:
@@ -95,15 +90,6 @@ def _sent_back(event: ev.MessageEvent, body: bytes) -> bool:
     signatures = re.findall(rb'"[\w+/=-]{32,}"', state)
     marks = signatures or [msgspec.json.encode(event.message.reasoning)]
     return any(mark in body for mark in marks)
-
-
-def _clippable(events: Sequence[ev.MessageEvent]) -> Iterator[tuple[str, str]]:
-    for event in events:
-        message = event.message
-        yield from ((each.name, each.text) for each in message.attachments)
-        if clippable(message):
-            name = f"the result of {message.tool}" if message.tool else "an interrupted reply"
-            yield name, message.text
 
 
 def _turns(record: Record, events: Sequence[ev.MessageEvent]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from notebook_chat.conversation.text import clean
+from notebook_chat.text.plain import clean
 from notebook_chat.views.highlight import highlighted
 from notebook_chat.views.safe import attribute, escape, literal
 from notebook_chat.views.style import pre

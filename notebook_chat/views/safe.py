@@ -3,7 +3,7 @@
 import html
 import re
 
-from notebook_chat.conversation.text import clean
+from notebook_chat.text.plain import clean
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 

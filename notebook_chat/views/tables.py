@@ -11,7 +11,7 @@ from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.record import Record
-from notebook_chat.prompt.remarks import count
+from notebook_chat.text.wording import count
 from notebook_chat.views.figures import UNKNOWN, Spend, dotted, number
 from notebook_chat.views.inspector import body_html, heading_html, indented
 from notebook_chat.views.parts import LONGEST_RESULT

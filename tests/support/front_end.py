@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from notebook_chat import ChatError
 from notebook_chat.agent import lines
-from notebook_chat.agent.question import text_digest
 from notebook_chat.agent.settings import plain_settings
 from notebook_chat.notebook.cell import Cell
 from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.sessions import Sessions
+from notebook_chat.text.plain import text_digest
 
 
 def write_notebook(path, cells, stamps=None):

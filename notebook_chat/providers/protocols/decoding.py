@@ -8,14 +8,14 @@ from collections.abc import Hashable
 from typing import Any, ClassVar
 
 from notebook_chat.conversation.messages import Ending, ToolCall, Usage
-from notebook_chat.conversation.secrets import is_distinctive, marker
-from notebook_chat.conversation.text import clean
 from notebook_chat.providers.endpoint import Endpoint
 from notebook_chat.providers.failures import ProviderError, quote
 from notebook_chat.providers.protocols import MALFORMED, Json, framing
 from notebook_chat.providers.protocols.encoding import as_object
 from notebook_chat.providers.protocols.parts import Kind, Part, state_of
 from notebook_chat.providers.request import Reply
+from notebook_chat.text.plain import clean
+from notebook_chat.text.secrets import is_distinctive, marker
 
 MAX_REPLY_BYTES = 8_000_000
 PART_BYTES = 100  # what a part counts for even when empty

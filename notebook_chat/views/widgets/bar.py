@@ -34,12 +34,10 @@ class Choices(Part):
     ) -> None:
         super().__init__(desk)
         self._choose = choose
-        runs: dict[int, list[Version]] = {}
-        for version in turn.versions:
-            if version.replies and version.start.key == shown.start.key:
-                runs.setdefault(version.start.group or version.id, []).append(version)
-        own = runs.get(shown.start.group or shown.id, [])
-        self.steps = self._steps(list(runs.values()), own) if own and len(runs) > 1 else []
+        # An answer to other words would not belong under this cell.
+        runs = [run for run in turn.answered_runs() if run[0].start.key == shown.start.key]
+        own = next((run for run in runs if shown in run), [])
+        self.steps = self._steps(runs, own) if own and len(runs) > 1 else []
         winners = [self._winner(each, each is shown) for each in own] if len(own) > 1 else []
         self.winners = [self.box("nbc-row nbc-winners", *winners)] if winners else []
 

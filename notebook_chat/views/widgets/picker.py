@@ -6,7 +6,7 @@ from ipywidgets import Dropdown, Text
 
 from notebook_chat.conversation.routes import EFFORTS
 from notebook_chat.errors import ChatError
-from notebook_chat.prompt.remarks import count
+from notebook_chat.text.wording import count
 from notebook_chat.views.widgets.desk import Desk, Part
 
 _PLACEHOLDER = "Choose a model…"

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, MappingView
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
-from notebook_chat.conversation.secret_names import is_secret
-from notebook_chat.conversation.secrets import marker, mask_head
+from notebook_chat.text.secret_names import is_secret
+from notebook_chat.text.secrets import marker, mask_head
 
 _DEEPEST = 8
 _MOST_SORTED = 20_000

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from notebook_chat.conversation.secrets import find_secrets, mask, mask_head
+from notebook_chat.text.secrets import find_secrets, mask, mask_head
 
 RANDOM = "q7Zp2LmX9vKd4RtY8wNb3HcF6sJg1AeU"
 

@@ -7,8 +7,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
-from notebook_chat.conversation.secret_names import is_placeholder, is_secret, name_rank
-from notebook_chat.conversation.text import clean
+from notebook_chat.text.plain import clean
+from notebook_chat.text.secret_names import is_placeholder, is_secret, name_rank
 
 Span = tuple[int, int, str]  # start, end, label
 

@@ -1,6 +1,6 @@
 import pytest
 
-from notebook_chat.conversation.text import clean, clip
+from notebook_chat.text.plain import clean, clip
 
 
 @pytest.mark.parametrize(

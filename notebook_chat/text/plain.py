@@ -1,4 +1,6 @@
-"""Text made fit to store and send."""
+"""Text made valid, cut to a size, or named by a digest."""
+
+import hashlib
 
 
 def clean(text: str) -> str:
@@ -21,6 +23,10 @@ def clip(text: str, max_bytes: int) -> tuple[str, bool]:
     room = max(max_bytes - len(_marker(len(text))), 0)
     head = encoded[:room].decode(errors="ignore")
     return head + _marker(len(text) - len(head))[:max_bytes], True
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:16]
 
 
 def _marker(left_out: int) -> str:

@@ -1,0 +1,1 @@
+"""Any text made fit to store, send and show: valid, bounded, and with no secret in it."""
