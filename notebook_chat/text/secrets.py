@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
 from notebook_chat.text.plain import clean
+from notebook_chat.text.secret_columns import secret_cells
 from notebook_chat.text.secret_names import is_placeholder, is_secret, name_rank
 
 Span = tuple[int, int, str]  # start, end, label
@@ -111,7 +112,10 @@ def _replace(text: str, spans: list[Span]) -> str:
 def _unmasked_spans(text: str, secrets: Mapping[str, str]) -> list[Span]:
     """By position; of two at one place, the longer, then the one that a variable names."""
     spans = [span for label in sorted(secrets) for span in _values(text, label, secrets[label])]
-    spans += [*_formats(text), *_assignments(text)]
+    spans += _formats(text)
+    lowered = text.encode("ascii", "replace").lower().decode()  # keeps every position
+    if any(word in lowered for word in _SECRET_WORD.split("|")):
+        spans += [*_assignments(text, lowered), *secret_cells(text, lowered)]
     if spans and (markers := [match.span() for match in re.finditer(_MARKER, text)]):
         starts, ends = zip(*markers, strict=True)
 
@@ -175,11 +179,8 @@ def _formats(text: str) -> Iterator[Span]:
                     yield *match.span(1), label
 
 
-def _assignments(text: str) -> Iterator[Span]:
+def _assignments(text: str, lowered: str) -> Iterator[Span]:
     """Values written beside a secret name, as in code, reprs, JSON, YAML and .env files."""
-    lowered = text.encode("ascii", "replace").lower().decode()  # keeps every position
-    if not any(word in lowered for word in _SECRET_WORD.split("|")):
-        return
     examined = 0
     for match in re.finditer(_ASSIGNMENT, lowered):
         if match.start() < examined:
