@@ -13,6 +13,8 @@ from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Image, Messa
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clip
 
+RUN_PYTHON = "run_python"  # the built-in tool whose argument is code
+
 
 def run_call(channel: Channel, call: ToolCall, offered: Mapping[str, Tool]) -> None:
     log, live = channel.log, channel.live
@@ -38,7 +40,8 @@ def run_call(channel: Channel, call: ToolCall, offered: Mapping[str, Tool]) -> N
 
 def _approved(channel: Channel, call: ToolCall) -> bool:
     channel.log.flush()  # the wait may be long, and the reply must not be lost in it
-    approved = channel.audience.approve(f"Run {call.name}?", readable_arguments(call))
+    question = "Run this code?" if call.name == RUN_PYTHON else f"Call {call.name} like this?"
+    approved = channel.audience.approve(question, readable_arguments(call))
     channel.check_stop()  # a pick made meanwhile waits for the next step
     return approved
 

@@ -1,11 +1,10 @@
-"""The cells above the running one, from what the kernel ran and what was last saved."""
+"""Cells as text: those above the running one, as run and as saved, or another notebook's."""
 
 import re
 from collections.abc import Sequence
 
 from notebook_chat.context.content import Content
-
-SavedCell = tuple[str | None, str, str]  # id, type, source
+from notebook_chat.notebook.saved import SavedCell
 
 _MOST_CELLS = 2000
 _LONGEST_CELL = 110_000  # more than an attachment holds, so this cut is never the one that shows
@@ -20,6 +19,16 @@ def is_chat_cell(source: str) -> bool:
     return bool(re.match(r"%%chat\b", first)) or all(
         re.match(r"%chat\b", line) for line in (first, *lines)
     )
+
+
+def describe_notebook(saved: Sequence[SavedCell]) -> Content:
+    """Outputs stay out: they hold data, and images that would fill the attachment."""
+    cells = [(cell.type, cell.source.strip("\n")) for cell in saved if cell.source.strip()]
+    return Content("\n\n".join(["A notebook, without its outputs:", *_numbered(cells)]))
+
+
+def _numbered(cells: Sequence[tuple[str, str]]) -> list[str]:
+    return [f"--- cell {n} ({kind})\n{source}" for n, (kind, source) in enumerate(cells, 1)]
 
 
 class RanCells:
@@ -42,11 +51,11 @@ class RanCells:
     def above(self, saved: Sequence[SavedCell]) -> Content | None:
         """Nearest first, so that clipping to a budget drops the farthest."""
         cells = [
-            (kind, self._sources.get(cell_id or "", source.strip("\n")))
-            for cell_id, kind, source in saved[: self._position(saved)]
+            (cell.type, self._sources.get(cell.id, cell.source.strip("\n")))
+            for cell in saved[: self._position(saved)]
         ]
-        known = {text for cell_id, _, source in saved for text in (cell_id, source.strip("\n"))}
-        saved_ids = {cell_id for cell_id, _, _ in saved}
+        known = {text for cell in saved for text in (cell.id, cell.source.strip("\n"))}
+        saved_ids = {cell.id for cell in saved}
         for key, source in self._sources.items():
             if key == self._running:
                 if key != source:
@@ -56,12 +65,12 @@ class RanCells:
         cells = [cell for cell in cells if cell[1].strip() and not is_chat_cell(cell[1])]
         if not cells:
             return None
-        parts = [f"--- cell {n} ({kind})\n{source}" for n, (kind, source) in enumerate(cells, 1)]
-        return Content("\n\n".join(["The cells above, from last to first:", *reversed(parts)]))
+        title = "The cells above, from last to first:"
+        return Content("\n\n".join([title, *reversed(_numbered(cells))]))
 
     def _position(self, saved: Sequence[SavedCell]) -> int:
         """Of the running cell: by id, else by text, else at the end."""
         running = self._sources.get(self._running)
-        by_id = (i for i, cell in enumerate(saved) if cell[0] == self._running)
-        by_text = (i for i, cell in enumerate(saved) if cell[2].strip("\n") == running)
+        by_id = (i for i, cell in enumerate(saved) if cell.id == self._running)
+        by_text = (i for i, cell in enumerate(saved) if cell.source.strip("\n") == running)
         return next(by_id, next(by_text, len(saved)))

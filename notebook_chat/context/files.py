@@ -1,15 +1,18 @@
-"""The start of a text file, an image, or a folder's names."""
+"""The start of a text file, an image, a notebook's cells, or a folder's names."""
 
 import locale
 import os
 import stat
 from collections.abc import Mapping
 from itertools import islice
+from pathlib import Path
 
+from notebook_chat.context.cells import describe_notebook
 from notebook_chat.context.content import Content
 from notebook_chat.conversation.images import check_bytes
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES
 from notebook_chat.errors import ChatError
+from notebook_chat.notebook.saved import read_saved
 from notebook_chat.text.secrets import mask_head
 
 _IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
@@ -35,6 +38,8 @@ def read_path(path: str, secrets: Mapping[str, str]) -> Content:
                 f"{path} is a pipe or a device, and reading it might never end.\n"
                 "Save what it gives to a file, and mention that."
             )
+        if path.lower().endswith(".ipynb") and (saved := read_saved(Path(path).absolute())):
+            return describe_notebook(saved.cells)
         with open(path, "rb") as file:
             if path.lower().endswith(_IMAGE_ENDINGS):
                 check_bytes(status.st_size, path)

@@ -16,7 +16,7 @@ from notebook_chat.context.variables import look_up
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment, Image
 from notebook_chat.text.plain import clean, clip
 from notebook_chat.text.secrets import mask
-from notebook_chat.text.wording import some
+from notebook_chat.text.wording import did_you_mean, some
 
 _MAIL_DOMAIN = r"@[\w.-]+\.(?:com|org|net|edu|gov|io|cn|jp|kr|uk|de|fr|ru)(?![A-Za-z0-9])"
 
@@ -40,7 +40,8 @@ def attach(
     before = {attachment.name: attachment for attachment in earlier}
     attached: dict[str, Attachment] = {}
     kept, missing = [], []
-    for mention in dict.fromkeys(_subject(match, scope) for match in find_mentions(prompt)):
+    subjects = [_subject(match, scope) for match in find_mentions(prompt)]
+    for mention in dict.fromkeys(mention for mention, _ in subjects):
         names = readings(mention)
         for name in names:
             if name in attached:
@@ -59,17 +60,25 @@ def attach(
     if kept:
         notes.append(f"Not found now, so attached as on the last run: {_listed(kept, scope)}.")
     if missing:
-        notes.append(f"Nothing to attach, so left as text: {_listed(missing, scope)}.")
+        known = (f"@{name}" for name in (*scope.namespace, *scope.keywords))
+        guess = did_you_mean(missing[0], set(known) - set(missing), 0.8)
+        notes.append(f"Nothing to attach, so left as text: {_listed(missing, scope)}.{guess}")
+    if whole := [mention for mention, is_start in subjects if is_start and mention in attached]:
+        notes.append(
+            f"A mention runs no code, so what follows {_listed(whole, scope)} was not applied. "
+            "To attach a result, put it in a variable."
+        )
     return tuple(attached.values()), notes
 
 
-def _subject(match: re.Match[str], scope: Scope) -> str:
-    """Nothing is called, and @df.head() asks about df, not about how head is written."""
-    if "." in match[0] and match.string.startswith("(", match.end()):
+def _subject(match: re.Match[str], scope: Scope) -> tuple[str, bool]:
+    """The mention, and whether it only starts an expression. @df.head() is about df."""
+    following = match.string[match.end() : match.end() + 1]
+    if following == "(" and "." in match[0]:
         with suppress(LookupError):
             if type(look_up(match[0][1:], scope.namespace)) is MethodType:
-                return match[0].rpartition(".")[0]
-    return match[0]
+                return match[0].rpartition(".")[0], True
+    return match[0], following == "["
 
 
 def _resolve(name: str, scope: Scope) -> Content | None:

@@ -17,6 +17,7 @@ _COLUMNS_LISTED = 200
 _COLUMNS_SHOWN = 30
 _CELL = 100
 _ELEMENTS = 400
+_CELLS_COUNTED = 5_000_000  # pandas has to read each one to know if it is missing
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -41,17 +42,21 @@ def describe_table(value: Any, secrets: Secrets) -> Content | None:
 
 
 def _pandas(value: Any, secrets: Secrets) -> str:
-    head = value.iloc[: _rows_shown(len(value))]
+    width = value.shape[1] if value.ndim == 2 else 1
+    counted = value.iloc[: _CELLS_COUNTED // max(min(width, _COLUMNS_LISTED), 1)]
+    head = counted.iloc[: _rows_shown(len(value))]
     head = head.to_frame() if value.ndim == 1 else head.iloc[:, :_COLUMNS_LISTED]
     names = list(head.columns)
     index_name = ", ".join(str(name) for name in head.index.names if name is not None)
     columns = [head.iloc[:, i].array for i in range(min(len(names), _COLUMNS_SHOWN))]
     rows = [[head.index[i], *(column[i] for column in columns)] for i in range(len(head))]
-    width = value.shape[1] if value.ndim == 2 else 1
+    whole = (counted if value.ndim == 1 else counted.iloc[:, i] for i in range(len(names)))
+    gaps = ((name, int(each.array.isna().sum())) for name, each in zip(names, whole, strict=True))
     return (
         f" of shape {value.shape}\n"
         f"Index: {type(value.index).__name__} of {value.index.dtype}\n"
         + _schema(zip(names, head.dtypes, strict=True), width, secrets)
+        + _missing(gaps, len(counted), len(value), secrets)
         + _rows([index_name or "(index)", *names[:_COLUMNS_SHOWN]], rows, len(value), secrets)
     )
 
@@ -68,9 +73,12 @@ def _polars(value: Any, secrets: Secrets) -> str:
     listed = [head.to_series(i) for i in range(min(head.width, _COLUMNS_LISTED))]
     shown = listed[:_COLUMNS_SHOWN]
     rows = [[column[i] for column in shown] for i in range(len(head))]
+    whole = (value if len(value.shape) == 1 else value.to_series(i) for i in range(len(listed)))
+    gaps = ((column.name, column.null_count()) for column in whole)
     return (
         f" of shape {value.shape}\n"
         + _schema(((column.name, column.dtype) for column in listed), head.width, secrets)
+        + _missing(gaps, len(value), len(value), secrets)
         + _rows([column.name for column in shown], rows, len(value), secrets)
     )
 
@@ -113,6 +121,15 @@ def _schema(columns: Iterable[tuple[object, object]], width: int, secrets: Secre
     return f"Columns: {', '.join(entries)}{more}\n"
 
 
+def _missing(gaps: Iterable[tuple[object, int]], counted: int, count: int, secrets: Secrets) -> str:
+    """The first rows cannot show how much is missing from the rest."""
+    if count <= _WHOLE_UP_TO:
+        return ""
+    entries = [f"{short_repr(name, _CELL, secrets)[0]}: {gap:,}" for name, gap in gaps if gap]
+    where = f" in the first {counted:,} rows" if counted < count else ""
+    return f"Missing values{where}: {', '.join(entries) or 'none in these columns'}\n"
+
+
 def _rows(names: list[object], rows: Sequence[list[object]], count: int, secrets: Secrets) -> str:
     lines = [f"First {len(rows)} rows:" if len(rows) < count else "All rows:"]
     lines.append(" | ".join(_cell(name, secrets) for name in names))
@@ -128,7 +145,7 @@ def _cell(value: Any, secrets: Secrets, limit: int = _CELL) -> str:
     if is_instance(value, "polars", "Series"):
         value = [*value.head(limit)]
     elif is_instance(value, "numpy", "generic") or library(value) & {"datetime", "decimal"}:
-        value = str(value)
+        value = str(value).removesuffix(" 00:00:00")
     if isinstance(value, str):
         head = mask_head(value, limit, secrets) + "..." * (len(value) > limit)
         # Quotes show what would be invisible, or be taken for the table's own layout.

@@ -1,6 +1,6 @@
 """Any value, described for a model: bounded, the same in every run, and never copied whole."""
 
-import inspect
+import re
 import warnings
 from collections.abc import Mapping, Sized
 from contextlib import suppress
@@ -32,7 +32,7 @@ def describe_variable(name: str, value: object, secrets: Mapping[str, str]) -> C
     if special := _describe_special(name, value, secrets):
         return special
     text, clipped = short_repr(value, _LONGEST_REPR, secrets)
-    return Content(f"{summary(value)}\n{text}{_attribute_names(value)}", clipped=clipped)
+    return Content(f"{summary(value)}\n{text}{_attribute_names(value, text)}", clipped=clipped)
 
 
 def describe_result(value: object, secrets: Mapping[str, str]) -> ToolOutput:
@@ -75,9 +75,9 @@ def _describe_special(name: str, value: object, secrets: Mapping[str, str]) -> C
         return None
 
 
-def _attribute_names(value: object) -> str:
+def _attribute_names(value: object, its_repr: str) -> str:
     """For an object whose repr says nothing, what could be mentioned next."""
-    if inspect.getattr_static(type(value), "__repr__") is not vars(object)["__repr__"]:
+    if not re.fullmatch(r"<[\w.<>]+ object>", its_repr):
         return ""
     with suppress(Exception):
         if names := [name for name in dir(value) if not name.startswith("_")]:

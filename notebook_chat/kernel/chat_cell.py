@@ -6,7 +6,7 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from notebook_chat.agent.asking import NothingSelected, Outcome
-from notebook_chat.agent.calling import readable_arguments
+from notebook_chat.agent.calling import RUN_PYTHON, readable_arguments
 from notebook_chat.agent.masking import masked
 from notebook_chat.agent.question import Question
 from notebook_chat.agent.session import Session
@@ -15,6 +15,7 @@ from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.grammar import CELL_OPTIONS, parse
+from notebook_chat.notebook.saved import SavedCell
 from notebook_chat.text.plain import text_digest
 
 if TYPE_CHECKING:
@@ -67,9 +68,9 @@ class ChatCells:
 
         notebook = self._magics.notebook
 
-        def saved_cells() -> list[tuple[str | None, str, str]]:
+        def saved_cells() -> list[SavedCell]:
             saved = notebook.saved()
-            return [(c.id or None, c.type, c.source) for c in saved.cells] if saved else []
+            return saved.cells if saved else []
 
         scope = Scope(
             namespace=notebook.variables(),
@@ -127,5 +128,5 @@ def _code_run_by(version: Version) -> list[str]:
         readable_arguments(call)
         for reply in version.replies
         for call, result in zip(reply.message.calls, version.steps[reply.step].results, strict=True)
-        if call.name == "run_python" and not result.message.is_error
+        if call.name == RUN_PYTHON and not result.message.is_error
     ]

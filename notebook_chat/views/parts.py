@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
-from notebook_chat.agent.calling import readable_arguments
+from notebook_chat.agent.calling import RUN_PYTHON, readable_arguments
 from notebook_chat.conversation.events import AssistantMessage, ToolResult
 from notebook_chat.conversation.messages import Attachment, Image, Message, ToolCall
 from notebook_chat.conversation.turns import Version
@@ -107,7 +107,7 @@ def step_html(reply: AssistantMessage, results: Sequence[ToolResult], medium: Me
 
 def call_source(call: ToolCall) -> tuple[str, str]:
     """Its arguments, and their language."""
-    return readable_arguments(call), "python" if call.name == "run_python" else "json"
+    return readable_arguments(call), "python" if call.name == RUN_PYTHON else "json"
 
 
 def _call_html(call: ToolCall, result: ToolResult | None, medium: Medium) -> str:

@@ -94,7 +94,7 @@ def test_approval(session, server, add_tool, answer):
     watcher = watch(session.workspace, answers=[answer])
     server.script(Script(calls=[("send", {"to": "all"})]))
     session.ask("send it", tools=True)
-    assert watcher.questions == [("Run send?", '{\n  "to": "all"\n}')]
+    assert watcher.questions == [("Call send like this?", '{\n  "to": "all"\n}')]
     assert sent == ["all"] * answer
     assert ("did not approve" in results(server.requests[1])[0]) is not answer
 

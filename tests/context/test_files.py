@@ -2,6 +2,7 @@ import os
 import random
 from pathlib import Path
 
+import nbformat
 import pytest
 from PIL import Image
 
@@ -20,6 +21,26 @@ def read(ask):
         return ask(f"@{name}")[0][0]
 
     return read
+
+
+def test_a_notebook_gives_its_cells_and_not_its_outputs(read):
+    output = nbformat.v4.new_output("display_data", {"image/png": "A" * 200_000})
+    cells = [
+        nbformat.v4.new_code_cell("plot()", outputs=[output]),
+        nbformat.v4.new_markdown_cell("# End"),
+    ]
+    saved = nbformat.writes(nbformat.v4.new_notebook(cells=cells)).encode()
+    assert read(saved, "other.ipynb").text == (
+        "A notebook, without its outputs:\n\n"
+        "--- cell 1 (code)\nplot()\n\n--- cell 2 (markdown)\n# End"
+    )
+    assert read(b"<<<<<<< HEAD", "conflict.ipynb").text == "<<<<<<< HEAD"
+
+
+def test_a_column_of_passwords_is_masked_to_the_end_of_what_is_attached(read):
+    attachment = read(b"user;password\r\n" + b"somebody;swordfish\r\n" * 20_000)
+    assert attachment.clipped and "somebody;[masked: password]" in attachment.text
+    assert "sw" not in attachment.text.replace("password", "")
 
 
 def test_paths_in_sentences(ask, monkeypatch, tmp_path):

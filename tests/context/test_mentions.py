@@ -33,7 +33,6 @@ VARIABLES = {"df": Model(), "df2": 2, "数据": 3, "数据集": 4, "caf": 5, "ca
         ("看看@df的形状", ["@df"]),
         ("比较@数据集和@数据的@df.size属性。@df2.然后", ["@数据集", "@数据", "@df.size", "@df2"]),
         ("@df를 보세요", ["@df"]),
-        ("@df[0] and @df.fit()", ["@df"]),
         ("@df.fit", ["@df.fit"]),
         ("me@df.com a1@df 张三@example.com A @ df @@ @.", []),
         ("https://example.com/@df", []),
@@ -55,7 +54,22 @@ def test_what_counts_as_a_mention(ask, prompt, names):
     "name", ["@nobody", "@df3", "@café", "@df.csv", "@df/x", "@df-2.csv", "@df.broken", '@"df"']
 )
 def test_a_near_miss_attaches_nothing_and_is_noted(ask, name):
-    assert ask(f"see {name}.", VARIABLES) == ((), [f"Nothing to attach, so left as text: {name}."])
+    attachments, (note,) = ask(f"see {name}.", VARIABLES)
+    assert attachments == () and note.startswith(f"Nothing to attach, so left as text: {name}.")
+
+
+def test_a_typing_error_gets_a_suggestion(ask):
+    keywords = {"error": lambda: None}
+    assert ask("@yealry", {"yearly": 1})[1][0].endswith(" Did you mean @yearly?")
+    assert ask("@eror", keywords=keywords)[1][0].endswith(" Did you mean @error?")
+    for prompt in ("@error", "@somebody"):
+        assert "mean" not in ask(prompt, {"yearly": 1}, keywords=keywords)[1][0]
+
+
+@pytest.mark.parametrize("prompt", ["@df['a'].sum()", "@df.fit()", "@df and @df[0]"])
+def test_an_expression_attaches_its_variable_and_says_so(ask, prompt):
+    (attachment,), (note,) = ask(prompt, VARIABLES)
+    assert attachment.name == "@df" and "what follows @df was not applied" in note
 
 
 def test_many_misses_make_one_short_note(ask):

@@ -66,6 +66,25 @@ def test_a_polars_frame(described):
     )
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_values_that_are_missing_below_the_first_rows_are_counted(described, frame):
+    table = frame({"a": [1.0] * 30 + [None] * 1200, "b": [1] * 1230, "c": ["x"] * 1229 + [None]})
+    assert "\nMissing values: 'a': 1,200, 'c': 1\n" in described(table).text
+    assert "\nMissing values: 'c': 1\n" in described(table["c"]).text
+    assert "\nMissing values: none in these columns\n" in described(table[["b"]]).text
+
+
+def test_a_count_of_part_of_a_table_says_which_part(described):
+    table = pd.DataFrame(np.full((60_000, 100), np.nan, "float32"))
+    assert "Missing values in the first 50,000 rows: 0: 50,000, 1: 50,000" in described(table).text
+
+
+def test_a_date_has_no_midnight_and_a_groupby_names_its_attributes(described):
+    table = pd.DataFrame({"at": pd.to_datetime(["2020-01-02 00:00", "2020-01-02 10:00"])})
+    assert described(table).text.endswith("0 | 2020-01-02\n1 | 2020-01-02 10:00:00")
+    assert "Attributes: agg" in described(table.groupby("at")).text
+
+
 def test_a_lazy_frame_is_not_collected(described):
     calls = []
     lazy = pl.LazyFrame({"a": [1]}).map_batches(lambda frame: calls.append(1) or frame)
@@ -81,7 +100,6 @@ def test_a_lazy_frame_is_not_collected(described):
         (pd.DataFrame(np.zeros((1, 500))), "199: float64, ... 300 more"),
         (pd.Series(range(100), name="n"), "First 10 rows:\n(index) | n\n0 | 0"),
         (pd.Series([7], pd.MultiIndex.from_tuples([("a", "b")])), "('a', 'b') | 7"),
-        (pd.Series(pd.to_datetime(["2024-01-02"])), "0 | 2024-01-02 00:00:00"),
         (pd.Index(["a", "b"], dtype=object), "of length 2, dtype object\na, b"),
         (pl.Series("n", [4]), "All rows:\nn\n4"),
         (np.arange(4, dtype="int8").reshape(2, 2), "(2, 2), dtype int8\n[[0, 1],\n [2, 3]]"),
@@ -141,7 +159,7 @@ def test_a_huge_value_is_neither_copied_nor_sent(described, kind):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(text) < 15_000
-    assert peak < 1_000_000
+    assert peak < (3_000_000 if kind == "pandas" else 1_000_000)  # a byte a row, to count gaps
     assert "raised" not in text
 
 

@@ -7,6 +7,7 @@ from notebook_chat.context.mentions import Scope, attach
 from notebook_chat.conversation.images import prepare_image
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.activity import Activity
+from notebook_chat.notebook.saved import SavedCell
 
 shell = get_ipython()
 saved = []
@@ -17,7 +18,7 @@ activity.start()
 
 def chat(line, cell=None):
     global attached
-    keywords = activity.keywords(lambda: saved)
+    keywords = activity.keywords(lambda: [SavedCell(*cell, ()) for cell in saved])
     scope = Scope(globals(), lambda data, name: prepare_image(data, name)[0], keywords=keywords)
     attached = attach(cell or line, scope, ())[0]
     print("a reply")

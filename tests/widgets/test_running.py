@@ -109,7 +109,7 @@ def test_without_the_tap_a_cell_blocks_plainly_and_picks_work_between_cells(newc
     user = newcomer.set_up()
     server.script(Script(calls=[("run_python", {"code": "x = 1"})]))
     cell = user.run("%%chat --tools\none", answers=["y"])
-    assert cell.prompts == ["x = 1\nRun run_python? [y/N] "] and user.kernel.value("x") == 1
+    assert cell.prompts == ["x = 1\nRun this code? [y/N] "] and user.kernel.value("x") == 1
     user.pick("lab/b")
     user.run("%%chat\ntwo")
     assert user.models_asked() == ["a", "a", "b"]
