@@ -34,7 +34,7 @@ class Listing:
 
     def facts(self, model: str) -> ModelFacts | None:
         models = self.models or {}
-        names = (model, f"{model}:latest", protocols.ANY_MODEL)
+        names = (model, model + protocols.OLLAMA_DEFAULT_TAG, protocols.ANY_MODEL)
         return self._details.get(model) or next(filter(None, map(models.get, names)), None)
 
     def names(self) -> list[str]:

@@ -12,7 +12,7 @@ from notebook_chat.errors import ChatError
 from notebook_chat.providers import catalogue, embedded
 from notebook_chat.providers.endpoint import Endpoint
 from notebook_chat.providers.listings import Listing
-from notebook_chat.providers.protocols import OLLAMA_CLOUD
+from notebook_chat.providers.protocols import OLLAMA_CLOUD, OLLAMA_DEFAULT_TAG
 from notebook_chat.providers.request import Tick
 from notebook_chat.providers.table import BUILT_IN, EMBEDDED, Provider, configured
 
@@ -50,7 +50,10 @@ class Providers:
 
     def canonical(self, route: str) -> str:
         route = route.strip()
-        name, model = self.provider(provider_of(route)).name, model_of(route)
+        provider, model = self.provider(provider_of(route)), model_of(route)
+        name = provider.name
+        if provider.protocol == "ollama":
+            model = model.removesuffix(OLLAMA_DEFAULT_TAG)
         if name == EMBEDDED:
             model = model or embedded.DEFAULT_MODEL
             embedded.check(model)
@@ -161,8 +164,10 @@ class Providers:
         facts = catalogue.bundled(provider.dialect, model)
         if listed := listing.facts(model):
             facts = catalogue.merged(listed, facts)
-        if provider.protocol == "ollama" and facts.context is None:
+        if provider.protocol == "ollama":
             from notebook_chat.providers.protocols.ollama import DEFAULT_WINDOW
 
-            facts = structs.replace(facts, context=DEFAULT_WINDOW)
+            facts = structs.replace(facts, context=facts.context or DEFAULT_WINDOW)
+            if not self.is_remote(f"{provider.name}/{model}"):
+                facts = structs.replace(facts, input_price=0.0, output_price=0.0)
         return facts

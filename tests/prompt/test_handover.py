@@ -2,10 +2,12 @@
 
 import base64
 import re
+from contextlib import suppress
 from itertools import product
 
 import pytest
 
+from notebook_chat import ChatError
 from notebook_chat.prompt.build import rebuild
 from notebook_chat.providers.protocols import PROTOCOLS
 from tests.support.notices import notice, notices_in
@@ -194,3 +196,19 @@ def test_a_garbled_call_does_not_poison_later_requests(session, server, during_t
     for protocol in PROTOCOLS:
         session.ask("more", model=f"{protocol}/m")
     assert server.rejections == []
+
+
+@pytest.mark.parametrize("protocol", ["openai-chat", "ollama"])
+@pytest.mark.parametrize("how", [{"ending": "length"}, {"cut": True}])
+def test_reasoning_in_tags_stays_with_its_route_when_a_reply_is_cut_short(
+    server, session, protocol, how
+):
+    server.script(
+        Script("<think>Private one", **how), Script("<think>Private two</think>Hi", **how)
+    )
+    for prompt in ("one", "two"):
+        with suppress(ChatError):
+            session.ask(prompt, model=f"{protocol}/a")
+    session.ask("three", model="other/b")
+    assert [(m.reasoning, m.text) for m in session.messages[1:2]] == [("Private two", "Hi")]
+    assert "Private" not in str(server.requests[-1].body)

@@ -231,14 +231,20 @@ def test_calls_are_told_apart(calls):
     [
         ("<think>\nHm.\n</think>\n\nYes.", "Hm.", "Yes."),
         ("Hm.\n</think>\n\nYes.", "Hm.", "Yes."),
+        (" <think>a < b </b></think>Yes </think>", "a < b </b>", "Yes </think>"),
+        ("<think></think>\n\nYes.", "", "Yes."),
+        ("<think> opens reasoning <", "", None),
+        ("\n<thin", "", None),
+        ("\n<thing>", "", None),
         ("End it with `</think>`.", "", None),
         ("Like so:\n```\n</think>\n```", "", None),
         ("Like so:\n<think>\nHm.\n</think>\nThat is all.", "", None),
     ],
 )
 def test_leaked_reasoning_leaves_the_text(written, reasoning, text):
-    reply = decode("openai-chat", [sse(chat(content=written), STOP)])
-    assert (reply.reasoning, reply.text) == (reasoning, text or written)
+    for pieces in ([written], written):
+        reply = decode("openai-chat", [sse(*(chat(content=piece) for piece in pieces), STOP)])
+        assert (reply.reasoning, reply.text) == (reasoning, text or written)
 
 
 def test_a_server_that_does_not_stream_is_read():

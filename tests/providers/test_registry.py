@@ -287,7 +287,9 @@ def test_ollamas_window_is_one_that_fits_in_memory(server, monkeypatch, trained,
     monkeypatch.setenv("OLLAMA_HOST", server.url("ollama"))
     providers = new_providers()
     server.pages["/ollama/api/show"] = Script(status=404, error="model 'm' not found")
-    assert providers.facts("ollama/m", {}, tick) == ModelFacts(16_384)
+    assert providers.facts("ollama/m", {}, tick) == ModelFacts(
+        16_384, input_price=0, output_price=0
+    )
     server.pages["/ollama/api/show"] = {
         "capabilities": ["completion"],
         "model_info": {"general.architecture": "q", "q.context_length": trained},
@@ -295,6 +297,24 @@ def test_ollamas_window_is_one_that_fits_in_memory(server, monkeypatch, trained,
     for _ in range(2):
         facts = providers.facts("ollama/m", {}, tick)
     assert (facts.context, facts.vision, len(server.lookups)) == (window, False, 2)
+
+
+def test_ollama_lists_each_model_by_one_name_and_with_its_own_facts(server, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", server.url("ollama"))
+    providers = new_providers()
+    server.models |= {"small": Model(context=4096, vision=False), "big:70b": Model(context=9000)}
+    names = ["small:latest", "big:70b", "broken:latest", "nomic-embed-text:latest"]
+    server.pages["/ollama/api/tags"] = {"models": [{"name": name} for name in names]}
+    listed = providers.list_models("ollama", tick)
+    assert {route: (facts.context, facts.vision) for route, facts in listed.items()} == {
+        "ollama/big:70b": (9000, True),
+        "ollama/broken": (16_384, None),
+        "ollama/small": (4096, False),
+    }
+    assert providers.canonical("ollama/small:latest") == "ollama/small"
+    assert providers.canonical("openrouter/small:latest") == "openrouter/small:latest"
+    assert listed["ollama/small"].output_price == 0
+    assert providers.facts("ollama/big:cloud", {}).output_price is None
 
 
 @pytest.mark.parametrize(

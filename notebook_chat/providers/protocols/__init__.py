@@ -21,6 +21,9 @@ ANY_MODEL = ""
 # A local Ollama passes the models with these endings on to ollama.com.
 OLLAMA_CLOUD = (":cloud", "-cloud")
 
+# To Ollama, a name with this ending and the name alone are one model.
+OLLAMA_DEFAULT_TAG = ":latest"
+
 # What reading JSON of the wrong shape raises.
 MALFORMED = (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError)
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from typing import Any, ClassVar
@@ -13,6 +12,7 @@ from notebook_chat.providers.failures import ProviderError, quote
 from notebook_chat.providers.protocols import MALFORMED, Json, framing
 from notebook_chat.providers.protocols.encoding import as_object
 from notebook_chat.providers.protocols.parts import Kind, Part, state_of
+from notebook_chat.providers.protocols.think_tags import ThinkTags
 from notebook_chat.providers.request import Reply
 from notebook_chat.text.plain import clean
 from notebook_chat.text.secrets import is_distinctive, marker
@@ -82,7 +82,6 @@ class StreamDecoder(ABC):
     """Takes bytes through `feed` and `end`, and raises nothing but ProviderError."""
 
     framer: ClassVar[type[framing.Lines]] = framing.ServerSentEvents
-    leaks_reasoning: ClassVar[bool] = False
 
     def __init__(self, endpoint: Endpoint, sent: bytes) -> None:
         self.text = Feed(endpoint.key)
@@ -98,6 +97,7 @@ class StreamDecoder(ABC):
         self._framer = self.framer()
         self._room = MAX_REPLY_BYTES
         self._events = 0
+        self._tags: ThinkTags | None = None
         self.begin()
 
     def begin(self) -> None:  # noqa: B027
@@ -148,6 +148,15 @@ class StreamDecoder(ABC):
     def add_piece(self, kind: Kind, piece: str | None, key: Hashable = None) -> None:
         if piece:
             self.add(self.draft(key, kind), piece)
+
+    def add_tagged_text(self, piece: str | None) -> None:
+        """Text that may open with reasoning, unless the server has sent that by itself."""
+        if piece and not (self._tags or self.shown):
+            self._tags = ThinkTags()
+        if piece and self._tags:
+            reasoning, piece = self._tags.feed(piece)
+            self.add_piece("reasoning", reasoning)
+        self.add_piece("text", piece)
 
     def attach(self, draft: Draft, data: Json) -> None:
         data = {name: value for name, value in data.items() if value is not None}
@@ -251,8 +260,9 @@ class StreamDecoder(ABC):
             data = json.loads(safe(json.dumps(data, ensure_ascii=False)))
             parts.append(Part(draft.kind, data, len(content) if draft.kind == "text" else 0))
         text, reasoning = "".join(texts), safe("".join(self.reasoning.pieces))
-        if self.leaks_reasoning and not reasoning:
-            reasoning, text = _split_leak(text)
+        if self._tags:
+            whole = ending == "end" and not calls
+            reasoning, text = map(clean, self._tags.settle(reasoning, text, whole=whole))
         return Reply(
             text=text,
             reasoning=reasoning,
@@ -266,16 +276,3 @@ class StreamDecoder(ABC):
 
 def _size(text: str) -> int:
     return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
-
-
-def _split_leak(text: str) -> tuple[str, str]:
-    """Reasoning that a local model wrote into its text, and the rest."""
-    head, closing, rest = text.partition("</think>")
-    opened = re.match(r"\s*<think>", head)
-    if opened and closing:
-        return head[opened.end() :].strip(), rest.lstrip()
-    # The template may have opened the tag. A reply about such tags has them inline or in code.
-    alone = head.endswith("\n") and rest.startswith("\n")
-    if alone and "<think>" not in head and head.count("```") % 2 == 0:
-        return head.strip(), rest.lstrip()
-    return "", text

@@ -1,10 +1,19 @@
 """Ollama's own API, which unlike its `/v1` can be told the window and not to cut history."""
 
+import asyncio
 import re
-from typing import Any
+from contextlib import suppress
 
 from notebook_chat.conversation.messages import Message, Usage
-from notebook_chat.providers.protocols import OLLAMA_CLOUD, Get, Json, encoding, framing
+from notebook_chat.providers.failures import ProviderError
+from notebook_chat.providers.protocols import (
+    OLLAMA_CLOUD,
+    OLLAMA_DEFAULT_TAG,
+    Get,
+    Json,
+    encoding,
+    framing,
+)
 from notebook_chat.providers.protocols.decoding import StreamDecoder, count
 from notebook_chat.providers.request import Request
 
@@ -13,6 +22,7 @@ KEY_HEADERS = ("authorization",)
 
 # Ollama sets memory aside for the whole window, so a trained maximum of 256k is not asked for.
 DEFAULT_WINDOW = 16_384
+_DESCRIBED_AT_ONCE = 4
 
 
 def chat_path(model: str) -> str:
@@ -74,12 +84,11 @@ def _message(request: Request, message: Message) -> Json:
 
 class Decoder(StreamDecoder):
     framer = framing.Lines
-    leaks_reasoning = True
 
     def on_event(self, event: Json) -> None:
         message = event.get("message") or {}
         self.add_piece("reasoning", message.get("thinking"))
-        self.add_piece("text", message.get("content"))
+        self.add_tagged_text(message.get("content"))
         for call in message.get("tool_calls") or ():
             function = call["function"]
             arguments = function.get("arguments") or {}
@@ -91,31 +100,34 @@ class Decoder(StreamDecoder):
 
 
 async def list_models(get: Get) -> dict[str, Json]:
+    """The list itself has neither a model's own window nor, on older servers, its abilities."""
     entries = (await get("/api/tags"))["models"] or ()
-    return {
-        entry["name"]: _facts(entry["name"], entry, count(entry, "details", "context_length"))
-        for entry in entries
-        if "completion" in (entry.get("capabilities") or ["completion"])
-        and "embed" not in entry["name"]
-    }
+    names = [entry["name"].removesuffix(OLLAMA_DEFAULT_TAG) for entry in entries]
+    few_at_once = asyncio.Semaphore(_DESCRIBED_AT_ONCE)
+
+    async def facts(name: str) -> Json:
+        async with few_at_once:
+            with suppress(ProviderError):
+                return await describe(get, name)
+        return {}
+
+    described = zip(names, await asyncio.gather(*map(facts, names)), strict=True)
+    return {name: each for name, each in described if each.get("chats", "embed" not in name)}
 
 
 async def describe(get: Get, model: str) -> Json:
     shown = await get("/api/show", {"model": model})
     info = shown.get("model_info") or {}
     family = info.get("general.architecture")
-    facts = _facts(model, shown, count(info, f"{family}.context_length"))
-    return facts | {"vocabulary": count(info, f"{family}.vocab_size") or None}
-
-
-def _facts(model: str, entry: Any, trained: int) -> Json:
-    chosen = re.search(r"^num_ctx\s+(\d+)", entry.get("parameters") or "", re.MULTILINE)
+    trained = count(info, f"{family}.context_length")
+    chosen = re.search(r"^num_ctx\s+(\d+)", shown.get("parameters") or "", re.MULTILINE)
     window = int(chosen[1]) if chosen else DEFAULT_WINDOW
     if trained:
         window = trained if model.endswith(OLLAMA_CLOUD) else min(window, trained)
-    facts: Json = {"context": window}
-    if able := entry.get("capabilities"):
+    facts: Json = {"context": window, "vocabulary": count(info, f"{family}.vocab_size") or None}
+    if able := shown.get("capabilities"):
+        facts["chats"] = "completion" in able
         facts.update(vision="vision" in able, tools="tools" in able, reasoning="thinking" in able)
-    if (entry.get("details") or {}).get("family") == "gptoss":
+    if (shown.get("details") or {}).get("family") == "gptoss":
         facts.update(thinking="adaptive", efforts=("low", "medium", "high"))
     return facts

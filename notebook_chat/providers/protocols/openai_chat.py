@@ -93,8 +93,6 @@ def _extras(request: Request) -> Json:
 
 
 class Decoder(StreamDecoder):
-    leaks_reasoning = True
-
     def begin(self) -> None:
         self._refused = False
         self._call_at: dict[int | None, int] = {}
@@ -135,7 +133,7 @@ class Decoder(StreamDecoder):
                     self.add_piece("reasoning", thought.get("text"))
                 self.add_piece("text", part.get("text"))
         else:
-            self.add_piece("text", content)
+            self.add_tagged_text(content)
         if refusal := delta.get("refusal"):
             self._refused = True
             self.add_piece("text", refusal)
