@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.channel import drive
-from notebook_chat.agent.loop import StepLoop
+from notebook_chat.agent.loop import StepLoop, standing
 from notebook_chat.agent.question import Question
 from notebook_chat.agent.replay import recorded, selection_for, selection_on
 from notebook_chat.agent.workspace import Workspace
@@ -106,16 +106,16 @@ def answer(
     version = min(versions, key=lambda each: (not each.replies, each.status != "done"))
     if comparing:
         log.append(ev.TurnChoose(version=version.id))
-    if error is None and not (comparing and version.status == "done"):
-        error = _joined([loop.error for loop in loops if loop.error])
+    errors = [loop.error for loop in loops if loop.error]
+    if error is None and errors and version.status != "done":
+        error = _joined(errors, standing(turn, version)) if comparing else errors[0]
     return Outcome(turn, version, error=error)
 
 
-def _joined(errors: list[ChatError]) -> ChatError | None:
-    if len(errors) < 2:
-        return errors[0] if errors else None
+def _joined(errors: list[ChatError], last_line: str) -> ChatError:
+    """Advice that several errors share comes once, after the last of them."""
     lines = [line for error in errors for line in str(error).splitlines()]
-    return ChatError("\n".join(reversed(dict.fromkeys(reversed(lines)))))
+    return ChatError("\n".join([*reversed(dict.fromkeys(reversed(lines))), last_line]))
 
 
 def nothing_selected(workspace: Workspace) -> NothingSelected:
@@ -135,8 +135,8 @@ def _if_forgotten(record: Record, turn: Turn) -> list[str]:
 
 
 def _departures(record: Record) -> list[str]:
-    """What has left the conversation since the last turn was asked."""
-    since = record.versions[len(record.versions)].start.seq if record.versions else 0
+    """What has left the conversation since the last reply, which is where the user is told."""
+    since = next((each.start.seq for each in reversed(record.versions.values()) if each.replies), 0)
     turns: list[str] = []
     notes: list[str] = []
     for event in record.events[since:]:

@@ -23,7 +23,7 @@ from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.notice import route_notice
 from notebook_chat.conversation.repair import end_turn
 from notebook_chat.conversation.routes import Selection
-from notebook_chat.conversation.turns import Version, is_answer
+from notebook_chat.conversation.turns import Turn, Version, is_answer
 from notebook_chat.errors import ChatError, Reject
 from notebook_chat.prompt.fit import Fitter
 
@@ -55,8 +55,12 @@ class StepLoop(Channel):
             pass
         except ChatError as error:
             status = "rejected" if isinstance(error, Reject) else "failed"
-            self.error = self._explained(error)
+            mask_error(error, self.workspace.secrets(), self._standing())
+            self.error = error
         finally:
+            if not (self._version.replies or self.error):
+                why = self._remarks.get("end", "Stopped before any reply.")
+                self._remarks = {"end": f"{why} {self._standing()}".rstrip()}
             remarks = (*notes, *filter(None, self._remarks.values()))
             end_turn(self.log, self._version, status, str(self.error or ""), remarks)
             self.live.status, self.live.progress = "", None
@@ -151,16 +155,21 @@ class StepLoop(Channel):
         )
         return (yield from get_reply(self, self._fitter, asked, self._remarks))
 
-    def _explained(self, error: ChatError) -> ChatError:
-        turn = self.log.record.turns[self._version.start.turn]
-        if self._version.replies:
-            outcome = "What was written so far stays in the conversation."
-        elif turn.chosen and not self._version.start.group:
-            outcome = "This prompt is not in the conversation; the cell's earlier turn still is."
-        else:
-            outcome = "This prompt is not in the conversation."
-        mask_error(error, self.workspace.secrets(), f"\n{outcome}")
-        return error
+    def _standing(self) -> str:
+        """One model of a comparison cannot say what becomes of the turn."""
+        version = self._version
+        if version.start.group:
+            return ""
+        return standing(self.log.record.turns[version.start.turn], version)
+
+
+def standing(turn: Turn, version: Version) -> str:
+    """What the conversation holds of a version that did not end well."""
+    if version.replies:
+        return "What was written so far stays in the conversation."
+    if turn.chosen:
+        return "This prompt is not in the conversation; the cell's earlier turn still is."
+    return "This prompt is not in the conversation."
 
 
 def _why_empty(reply: Message) -> str:

@@ -35,5 +35,5 @@ def masked_tool(spec: ToolSpec, secrets: Mapping[str, str]) -> ToolSpec:
     return ToolSpec(spec.name, safe(spec.description), safe(spec.parameters))
 
 
-def mask_error(error: ChatError, secrets: Mapping[str, str], addition: str = "") -> None:
-    error.args = (mask(clean(f"{error}{addition}"), secrets)[0],)
+def mask_error(error: ChatError, secrets: Mapping[str, str], last_line: str = "") -> None:
+    error.args = (mask(clean(f"{error}\n{last_line}".rstrip()), secrets)[0],)

@@ -87,9 +87,13 @@ class ChatCells:
         text = version.answer.text if version.answer and not outcome.error else ""
         if options.to and text:
             shell.user_ns[options.to] = text
+        if not outcome.replayed:
+            self._code_that_ran += _code_run_by(version)
+        if options.to and not (text or outcome.error):
+            # The cells below would go on with whatever the variable held before.
+            raise ChatError(f"There is no reply to bind, so {options.to} is as it was.")
         if outcome.replayed:
             return
-        self._code_that_ran += _code_run_by(version)
         # A front end inserts no cell after a failure, so that code waits for the next turn.
         if outcome.error or self._magics.notebook.running() is None:
             return

@@ -13,7 +13,7 @@ from notebook_chat.conversation.history import history_of
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.grammar import COMMANDS, help_text, parse
-from notebook_chat.notebook.shelf import glances
+from notebook_chat.notebook.overview import overviews
 from notebook_chat.prompt.build import rebuild
 from notebook_chat.text.wording import count, did_you_mean
 
@@ -128,10 +128,9 @@ class Commands:
         print("The cells below are a conversation of their own. %chat sessions lists the others.")
 
     def _sessions(self) -> None:
-        current = self._session.path
-        found = glances(self._magics.notebook.folder / LOG_FOLDER)
-        listed = [seen for seen in found if seen.turns or seen.path.resolve() == current]
-        self._magics.presenter.sessions(listed, current)
+        log = self._session.log
+        listed = overviews(self._magics.notebook.folder / LOG_FOLDER, log)
+        self._magics.presenter.sessions(listed, log.path)
 
     def _open(self, name: str) -> None:
         self._magics.sessions.open(name)

@@ -62,12 +62,10 @@ class NewestReply:
 
     def _new_offer(self) -> Offer:
         stage, outcome, options = self._stage, self._outcome, self._question.options
-        version, offer = outcome.version, Offer()
+        version = outcome.version
+        offer = Offer(route="" if options.models else version.route)
         if outcome.replayed:
             offer.notes.append("Replayed from the log; nothing was sent.")
-        selected = stage.desk.selection_route()
-        if selected not in ("", version.route) and not options.models and version.replies:
-            offer.kept = f"This cell keeps its model, {version.route}. New cells use {selected}."
         if not version.replies or options.tools or options.code:
             return offer
         if not stage.desk.notebook.settings.offline:

@@ -19,7 +19,7 @@ from notebook_chat.kernel.audiences import QuietWatch, Unseen, Watch
 from notebook_chat.kernel.outputs import Bundle, Output, ahead_of_widget, widget_view
 from notebook_chat.kernel.stage import Stage
 from notebook_chat.kernel.tap import on_main_thread
-from notebook_chat.notebook.shelf import Glance
+from notebook_chat.notebook.overview import Overview
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
@@ -107,7 +107,7 @@ class Presenter:
 
         self._show(request_bundle(header, body))
 
-    def sessions(self, logs: Sequence[Glance], current: Path) -> None:
+    def sessions(self, logs: Sequence[Overview], current: Path) -> None:
         from notebook_chat.views.tables import sessions_bundle
 
         self._show(sessions_bundle(logs, current))

@@ -14,7 +14,6 @@ from notebook_chat.conversation.writer import InUse, lock_path, take_lock
 from notebook_chat.errors import ChatError
 
 _IDENTIFYING = re.compile(rb'\{"type":"(?:session/start|session/bind|cell/run)".*')
-_PROMPT = re.compile(rb'\{"type":"user/message".*')
 
 
 class Glance(Struct):
@@ -24,7 +23,6 @@ class Glance(Struct):
     origin: str = ""
     bound: ev.SessionBind | None = None
     runs: dict[ev.EntryId, ev.CellRun] = {}
-    opening: str = ""  # the first prompt
 
     @property
     def turns(self) -> int:
@@ -37,8 +35,7 @@ def glance(path: Path) -> Glance | None:
         seen, data = Glance(path, path.stat().st_mtime), path.read_bytes()
     except OSError:
         return None
-    prompt = _PROMPT.search(data)
-    for line in [*_IDENTIFYING.findall(data), *([prompt[0]] if prompt else [])]:
+    for line in _IDENTIFYING.findall(data):
         with suppress(*DAMAGE):
             event = decode_event(line)
             if isinstance(event, ev.CellRun):
@@ -47,8 +44,6 @@ def glance(path: Path) -> Glance | None:
                 seen.bound = event
             elif isinstance(event, ev.SessionStart):
                 seen.id, seen.origin = event.id, event.origin
-            elif isinstance(event, ev.UserMessage):
-                seen.opening = event.message.text
     return seen
 
 

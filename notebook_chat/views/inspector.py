@@ -19,6 +19,7 @@ from notebook_chat.views.safe import excerpt
 from notebook_chat.views.style import AMBER, SMALL, byline, notes_html, pre, view
 
 _BASE64 = re.compile(r'(?<=[",])([A-Za-z0-9+/_-]{24})[A-Za-z0-9+/_=-]{200,}')
+_ESCAPE = re.compile(r"\\.")
 _HALF = 20_000  # characters shown from each end of a long body
 
 
@@ -59,7 +60,9 @@ def body_html(text: str) -> str:
     if len(text) > 2 * _HALF:
         gap = f"… {len(text) - 2 * _HALF:,} characters are not shown here …"
         text = f"{text[:_HALF]}\n\n{gap}\n\n{text[-_HALF:]}"
-    return f'<div style="max-height:420px;overflow:auto">{pre(highlighted(text, "json"))}</div>'
+    # A prompt is one long string. It reads better with a real line break after each escaped one.
+    lines = _ESCAPE.sub(lambda sign: sign[0] + "\n" * (sign[0] == r"\n"), highlighted(text, "json"))
+    return f'<div style="max-height:420px;overflow:auto">{pre(lines)}</div>'
 
 
 def _omissions(record: Record, header: ev.RequestHeader, body: bytes) -> Iterator[str]:

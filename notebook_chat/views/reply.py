@@ -33,6 +33,8 @@ def reply_bundle(turn: Turn, version: Version) -> dict[str, str]:
         text = "\n\n".join(_column_text(each, each is version) for each in compared)
     elif version.replies:
         html, text = _version_html(version), _version_text(version)
+    elif version.end and not version.end.error:
+        html, text = notes_html(version.end.notes, AMBER), "\n".join(version.end.notes)
     else:
         return {}
     return {"text/html": view(html), "text/plain": printable(text)}

@@ -4,13 +4,13 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from notebook_chat.agent.outlook import Outlook
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.record import Record
+from notebook_chat.notebook.overview import Overview
 from notebook_chat.text.wording import count
 from notebook_chat.views.figures import UNKNOWN, Spend, dotted, number
 from notebook_chat.views.inspector import body_html, heading_html, indented
@@ -26,9 +26,6 @@ from notebook_chat.views.style import (
     verbatim,
     view,
 )
-
-if TYPE_CHECKING:
-    from notebook_chat.notebook.shelf import Glance
 
 _MOST_PREVIEWED = 40
 
@@ -126,16 +123,16 @@ def models_bundle(listing: Mapping[str, ModelFacts], problems: Sequence[str]) ->
     return _table(head, rows, [key, *problems])
 
 
-def sessions_bundle(glances: Sequence["Glance"], current: Path) -> dict[str, str]:
+def sessions_bundle(overviews: Sequence[Overview], current: Path) -> dict[str, str]:
     rows = [
         (
             seen.path.stem + " (current)" * (seen.path.resolve() == current.resolve()),
             number(seen.turns),
             time.strftime("%Y-%m-%d %H:%M", time.localtime(seen.modified)),
-            seen.bound.notebook if seen.bound else "",
+            seen.notebook,
             excerpt(seen.opening, 60),
         )
-        for seen in glances
+        for seen in overviews
     ]
     note = "%chat open NAME goes on with one." if rows else "There are no sessions here yet."
     head = ("Name", "Turns", "Changed", "Notebook", "First prompt")

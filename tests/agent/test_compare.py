@@ -27,6 +27,7 @@ def test_models_are_asked_at_once_each_with_its_own_notice(session, server):
 def test_one_failing_does_not_stop_the_other(session, server):
     server.script(Script("broken of", cut=True), model="a")
     assert session.ask("one", model=BOTH).route == "lab/b"
+    assert "in the conversation" not in session.log.record.versions[1].end.error
 
 
 def test_if_all_fail_the_error_has_every_reason(session, server):

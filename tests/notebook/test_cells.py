@@ -94,6 +94,17 @@ def run_as_python(notebook):
     notebook.run("c2", "x = 1")
 
 
+def test_a_turn_that_left_is_told_of_by_the_next_reply_and_not_lost_on_a_failure(three, server):
+    made_markdown(three)
+    server.script(Script(status=401))
+    with pytest.raises(ChatError):
+        three.chat("c4", "four")
+    three.chat("c4", "four")
+    assert "Turn 2 left" in three.session.events[-1].notes[0]
+    three.chat("c5", "five")
+    assert three.session.events[-1].notes == ()
+
+
 @pytest.mark.parametrize(
     "leave",
     [

@@ -66,7 +66,7 @@ def test_reasoning_tools_and_trajectory_are_folded(story):
     assert "$" not in first.unfolded
 
 
-def test_a_turn_with_no_reply_has_no_output(story):
+def test_a_turn_that_failed_has_only_its_error(story):
     assert cell(story, 3) == {}
 
 

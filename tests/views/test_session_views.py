@@ -9,7 +9,7 @@ from notebook_chat.agent.question import Question
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Attachment, Message
-from notebook_chat.notebook.shelf import glances
+from notebook_chat.notebook.overview import overviews
 from notebook_chat.prompt.build import rebuild
 from notebook_chat.views import tables
 from notebook_chat.views.chat import chat_html
@@ -165,11 +165,28 @@ def test_models_sessions_and_preview(story):
     lines = tables.models_bundle(listing, ["other is down"])["text/plain"].splitlines()
     assert lines[1].split() == ["lab/a", "8,192", "no", "?", "$0.25", "?"]
     assert lines[-1] == "other is down"
-    sessions = tables.sessions_bundle(glances(story.path.parent), story.path)["text/plain"]
-    assert "chat (current)      4" in sessions
+    sessions = tables.sessions_bundle(overviews(story.path.parent, story.log), story.path)[
+        "text/plain"
+    ]
+    assert "chat (current)      3" in sessions
     for shown in tables.preview_bundle(story.outlook("lab/c")).values():
         assert "the session continues with c]" in shown
         assert "Be brief." in shown
+
+
+def test_sessions_are_listed_by_what_their_history_holds(story, open_session, tmp_path):
+    story.forget(1)
+    (tmp_path / "damaged.jsonl").write_bytes(story.path.read_bytes() + b"{}\n")
+    listed = overviews(tmp_path, open_session("other.jsonl").log)
+    assert {each.path.stem: (each.turns, each.opening) for each in listed} == {
+        "chat": (2, "Mean age, Größe?"),
+        "damaged": (None, ""),
+    }
+
+
+def test_a_request_shows_the_lines_of_a_prompt_as_lines(session):
+    session.ask("one\ntwo C:\\new")
+    assert "one\\n\ntwo C:\\\\new" in inspector_html(session.log, 1)
 
 
 def spoil_text(value):
@@ -212,7 +229,7 @@ def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
         *(reply_bundle(turn, turn.chosen) for turn in record.turns.values() if turn.chosen),
         tables.usage_bundle(record),
         tables.models_bundle({HOSTILE: ModelFacts()}, [HOSTILE]),
-        tables.sessions_bundle(glances(tmp_path), session.path),
+        tables.sessions_bundle(overviews(tmp_path, session.log), session.path),
         tables.request_bundle(record.headers[0], json.dumps([HOSTILE]).encode()),
     ]
     if spoil is spoil_text:

@@ -1,5 +1,7 @@
 """The bar under the newest reply."""
 
+import pytest
+
 from tests.support.server import Script
 from tests.widgets.driver import VIEW, reply_of
 
@@ -97,6 +99,44 @@ def test_passing_words_are_in_the_bar_and_not_in_the_output(user, server):
     user.set("Chat", True)
     user.sees("replayed", "nbc-chat")
     assert again.data("text/html") == first.data("text/html") and len(server.requests) == 2
+
+
+@pytest.mark.parametrize("first", [Script("Red."), Script(status=401)], ids=["answered", "failed"])
+def test_a_cell_that_keeps_its_model_can_be_moved_to_the_selected_one(user, server, first):
+    server.script(first, first, model="a")
+    user.run("%%chat --fresh\none", "kept")
+    user.pick("lab/b")
+    user.run("%%chat\ntwo")
+    user.run("%%chat --fresh\none", "kept")
+    user.sees("This cell keeps its model, lab/a.")
+    user.click("Use lab/b here")
+    user.sees("even this one, asks lab/b.")
+    assert not user.labelled("Use lab/b here")
+    assert user.run("%%chat --fresh\none", "kept").status == "ok"
+    assert user.models_asked() == ["a", "b", "a", "b"]
+    user.until(lambda: "even this one" not in user.text())
+
+
+def test_a_stop_before_any_reply_says_where_the_prompt_stands(user, server):
+    def stopped(source, cell_id):
+        server.script(held := Script("Late.", hold_after=0))
+        cell = user.start(source, cell_id)
+        user.until(held.held.is_set)
+        user.click("Stop")
+        return user.kernel.wait(cell)
+
+    cell = stopped("%%chat\none", "first")
+    assert cell.status == "ok"
+    assert reply_of(cell) == "Stopped before any reply. This prompt is not in the conversation."
+    user.run("%%chat --to answer\none", "first")
+    cell = stopped("%%chat --to answer\nedited", "first")
+    assert reply_of(cell).endswith("the cell's earlier turn still is.")
+    assert cell.error == "ChatError: There is no reply to bind, so answer is as it was."
+
+
+def test_a_prompt_that_a_hook_removed_is_explained(user):
+    user.run("import notebook_chat; notebook_chat.session().before_step(lambda step: [])")
+    assert "A hook removed the prompt" in reply_of(user.run("%%chat\none"))
 
 
 def test_a_failed_cell_offers_the_dropdown(user, server):

@@ -19,7 +19,7 @@ class Offer(Struct):
     """What the bar says about the reply above it, and lets the user do with it."""
 
     notes: list[str] = []
-    kept: str = ""  # on the cell's route, which holds only until the next pick
+    route: str = ""  # the one that the cell keeps until a pick; none if it has -m
     remarks: Sequence[str] = ()
     regenerate: Callable[[], None] | None = None
     choices: "Choices | None" = None
@@ -65,6 +65,7 @@ class Bar(Part):
         self._offer = Offer()
         self._running: Running | None = None
         self._regenerate = self.button("Regenerate", "Ask this again", self._on_regenerate)
+        self._adopt = self.button("", "Move this cell to that model", self._on_adopt)
         self._notes = self.make(HTML, "nbc-notes")
         self._toolbar = self.box("nbc-row nbc-toolbar")
         self._style = stylesheet(self)
@@ -97,6 +98,11 @@ class Bar(Part):
         if self._offer.regenerate and not self._running:
             self._offer.regenerate()
 
+    def _on_adopt(self) -> None:
+        """The dropdown shows that model already, so it cannot be picked there."""
+        if not self._running:
+            self._picker.pick_again()
+
     def _refresh(self) -> None:
         if self._outer:
             self._picker.refresh()
@@ -116,13 +122,20 @@ class Bar(Part):
         if self._running:
             actions = [self._running.stop]
         else:
-            steps = offer.choices.steps if offer.choices else []
-            actions = [*steps, *([self._regenerate] if offer.regenerate else [])]
-            just_picked = desk.notebook.selector.recent and not desk.notebook.busy
-            notes += [
-                *offer.remarks,
-                *offer.notes,
-                desk.switch_note() if just_picked else offer.kept,
+            selector, selected = desk.notebook.selector, desk.selection_route()
+            kept = offer.route not in ("", selected) and bool(selected)
+            moves = kept and selector.picked
+            if kept and not moves:
+                self._adopt.description = f"Use {selected} here"
+                notes.append(f"This cell keeps its model, {offer.route}. New cells use {selected}.")
+            elif moves:
+                notes.append(f"The next chat cell to run, even this one, asks {selected}.")
+            actions = [
+                *(offer.choices.steps if offer.choices else ()),
+                *([self._adopt] if kept and not moves else ()),
+                *([self._regenerate] if offer.regenerate else ()),
             ]
+            just_picked = selector.recent and not desk.notebook.busy
+            notes += [*offer.remarks, *offer.notes, desk.switch_note() if just_picked else ""]
         self._toolbar.children = [*self._picker.widgets, *self._browser.buttons, *actions]
         self._notes.value = notes_html(list(filter(None, notes)))

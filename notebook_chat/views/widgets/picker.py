@@ -103,8 +103,14 @@ class Picker(Part):
         self.desk.changed()
 
     def _on_pick(self, change: Any) -> None:
+        self._pick_route(change.new)
+
+    def _pick_route(self, route: str | None) -> None:
         selection = self.desk.notebook.selector.selection
-        self._pick(change.new, selection.effort if selection else None)
+        self._pick(route, selection.effort if selection else None)
+
+    def pick_again(self) -> None:
+        self._pick_route(self.desk.selection_route())
 
     def _on_effort(self, change: Any) -> None:
         self._pick(self.desk.selection_route(), change.new or None)
