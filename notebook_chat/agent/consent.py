@@ -29,6 +29,7 @@ def check_consent(channel: Channel, route: str, going: Iterable[Message]) -> Non
     names = list(dict.fromkeys(item[0] for item in items if item in local))
     if not names:
         return
+    channel.workspace.providers.provider(provider).endpoint()  # with no key there is no question
     if len(names) > _MOST_LISTED:
         names[_MOST_LISTED:] = [f"and {len(names) - _MOST_LISTED} more"]
     question = f"So far only local models have seen these. Send them to {provider}?"

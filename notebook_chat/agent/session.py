@@ -239,7 +239,6 @@ class Session:
         try:
             return self.workspace.providers.canonical(route)
         except ChatError:
-            recorded = (header.route for header in self.log.record.headers)
-            if self.workspace.settings.offline or route in recorded:
+            if self.workspace.settings.offline or route in self.log.record.routes:
                 return route
             raise

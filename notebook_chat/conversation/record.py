@@ -27,6 +27,7 @@ class Record:
         self.cells: set[str] = set()  # every cell that has had an entry
         self.turns: dict[int, Turn] = {}
         self.versions: dict[int, Version] = {}
+        self.routes: dict[str, int] = {}  # those that have been asked, numbered in that order
         self.opened = ev.SessionOpen()
         self.bound: ev.SessionBind | None = None
         self.selected: ev.ModelSelect | None = None
@@ -152,7 +153,8 @@ class Record:
         if event.version != len(self.versions) + 1:
             raise LookupError("versions are numbered out of order")
         turn = self.turns[event.turn]
-        turn.latest = self.versions[event.version] = Version(event, [])
+        turn.latest = self.versions[event.version] = Version(event, [], self.routes)
+        self.routes.setdefault(event.selection.route, len(self.routes))
         turn.versions.append(turn.latest)
 
     @_folds(ev.TurnEnd)
@@ -178,6 +180,7 @@ class Record:
     def _header(self, event: ev.RequestHeader) -> None:
         self.listed[event.keep :] = event.add
         self.headers.append(event)
+        self.routes.setdefault(event.route, len(self.routes))
         if not event.until:
             self._step(event).header = event
 

@@ -1,5 +1,7 @@
 """What the fold of a log is made of: entries, turns, their versions, and steps."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
 
 from notebook_chat.conversation.events import (
@@ -41,6 +43,7 @@ class Version(Struct, eq=False):
 
     start: TurnStart
     events: list[TurnEvent]
+    routes: Mapping[str, int]  # the record's
     steps: dict[int, Step] = {}
     end: TurnEnd | None = None
     # The replies of the steps that got one. Only those steps are history.

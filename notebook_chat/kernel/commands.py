@@ -109,7 +109,7 @@ class Commands:
         log = self._session.log
         chosen = len(log.record.headers) if number is None else _number(number, "request")
         body = rebuild(log, chosen)
-        self._magics.presenter.request(log.record.headers[chosen - 1], body)
+        self._magics.presenter.request(log.record, log.record.headers[chosen - 1], body)
 
     def _compact(self) -> None:
         summary = self._session.compact()

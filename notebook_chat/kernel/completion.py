@@ -59,7 +59,7 @@ def _words(magics: "ChatMagics", is_cell: bool, before: list[str], fragment: str
     notebook = magics.notebook
     match (wanted or arguments[0]).strip("[]"):
         case "ROUTE":
-            used = (h.route for each in notebook.opened for h in each.log.record.headers)
+            used = (route for each in notebook.opened for route in each.log.record.routes)
             prefixes = (f"{name}/" for name in notebook.providers.available())
             return [*notebook.providers.known_routes(), *used, *prefixes]
         case "PROVIDER":

@@ -79,3 +79,7 @@ class ChatMagics(Magics):
         except ChatError as error:
             mask_error(error, self.notebook.secrets())
             raise
+        except KeyboardInterrupt as interrupt:
+            # It is how people stop a reply, so IPython is told to show no traceback.
+            vars(interrupt)["_render_traceback_"] = lambda: ["KeyboardInterrupt"]
+            raise

@@ -14,6 +14,7 @@ from notebook_chat.agent.question import Question
 from notebook_chat.agent.session import Session
 from notebook_chat.conversation.events import RequestHeader
 from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.turns import Turn
 from notebook_chat.kernel.audiences import QuietWatch, Unseen, Watch
 from notebook_chat.kernel.outputs import Bundle, Output, ahead_of_widget, widget_view
@@ -102,10 +103,10 @@ class Presenter:
 
         self._show(preview_bundle(outlook))
 
-    def request(self, header: RequestHeader, body: bytes) -> None:
+    def request(self, record: Record, header: RequestHeader, body: bytes) -> None:
         from notebook_chat.views.tables import request_bundle
 
-        self._show(request_bundle(header, body))
+        self._show(request_bundle(record, header, body))
 
     def sessions(self, logs: Sequence[Overview], current: Path) -> None:
         from notebook_chat.views.tables import sessions_bundle

@@ -15,6 +15,7 @@ from notebook_chat.providers.listings import Listing
 from notebook_chat.providers.protocols import OLLAMA_CLOUD, OLLAMA_DEFAULT_TAG
 from notebook_chat.providers.request import Tick
 from notebook_chat.providers.table import BUILT_IN, EMBEDDED, Provider, configured
+from notebook_chat.text.wording import did_you_mean
 
 
 class ProviderSettings(Protocol):
@@ -43,7 +44,8 @@ class Providers:
         if name in BUILT_IN:
             return BUILT_IN[name]
         raise ChatError(
-            f"There is no provider {name[:80]!r}. Found: {', '.join(self.available())}.\n"
+            f"There is no provider {name[:80]!r}.{self._suggestion(name)} "
+            f"Found: {', '.join(self.available())}.\n"
             "Pick a model with %chat model PROVIDER/MODEL, or add a server with "
             "%chat connect NAME URL"
         )
@@ -136,6 +138,15 @@ class Providers:
     def keys(self) -> list[str]:
         providers = (*BUILT_IN.values(), *self._valid_providers())
         return list(dict.fromkeys(key for row in providers for key in row.keys().values()))
+
+    def _suggestion(self, name: str) -> str:
+        """People write a model's id with no provider before it."""
+        routes = [route for route in self.known_routes() if model_of(route) == name]
+        vendors = (row for row in BUILT_IN if catalogue.bundled(row, name) != catalogue.UNKNOWN)
+        routes += (f"{vendor}/{name}" for vendor in vendors)
+        if routes:
+            return f" Did you mean {routes[0]}?"
+        return did_you_mean(name.lower(), [*self._settings.providers, *BUILT_IN], 0.75)
 
     def _valid_providers(self) -> list[Provider]:
         """A bad entry is reported when its provider is used, and hinders no other."""

@@ -22,6 +22,7 @@ from notebook_chat.views.safe import attribute, escape, label, literal, shortene
 from notebook_chat.views.style import (
     AMBER,
     SMALL,
+    author,
     byline,
     chip,
     fold,
@@ -68,11 +69,12 @@ def turns_html(
         )
         body = _passage_html(version, history.passages[index], medium)
         figures = dotted(f"turn {version.start.turn}", str(Spend.of(version.events)))
+        by = author(version.route, version.routes)
         faded = ";opacity:.6" if index < cut else ""
         pieces.append(
             f'<div class=nbc-turn style="margin:8px 0 16px{faded}">{body}'
             f"{notes_html(parts.status_marks(version), AMBER)}"
-            f'<div style="{SMALL};margin:4px 0 0">{byline(version.route, figures)} '
+            f'<div style="{SMALL};margin:4px 0 0">{byline(by, figures)} '
             f"{' '.join(map(chip, filter(None, marks)))}</div></div>"
         )
     if not history.versions:
@@ -106,8 +108,8 @@ def _passage_html(version: Version, events: Sequence[MessageEvent], medium: part
         message = event.message
         if isinstance(event, AssistantMessage):
             body = parts.step_html(event, version.steps[event.step].results, medium)
-            pieces.append(parts.divider(notice, message.route) if notice else "")
-            pieces.append(parts.authored(message.route, body))
+            by = author(message.route, version.routes)
+            pieces += [parts.divider(notice, by) if notice else "", parts.authored(by, body)]
             notice = None
         elif message.source == "notice":
             notice = message

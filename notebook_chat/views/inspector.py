@@ -16,7 +16,7 @@ from notebook_chat.text.wording import count, some
 from notebook_chat.views.figures import dotted, number, size
 from notebook_chat.views.highlight import highlighted
 from notebook_chat.views.safe import excerpt
-from notebook_chat.views.style import AMBER, SMALL, byline, notes_html, pre, view
+from notebook_chat.views.style import AMBER, SMALL, author, byline, notes_html, pre, view
 
 _BASE64 = re.compile(r'(?<=[",])([A-Za-z0-9+/_-]{24})[A-Za-z0-9+/_=-]{200,}')
 _ESCAPE = re.compile(r"\\.")
@@ -26,7 +26,7 @@ _HALF = 20_000  # characters shown from each end of a long body
 def inspector_html(log: Log, request_number: int) -> str:
     headers = log.record.headers
     known = 1 <= request_number <= len(headers)
-    heading = heading_html(headers[request_number - 1]) if known else ""
+    heading = heading_html(log.record, headers[request_number - 1]) if known else ""
     try:
         body = rebuild(log, request_number)
         omissions = list(_omissions(log.record, headers[request_number - 1], body))
@@ -36,7 +36,7 @@ def inspector_html(log: Log, request_number: int) -> str:
     return view(heading + notes + body_html(indented(body)))
 
 
-def heading_html(header: ev.RequestHeader) -> str:
+def heading_html(record: Record, header: ev.RequestHeader) -> str:
     room = f" of {number(header.budget)}" if header.budget else ""
     facts = dotted(
         excerpt(header.protocol),
@@ -47,7 +47,7 @@ def heading_html(header: ev.RequestHeader) -> str:
     )
     return (
         f'<div style="{SMALL};margin:0 0 4px"><b>Request {header.request}</b> · '
-        f"{byline(header.route, facts)}</div>"
+        f"{byline(author(header.route, record.routes), facts)}</div>"
     )
 
 

@@ -16,11 +16,11 @@ from notebook_chat.views.style import (
     AMBER,
     RED,
     SMALL,
+    Author,
     fold,
     notes_html,
     pre,
     quiet,
-    route_colour,
     verbatim,
 )
 
@@ -49,16 +49,16 @@ class Medium(Struct, frozen=True):
     names_attachments: bool = False  # and no more, as the output is saved with the notebook
 
 
-def divider(notice: Message, route: str) -> str:
-    line = f'<span style="flex:1 0 16px;border-top:1px solid {route_colour(route)}"></span>'
+def divider(notice: Message, by: Author) -> str:
+    line = f'<span style="flex:1 0 16px;border-top:1px solid {by.colour}"></span>'
     return (
         f'<div class=nbc-notice style="display:flex;align-items:center;gap:8px;margin:4px 0 8px;'
         f'{SMALL}">{line}<span style="opacity:.75">{label(notice.text, 600)}</span>{line}</div>'
     )
 
 
-def authored(route: str, body: str) -> str:
-    style = f"border-left:2px solid {route_colour(route)};padding-left:12px;word-wrap:break-word"
+def authored(by: Author, body: str) -> str:
+    style = f"border-left:2px solid {by.colour};padding-left:12px;word-wrap:break-word"
     return f'<div style="{style}">{body}</div>'
 
 

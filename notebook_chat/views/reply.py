@@ -14,6 +14,7 @@ from notebook_chat.views.style import (
     AMBER,
     RED,
     SMALL,
+    author,
     byline,
     chip,
     notes_html,
@@ -46,8 +47,8 @@ def progress_html(version: Version) -> str:
     if version.end is None and version.steps:
         step = next(reversed(version.steps.values()))
         if step.reply is None and step.header:
-            route = step.header.route
-            html += "".join(parts.divider(each.message, route) for each in step.notices.values())
+            by = author(step.header.route, version.routes)
+            html += "".join(parts.divider(each.message, by) for each in step.notices.values())
     return view(html) if html else ""
 
 
@@ -68,9 +69,9 @@ def _steps(version: Version) -> Iterator[tuple[ev.AssistantMessage, Message | No
 
 
 def _step_html(version: Version, reply: ev.AssistantMessage, notice: Message | None) -> str:
-    route = reply.message.route
+    by = author(reply.message.route, version.routes)
     body = parts.step_html(reply, version.steps[reply.step].results, _CELL)
-    return (parts.divider(notice, route) if notice else "") + parts.authored(route, body)
+    return (parts.divider(notice, by) if notice else "") + parts.authored(by, body)
 
 
 def _attached(version: Version) -> list[str]:
@@ -110,7 +111,7 @@ def _footer(version: Version) -> str:
     figures = dotted(f"turn {version.start.turn}", str(Spend.of(events)), elapsed, "Trajectory")
     return (
         f'<details style="{SMALL};margin:4px 0"><summary style="cursor:pointer">'
-        f"{byline(version.route, figures)}</summary>"
+        f"{byline(author(version.route, version.routes), figures)}</summary>"
         f"{pre(literal(_trajectory(events)), wrap=False)}</details>"
     )
 
@@ -141,10 +142,11 @@ def _error(version: Version) -> str:
 
 
 def _column(version: Version, chosen: bool) -> str:
+    name = route_html(author(version.route, version.routes))
     mark = chip("✓ kept") if chosen and version.replies else ""
     return (
         '<div class=nbc-answer style="flex:1 1 220px;min-width:0">'
-        f'<div style="margin:0 0 6px;min-height:24px">{route_html(version.route)} {mark}</div>'
+        f'<div style="margin:0 0 6px;min-height:24px">{name} {mark}</div>'
         f"{_version_html(version, _error(version))}</div>"
     )
 

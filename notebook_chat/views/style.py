@@ -4,10 +4,8 @@ An untrusted notebook loses <style>, `var()` and `currentColor`. So what a cell 
 in translucent greys and middle tones that suit a light page and a dark one alike.
 """
 
-import colorsys
-from collections.abc import Iterable
-from functools import lru_cache
-from itertools import cycle
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from notebook_chat.views.safe import escape, label, literal, shortened
 
@@ -20,6 +18,8 @@ _BOX = (
     "font-family:var(--jp-code-font-family,monospace)"
 )
 RED, AMBER, GREY = "#dc4b47", "#b26f00", "#808080"
+# Each has the same contrast with white as with JupyterLab's dark page.
+_ROUTE_COLOURS = "#3d7acf #238a56 #ba47d1 #b4652d #24858e #d0458a #638421 #7e68d9".split()  # noqa: SIM905
 
 STYLESHEET = """<style>
 .nbc{color:var(--jp-content-font-color1,inherit);font-size:var(--jp-content-font-size1,14px);
@@ -53,32 +53,26 @@ line-height:var(--jp-code-line-height,1.35)}
 </style>"""
 
 
-@lru_cache(maxsize=256)
-def route_colour(route: str) -> str:
-    """One step in any character turns the hue by a quarter of the circle or more."""
-    hue = sum(ord(c) * turn for c, turn in zip(route[:200], cycle((119, 135, 121)))) % 360 / 360
-    dark, light = 0.0, 1.0
-    for _ in range(10):
-        middle = (dark + light) / 2
-        red, green, blue = colorsys.hls_to_rgb(hue, middle, 0.48)
-        # This luminance has the same contrast with white as with JupyterLab's dark page.
-        if 0.2126 * red**2.2 + 0.7152 * green**2.2 + 0.0722 * blue**2.2 < 0.195:
-            dark = middle
-        else:
-            light = middle
-    return "#" + bytes(round(255 * part) for part in (red, green, blue)).hex()
+class Author(NamedTuple):
+    route: str
+    colour: str
+
+
+def author(route: str, routes: Mapping[str, int]) -> Author:
+    """`routes` are a record's. Colours go by first use, so those that meet in a log differ."""
+    return Author(route, _ROUTE_COLOURS[routes.get(route, len(routes)) % len(_ROUTE_COLOURS)])
 
 
 def view(body: str) -> str:
     return f"<div class=nbc>{body}</div>"
 
 
-def route_html(route: str) -> str:
-    return f'<b style="color:{route_colour(route)}">{label(route)}</b>'
+def route_html(by: Author) -> str:
+    return f'<b style="color:{by.colour}">{label(by.route)}</b>'
 
 
-def byline(route: str, figures: str) -> str:
-    return f'{route_html(route)} <span style="opacity:.7">· {escape(figures)}</span>'
+def byline(by: Author, figures: str) -> str:
+    return f'{route_html(by)} <span style="opacity:.7">· {escape(figures)}</span>'
 
 
 def quiet(body: str) -> str:

@@ -18,6 +18,7 @@ from notebook_chat.views.parts import LONGEST_RESULT
 from notebook_chat.views.safe import escape, excerpt, printable, shortened
 from notebook_chat.views.style import (
     SMALL,
+    author,
     byline,
     fold,
     notes_html,
@@ -39,7 +40,7 @@ def _table(
     rows: Sequence[Sequence[str]],
     notes: Sequence[str],
     left: Container[int] = (0,),
-    routes: Container[str] = (),
+    routes: Mapping[str, int] = {},
 ) -> dict[str, str]:
     """`left` are the columns of words, and `routes` the first cells to give their colour."""
     if not rows:
@@ -51,7 +52,8 @@ def _table(
         tag = "th" if row is head else "td"
         cells, padded = [], []
         for index, cell in enumerate(row):
-            shown = route_html(cell) if not index and cell in routes else escape(cell)
+            is_route = not index and cell in routes
+            shown = route_html(author(cell, routes)) if is_route else escape(cell)
             side = "left" if index in left else "right"
             cells.append(f'<{tag} style="text-align:{side}">{shown}</{tag}>')
             padded.append((cell.ljust if index in left else cell.rjust)(widths[index]))
@@ -84,7 +86,7 @@ def usage_bundle(record: Record) -> dict[str, str]:
     if total.priced < total.replies:
         notes.append(f"The cost is unknown for {_share(total.priced, total)}.")
     head = ("Route", "Requests", "Replies", "Input", "Cached", "Cache hits", "Output", "Cost")
-    return _table(head, rows, notes, routes=spends)
+    return _table(head, rows, notes, routes=record.routes)
 
 
 def _share(known: int, spend: Spend) -> str:
@@ -139,9 +141,9 @@ def sessions_bundle(overviews: Sequence[Overview], current: Path) -> dict[str, s
     return _table(head, rows, [note], left=(0, 2, 3, 4))
 
 
-def request_bundle(header: ev.RequestHeader, body: bytes) -> dict[str, str]:
+def request_bundle(record: Record, header: ev.RequestHeader, body: bytes) -> dict[str, str]:
     text = indented(body)
-    return _bundle(heading_html(header) + body_html(text), text)
+    return _bundle(heading_html(record, header) + body_html(text), text)
 
 
 def preview_bundle(outlook: Outlook) -> dict[str, str]:
@@ -165,7 +167,8 @@ def preview_bundle(outlook: Outlook) -> dict[str, str]:
     role, text = shown[-1]
     return _bundle(
         f'<div style="{SMALL};margin:0 0 4px"><b>Next request</b> · '
-        f"{byline(demand.route, facts)}</div>{notes_html(notes)}{''.join(folded)}"
+        f"{byline(author(demand.route, outlook.record.routes), facts)}</div>"
+        f"{notes_html(notes)}{''.join(folded)}"
         f"{quiet(f'<b>{role}</b>')}{verbatim(text, LONGEST_RESULT)}",
         dotted(f"Next request to {demand.route}", facts),
         *notes,

@@ -15,9 +15,9 @@ from notebook_chat.views.style import (
     RED,
     RULE,
     SMALL,
+    author,
     byline,
     quiet,
-    route_colour,
     verbatim,
     view,
 )
@@ -154,7 +154,8 @@ def trajectory_html(record: Record, events: Sequence[ev.Event]) -> str:
         heading = ""
         if version:
             title, figures = _heading(record, version)
-            heading = f"<div><b>{title}</b> · {byline(version.route, figures)}</div>"
+            by = author(version.route, record.routes)
+            heading = f"<div><b>{title}</b> · {byline(by, figures)}</div>"
         firsts = {_step(event): event for event in reversed(group)}
         rows = "".join(
             _row(record, version, event, _step(event) if firsts[_step(event)] is event else "")
@@ -198,10 +199,10 @@ def _timeline(version: Version, event: ev.Event, route: str) -> str:
     length, end = _length(version), event.time - version.start.time
     if not 0 <= end <= length or not length:
         return ""
-    timed = isinstance(event, ev.AssistantMessage | ev.ToolResult | ev.SummaryReply)
+    by_model = isinstance(event, ev.AssistantMessage | ev.SummaryReply)
     taken = min(getattr(event, "seconds", 0.0), end)
     waited = min(event.first_token or 0.0, taken) if isinstance(event, ev.AssistantMessage) else 0
-    colour = route_colour(route) if timed and not isinstance(event, ev.ToolResult) else GREY
+    colour = author(route, version.routes).colour if by_model else GREY
     spans = (
         (end - taken, ""),
         (waited, f";background:{colour}55"),

@@ -167,7 +167,10 @@ def test_canonical_routes(lab):
     assert lab.canonical("local") == f"local/{embedded.DEFAULT_MODEL}"
     assert lab.canonical(" openrouter/a/b ") == "openrouter/a/b"
     for route, words in [
-        ("gpt-4o", "Found: lab, ollama, local"),
+        ("gpt-4o", r"mean openai/gpt-4o\? Found: lab, ollama, local"),
+        ("smollm2-360m", "mean local/smollm2-360m"),
+        ("Antropic/x", "mean anthropic"),
+        ("other/x", "'other'. Found"),
         ("lab/", "%chat model lab/MODEL"),
         ("lab/a\nb", "names no model"),
         ("local/nothing", "no embedded model"),

@@ -2,6 +2,7 @@ import random
 import re
 import subprocess
 import sys
+from itertools import combinations
 
 import pytest
 from markdown_it import MarkdownIt
@@ -10,7 +11,7 @@ from notebook_chat.views import highlight
 from notebook_chat.views.inert import inert_markdown
 from notebook_chat.views.markdown import StreamingHtml, blocks_html
 from notebook_chat.views.mathml import mathml
-from notebook_chat.views.style import route_colour
+from notebook_chat.views.style import author
 from tests.views.pages import HOSTILE, Page, inert
 
 DOCUMENT = """\
@@ -245,13 +246,12 @@ def test_mathml(tex, expected):
     assert expected in mathml(tex, display=False)
 
 
-def test_route_colours_are_readable_on_both_themes_and_differ_between_neighbours():
-    def channels(route):
-        return bytes.fromhex(route_colour(route)[1:])
-
-    for n in range(200):
-        linear = [((part / 255 + 0.055) / 1.055) ** 2.4 for part in channels(f"lab/m{n}")]
+def test_the_first_eight_routes_have_colours_of_their_own_that_read_on_both_themes():
+    routes = {f"lab/m{n}": n for n in range(8)}
+    colours = [bytes.fromhex(author(route, routes).colour[1:]) for route in routes]
+    for colour in colours:
+        linear = [((part / 255 + 0.055) / 1.055) ** 2.4 for part in colour]
         luminance = 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
         assert min(1.05 / (luminance + 0.05), (luminance + 0.05) / 0.056) > 4
-    for pair in (("lab/a", "lab/b"), ("x/gpt-4o", "x/gpt-5o"), ("x/qwen-7b", "x/qwen-8b")):
-        assert sum(abs(a - b) for a, b in zip(*map(channels, pair), strict=True)) > 60
+    for pair in combinations(colours, 2):
+        assert sum(abs(a - b) for a, b in zip(*pair, strict=True)) > 60

@@ -144,7 +144,8 @@ def test_the_inspector_knows_whether_reasoning_went_back(session, server, route,
 
 def test_a_long_request_is_whole_as_text_and_bounded_as_html(session, server):
     session.ask("word \x9b" * 100_000 + "the end")
-    bundle = tables.request_bundle(session.log.record.headers[0], rebuild(session.log, 1))
+    record = session.log.record
+    bundle = tables.request_bundle(record, record.headers[0], rebuild(session.log, 1))
     assert json.loads(bundle["text/plain"]) == server.requests[0].body
     assert not has_control_characters(bundle["text/plain"])
     assert len(bundle["text/html"]) < 100_000
@@ -230,7 +231,7 @@ def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
         tables.usage_bundle(record),
         tables.models_bundle({HOSTILE: ModelFacts()}, [HOSTILE]),
         tables.sessions_bundle(overviews(tmp_path, session.log), session.path),
-        tables.request_bundle(record.headers[0], json.dumps([HOSTILE]).encode()),
+        tables.request_bundle(record, record.headers[0], json.dumps([HOSTILE]).encode()),
     ]
     if spoil is spoil_text:
         bundles.append(tables.preview_bundle(session.outlook("lab/a")))

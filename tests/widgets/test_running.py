@@ -82,7 +82,7 @@ def test_an_interrupt_ends_a_silent_wait_and_shows_what_had_come(user, server):
         user.sees(waits_for)
         user.kernel.interrupt()
         user.kernel.wait(cell)
-        assert "KeyboardInterrupt" in cell.error
+        assert cell.error == "KeyboardInterrupt"
         assert shows in reply_of(cell) and not user.labelled("Stop")
     assert user.run("%%chat\nagain").status == "ok"
 

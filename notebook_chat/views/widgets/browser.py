@@ -155,7 +155,7 @@ class TrajectoryTab(Tab):
         return trajectory_html(record, events[start:stop])
 
     def _offer_routes(self) -> None:
-        used, chosen = self.desk.used_routes(), self._route.value
+        used, chosen = self.desk.used_routes, self._route.value
         options = (("All routes", ""), *((route, route) for route in used))
         if options != tuple(self._route.options):
             with self._route.hold_sync():

@@ -1,7 +1,7 @@
 """What all the widgets of one kernel share."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -31,8 +31,6 @@ class Desk:
         self.replayed = replayed
         self._shared: dict[type, Any] = {}
         self._outlook: Outlook | ChatError | None = None
-        self._scanned: tuple[object, int] = None, 0
-        self._used: dict[str, None] = {}
         self._due = False
         self._listed_for: object = None
         self._subjects = (self.notebook.listeners, self.notebook.selector.listeners)
@@ -82,16 +80,9 @@ class Desk:
             return selection.route if selection else ""
         return ""
 
-    def used_routes(self) -> list[str]:
-        """The routes that the session has asked. Each request is looked at once."""
-        if self.session is None:
-            return []
-        record = self.session.log.record
-        if record is not self._scanned[0]:
-            self._scanned, self._used = (record, 0), {}
-        self._used |= dict.fromkeys(header.route for header in record.headers[self._scanned[1] :])
-        self._scanned = record, len(record.headers)
-        return list(self._used)
+    @property
+    def used_routes(self) -> Mapping[str, int]:
+        return self.session.log.record.routes if self.session else {}
 
     def make(self, kind: Any, *classes: str, **traits: Any) -> Any:
         """A widget is styled by its classes, which saves each a layout and a style of its own."""

@@ -75,7 +75,7 @@ class Picker(Part):
     def _add_options(self, selected: str) -> None:
         words = self._filtered_by.lower().split()
         routes = dict.fromkeys(
-            [*self.desk.used_routes(), *self.desk.notebook.providers.known_routes()]
+            [*self.desk.used_routes, *self.desk.notebook.providers.known_routes()]
         )
         matches = [route for route in routes if all(word in route.lower() for word in words)]
         typed = self._typed_route()

@@ -12,7 +12,7 @@ from notebook_chat.views.markdown import StreamingHtml
 from notebook_chat.views.parts import authored
 from notebook_chat.views.reply import progress_html
 from notebook_chat.views.safe import label, literal
-from notebook_chat.views.style import route_colour
+from notebook_chat.views.style import author
 from notebook_chat.views.widgets.desk import Desk, Part
 from notebook_chat.views.widgets.stylesheet import stylesheet
 
@@ -27,7 +27,7 @@ class Flow(Part):
     def __init__(self, desk: Desk, route: str, chunks: list[str], name: str) -> None:
         super().__init__(desk)
         self.chunks, self._taken = chunks, 0
-        self._route = route
+        self._author = author(route, desk.used_routes)
         self._html = StreamingHtml()
         self._finished = ""  # the blocks in the last piece that will not change
         self._piece: Any = None
@@ -51,7 +51,7 @@ class Flow(Part):
             self._write(html)
 
     def _write(self, html: str) -> None:
-        html = authored(self._route, html)
+        html = authored(self._author, html)
         if self._piece:
             self._piece.value = html
             return
@@ -141,9 +141,10 @@ class Column(Part):
             )
         doing = doing.removeprefix(f"{live.route} ") or "Waiting"
         bar = "" if live.progress is None else f'<progress value="{live.progress:.3f}"></progress>'
+        colour = author(live.route, self.desk.used_routes).colour
         dot = "nbc-dot" if end else "nbc-dot nbc-pulse"
         return (
-            f'<span class="{dot}" style="background:{route_colour(live.route)}"></span>'
+            f'<span class="{dot}" style="background:{colour}"></span>'
             f"{label(live.route)} · {label(doing, 400)}{bar}"
         )
 
