@@ -8,6 +8,7 @@ from notebook_chat import Session
 from notebook_chat.prompt.build import rebuild
 from tests.support import real_servers
 from tests.support.notices import check_history, notice
+from tests.support.real_servers import refusals
 from tests.support.server import Script
 
 
@@ -15,10 +16,6 @@ from tests.support.server import Script
 def ollama():
     with real_servers.ollama(modelfile="PARAMETER num_ctx 2048") as running:
         yield running
-
-
-def refusals(session):
-    return [event.text for event in session.events if event.type == "request/error"]
 
 
 def test_one_conversation_moves_across_four_protocols(ollama, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Servers that others wrote, on loopback ports of their own, serving a small real model."""
 
+import json
 import os
 import shutil
 import socket
@@ -13,11 +14,13 @@ from pathlib import Path
 import httpx
 import pytest
 
+from notebook_chat.prompt.build import rebuild
 from notebook_chat.providers import embedded
 
 ROOT = Path(__file__).parents[2]
 SMALL_MODEL = "smollm2-135m"
 START_SECONDS = 60
+OLLAMA_PROTOCOLS = ("ollama", "openai-chat", "openai-responses", "anthropic")
 
 
 @dataclass
@@ -30,6 +33,14 @@ class RealServer:
     def url(self, protocol):
         """The base URL for `connect`."""
         return f"{self.root}/v1" if protocol.startswith("openai") else self.root
+
+
+def refusals(session):
+    return [event.text for event in session.events if event.type == "request/error"]
+
+
+def last_request(session):
+    return json.loads(rebuild(session.log, len(session.log.record.headers)))
 
 
 def _quiet(doing, share):
@@ -69,8 +80,7 @@ def ollama(model=SMALL_MODEL, modelfile=""):
             try:
                 _wait_until_up(process, f"http://{host}/api/version")
                 subprocess.run([program, "create", model, "-f", recipe], check=True, **quietly)
-                protocols = ("ollama", "openai-chat", "openai-responses", "anthropic")
-                yield RealServer(f"http://{host}", model, protocols)
+                yield RealServer(f"http://{host}", model, OLLAMA_PROTOCOLS)
             finally:
                 process.terminate()
 
