@@ -1,54 +1,46 @@
-"""Turns a SmolLM2 checkpoint into an 8-bit GGUF file, a tensor at a time and without torch."""
+"""Turns a SmolLM2 or SmolVLM checkpoint into 8-bit GGUF."""
 
 import json
-import math
 from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
 import gguf
-import numpy as np
+from gguf import GGMLQuantizationType as Storage
 from numpy.typing import NDArray
 
-from notebook_chat.providers.embedded.models import SAFETENSORS
+from notebook_chat.providers.embedded import projector
+from notebook_chat.providers.embedded.models import SAFETENSORS, projector_of
+from notebook_chat.providers.embedded.tensors import (
+    Copy,
+    Tensor,
+    gguf_name,
+    tensors_in,
+    write,
+)
 
 COMPANION_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json")
 SIZE_RATIO = 0.55  # of the result to the 16-bit weights
 
-_Q8 = gguf.GGMLQuantizationType.Q8_0
-_F32 = gguf.GGMLQuantizationType.F32
-
 
 def to_gguf(folder: Path, target: Path, name: str) -> Iterator[float]:
-    """Write `target`, yielding the share done."""
+    """Write `target`, and the projector of a model that reads images, yielding the share done."""
     config, tokenizer, chat = (json.loads((folder / file).read_bytes()) for file in COMPANION_FILES)
+    text = tensors_in(folder / SAFETENSORS)
+    total = sum(tensor.end - tensor.start for tensor in text.values())
+    vision = {key: text.pop(key) for key in list(text) if key.startswith(projector.PREFIXES)}
+    network = config.get("text_config", config)
+
     writer = gguf.GGUFWriter(target, "llama")
     writer.add_name(name)
-    _describe_network(writer, config)
-    _describe_tokenizer(writer, tokenizer, config)
-    writer.add_chat_template(chat["chat_template"])
-
-    with (folder / SAFETENSORS).open("rb") as weights:
-        tensors = json.loads(weights.read(int.from_bytes(weights.read(8), "little")))
-        tensors.pop("__metadata__", None)
-        data_start = weights.tell()
-        _list_tensors(writer, tensors, config)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_ti_data_to_file()
-
-        done, total = 0, sum(math.prod(tensor["shape"]) for tensor in tensors.values())
-        for tensor_name, tensor in tensors.items():
-            yield done / total
-            start, end = tensor["data_offsets"]
-            weights.seek(data_start + start)
-            stored = np.frombuffer(weights.read(end - start), np.uint8)
-            values = gguf.dequantize(stored, gguf.GGMLQuantizationType[tensor["dtype"]])
-            values = _in_rotary_order(tensor_name, values.reshape(tensor["shape"]), config)
-            writer.write_tensor_data(gguf.quantize(values, _storage(tensor["shape"])))
-            done += values.size
-    writer.close()
-    yield 1.0
+    _describe_network(writer, network)
+    _describe_tokenizer(writer, tokenizer, chat)
+    steps = write(writer, _copies(text, network))
+    if vision:
+        steps = chain(steps, projector.to_gguf(config, vision, projector_of(target)))
+    return (done / total for done in accumulate(steps, initial=0))
 
 
 def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -64,11 +56,12 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
 
 
 def _describe_tokenizer(
-    writer: gguf.GGUFWriter, tokenizer: dict[str, Any], config: dict[str, Any]
+    writer: gguf.GGUFWriter, tokenizer: dict[str, Any], chat: dict[str, Any]
 ) -> None:
-    ids = tokenizer["model"]["vocab"]
+    added, merges = tokenizer["added_tokens"], tokenizer["model"]["merges"]
+    ids = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = sorted(ids, key=ids.get)
-    control = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    control = {token["content"] for token in added if token["special"]}
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
     writer.add_vocab_size(len(tokens))
@@ -76,26 +69,28 @@ def _describe_tokenizer(
     writer.add_token_types(
         [gguf.TokenType.CONTROL if token in control else gguf.TokenType.NORMAL for token in tokens]
     )
-    writer.add_token_merges(tokenizer["model"]["merges"])
-    writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
+    # SmolVLM's config.json names an end token that its replies do not end with.
+    writer.add_bos_token_id(ids[chat["bos_token"]])
+    writer.add_eos_token_id(ids[chat["eos_token"]])
     writer.add_add_bos_token(False)
+    writer.add_chat_template(chat["chat_template"])
 
 
-def _list_tensors(writer: gguf.GGUFWriter, tensors: dict[str, Any], config: dict[str, Any]) -> None:
+def _copies(tensors: dict[str, Tensor], config: dict[str, Any]) -> list[Copy]:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, tensor in tensors.items():
-        shape = tensor["shape"]
-        size = math.prod(gguf.quant_shape_to_byte_shape(shape, _storage(shape)))
-        gguf_name = f"{names[name.removesuffix('.weight')]}.weight"
-        writer.add_tensor_info(gguf_name, shape, np.dtype(np.float32), size, _storage(shape))
+    return [
+        Copy(
+            gguf_name(names, name.replace(".text_model.", ".")),
+            tensor,
+            Storage.Q8_0 if len(tensor.shape) > 1 else Storage.F32,
+            partial(_in_rotary_order, name, config),
+        )
+        for name, tensor in tensors.items()
+    ]
 
 
-def _storage(shape: list[int]) -> gguf.GGMLQuantizationType:
-    return _Q8 if len(shape) > 1 else _F32
-
-
-def _in_rotary_order(name: str, values: NDArray[Any], config: dict[str, Any]) -> NDArray[Any]:
+def _in_rotary_order(name: str, config: dict[str, Any], values: NDArray[Any]) -> NDArray[Any]:
     """llama.cpp rotates neighbouring rows of a head, where the checkpoint pairs its two halves."""
     if not name.endswith(("q_proj.weight", "k_proj.weight")):
         return values

@@ -14,7 +14,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from notebook_chat.providers.embedded import convert
 from notebook_chat.providers.embedded.files import CACHE_VARIABLE
-from notebook_chat.providers.embedded.models import MODELS, SAFETENSORS
+from notebook_chat.providers.embedded.models import MODELS, SAFETENSORS, files_of
 from notebook_chat.providers.embedded.protocol import DownloadJob, Failed, Progress, accept, report
 
 _JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
@@ -27,10 +27,12 @@ def main() -> None:
         [sys.executable, "-I", "-c", _JANITOR, job.scratch], stdin=subprocess.PIPE
     )
     try:
-        built = _build(job.model, Path(job.scratch))
-        with built.open("rb+") as file:
-            os.fsync(file.fileno())
-        built.replace(job.target)
+        built = files_of(job.model, _build(job.model, Path(job.scratch)))
+        for path in built:
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        for path, target in zip(built, files_of(job.model, Path(job.target)), strict=True):
+            path.replace(target)
     except Exception as error:
         report(Failed(_explain(error, Path(job.target).parent)))
     janitor.communicate()

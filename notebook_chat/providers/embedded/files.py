@@ -9,7 +9,7 @@ from pathlib import Path
 
 from notebook_chat.errors import ChatError
 from notebook_chat.providers.embedded.child import TICK_SECONDS, Child, ChildFailed
-from notebook_chat.providers.embedded.models import MODELS, alternatives
+from notebook_chat.providers.embedded.models import MODELS, alternatives, files_of
 from notebook_chat.providers.embedded.protocol import DownloadJob
 from notebook_chat.providers.request import Tick
 
@@ -28,11 +28,13 @@ def location(model: str) -> Path:
 
 def obtain(model: str, tick: Tick) -> Path:
     path = location(model)
-    if model in MODELS and not os.path.exists(path):
+    needed = files_of(model, path)
+    if model in MODELS and not all(map(os.path.exists, needed)):
         with _download_lock(model, path, tick):
-            if not path.exists():
+            if not all(map(os.path.exists, needed)):
                 _download(model, path, tick)
-    _require_gguf(model, path)
+    for file in needed:
+        _require_gguf(model, file)
     return path
 
 

@@ -1,5 +1,7 @@
 """The models known by name: where each comes from, and how it is run."""
 
+from pathlib import Path
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -69,6 +71,16 @@ MODELS = {
     "smollm2-135m": _smollm2(
         "135M", "12fd25f77366fa6b3b4b768ec3050bf629380bac", max_output=512, tools=False
     ),
+    "smolvlm-256m": Model(
+        "HuggingFaceTB/SmolVLM-256M-Instruct",
+        "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
+        SAFETENSORS,
+        Profile(
+            replace(_facts(8192, 512, tools=False), vision=True, vocabulary=49_280),
+            sampling={"temp": 0.0},
+            template="smolvlm.jinja",
+        ),
+    ),
 }
 
 _ANY_FILE = Profile(_facts(8192, None, tools=None))
@@ -80,6 +92,16 @@ def profile_of(model: str) -> Profile:
     if model.lower().endswith(".gguf"):
         return _ANY_FILE
     raise ChatError(f"There is no embedded model {model!r}.\n{alternatives(model)}")
+
+
+def projector_of(path: Path) -> Path:
+    """A model that reads images has its image encoder in a second file."""
+    return path.with_suffix(".mmproj.gguf")
+
+
+def files_of(model: str, path: Path) -> list[Path]:
+    """All that the model at `path` needs. Its own file comes last, so it is never there alone."""
+    return [projector_of(path), path] if profile_of(model).facts.vision else [path]
 
 
 def alternatives(model: str) -> str:

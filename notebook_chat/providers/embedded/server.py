@@ -11,7 +11,7 @@ from typing import Any
 
 import xllamacpp
 
-from notebook_chat.providers.embedded.models import profile_of
+from notebook_chat.providers.embedded.models import profile_of, projector_of
 from notebook_chat.providers.embedded.protocol import Listening, ServerJob, accept, report
 
 _ERRORS_ONLY = 1
@@ -43,6 +43,8 @@ def _parameters(job: ServerJob) -> Any:
     profile = profile_of(job.model)
     parameters = xllamacpp.CommonParams()
     parameters.model.path = job.path
+    if profile.facts.vision:
+        parameters.mmproj.path = str(projector_of(Path(job.path)))
     parameters.model_alias = {os.path.basename(job.model)}
     parameters.verbosity = _ERRORS_ONLY
 

@@ -37,10 +37,10 @@ def tiny_weights():
     return {f"{name}.weight": random.uniform(-1, 1, shape) for name, shape in shapes.items()}
 
 
-def tiny_checkpoint():
+def tiny_checkpoint(more_weights=None, **more_config):
     """The files of a repository laid out like SmolLM2's."""
     header, data = {}, b""
-    for name, values in tiny_weights().items():
+    for name, values in (tiny_weights() | (more_weights or {})).items():
         stored = values.astype("<f4").view("<u2")[..., 1::2].tobytes()
         offsets = [len(data), len(data) + len(stored)]
         header[name] = {"dtype": "BF16", "shape": values.shape, "data_offsets": offsets}
@@ -56,17 +56,28 @@ def tiny_checkpoint():
             "num_key_value_heads": 1,
             "rms_norm_eps": 1e-5,
             "rope_theta": 10000,
-            "bos_token_id": 0,
-            "eos_token_id": 1,
+            **more_config,
         },
         "tokenizer.json": {
             "model": {"vocab": {token: n for n, token in enumerate(TOKENS)}, "merges": ["a b"]},
-            "added_tokens": [{"content": token, "special": True} for token in TOKENS[:2]],
+            "added_tokens": [{"id": n, "content": TOKENS[n], "special": True} for n in (0, 1)],
         },
-        "tokenizer_config.json": {"chat_template": TEMPLATE},
+        "tokenizer_config.json": {
+            "chat_template": TEMPLATE,
+            "bos_token": "<s>",
+            "eos_token": "</s>",
+        },
     }
     files = {name: json.dumps(document).encode() for name, document in documents.items()}
     return files | {"model.safetensors": len(index).to_bytes(8, "little") + index + data}
+
+
+def tiny_vision_checkpoint(tensor="model.connector.modality_projection.proj.weight"):
+    """With one tensor of an image encoder: enough to convert, but not to run."""
+    text = json.loads(tiny_checkpoint()["config.json"])
+    vision = text | {"layer_norm_eps": 1e-6, "image_size": 64, "patch_size": 16}
+    weights = {tensor: np.ones((WIDTH, WIDTH))}
+    return tiny_checkpoint(weights, text_config=text, vision_config=vision, scale_factor=4)
 
 
 class Hub(ThreadingHTTPServer):

@@ -9,17 +9,20 @@ import pytest
 
 from notebook_chat.errors import ChatError
 from notebook_chat.providers import embedded
+from notebook_chat.providers.embedded import files
 from tests.providers.embedded.support import (
     no_tick,
     post,
     running,
     tiny_checkpoint,
+    tiny_vision_checkpoint,
     tiny_weights,
     user,
     wait_until,
 )
 
 QWEN, QWEN_FILE = "qwen3.5-2b", "Qwen3.5-2B-Q4_K_M.gguf"
+VISION = "smolvlm-256m"
 LARGE = b"GGUF" + bytes(25_000_000)  # the hub's client reports every 10 MB
 
 
@@ -64,6 +67,32 @@ def test_a_checkpoint_is_converted_and_only_the_result_is_kept(hub, cache, tmp_p
     for part, rows in {"q": paired_halves, "k": paired_halves, "v": range(32)}.items():
         source = tiny_weights()[f"model.layers.0.self_attn.{part}_proj.weight"]
         np.testing.assert_allclose(tensors[f"blk.0.attn_{part}.weight"], source[rows], atol=0.02)
+
+
+def test_a_vision_model_has_a_projector_and_gets_a_lost_one_back(hub, cache):
+    hub.files = tiny_vision_checkpoint()
+    path = embedded.gguf_path(VISION, no_tick)
+    projector = path.with_suffix(".mmproj.gguf")
+    assert kept(cache) == [path.name, projector.name]
+    assert [tensor.name for tensor in gguf.GGUFReader(projector).tensors] == ["mm.model.fc.weight"]
+    assert len(gguf.GGUFReader(path).tensors) == len(tiny_weights())
+
+    projector.unlink()
+    embedded.gguf_path(VISION, no_tick)
+    assert kept(cache) == [path.name, projector.name]
+
+
+@pytest.mark.parametrize("fault", ["not converted", "not moved"])
+def test_a_model_is_not_kept_without_its_projector(hub, cache, fault):
+    path = files.location(VISION)
+    if fault == "not converted":
+        hub.files = tiny_vision_checkpoint("model.connector.unknown.weight")
+    else:
+        hub.files = tiny_vision_checkpoint()
+        path.with_suffix(".mmproj.gguf").mkdir(parents=True)
+    with pytest.raises(ChatError, match="Could not download"):
+        embedded.gguf_path(VISION, no_tick)
+    assert not path.exists()
 
 
 def test_the_default_model_is_served_with_thinking_off(hub, tiny):
