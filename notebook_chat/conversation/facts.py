@@ -15,6 +15,7 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     system_role: bool | None = None
     max_images: int | None = None
     max_image_bytes: int = 14_000_000  # in all; in base64 they fit the least of the usual limits
+    image_tokens: int | None = None  # for each image, where its size makes no difference
     vocabulary: int | None = None  # the tokenizer's size, where a server tells it
     reasoning: bool | None = None  # whether it takes an effort
     efforts: tuple[str, ...] | None = None  # the levels that it takes

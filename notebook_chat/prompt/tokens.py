@@ -110,7 +110,7 @@ class Meter:
             tokens += sum(self.text(call.arguments) + _LABEL for call in message.calls)
         for image in images_in(message):
             patches = math.ceil(image.width / 28) * math.ceil(image.height / 28)
-            tokens += _LABEL if self.facts.vision is False else patches
+            tokens += _LABEL if self.facts.vision is False else self.facts.image_tokens or patches
         return tokens
 
     def _clipped(self, text: str) -> int:

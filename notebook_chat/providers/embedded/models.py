@@ -76,7 +76,9 @@ MODELS = {
         "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
         SAFETENSORS,
         Profile(
-            replace(_facts(8192, 512, tools=False), vision=True, vocabulary=49_280),
+            replace(
+                _facts(8192, 512, tools=False), vision=True, image_tokens=145, vocabulary=49_280
+            ),
             sampling={"temp": 0.0},
             template="smolvlm.jinja",
         ),
