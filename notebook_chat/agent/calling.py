@@ -31,7 +31,7 @@ def run_call(channel: Channel, call: ToolCall, offered: Mapping[str, Tool]) -> N
         live.status = f"Running {call.name}"
         channel.audience.before_blocking()
         began = time.monotonic()
-        output = channel.workspace.run_tool(tool, call.arguments)
+        output = tool.run(call.arguments, channel.workspace.secrets())
         seconds, live.status = round(time.monotonic() - began, 3), ""
     result = _result(channel, call, output)
     log.append(ToolResult(seconds, message=result, version=channel.version, step=live.step))

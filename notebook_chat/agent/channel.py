@@ -27,6 +27,7 @@ from notebook_chat.providers.request import Reply
 
 T = TypeVar("T")
 Work = Generator[None, None, T]
+_FIRST_POLL_SECONDS = 0.002
 _POLL_SECONDS = 0.03
 
 
@@ -35,12 +36,14 @@ class Stopped(Exception):
 
 
 def drive(works: Sequence[Work[None]], wake: threading.Event, audience: Audience) -> None:
+    began = time.monotonic()
     with ExitStack() as stack:
         stack.callback(audience.end)
         waiting = [stack.enter_context(closing(work)) for work in works]
         while waiting := [work for work in waiting if next(work, "done") is None]:
             audience.poll()
-            wake.wait(_POLL_SECONDS)
+            # Often at first, so that what an audience has put off for a moment is not late.
+            wake.wait(min(_FIRST_POLL_SECONDS + (time.monotonic() - began) / 10, _POLL_SECONDS))
             wake.clear()
 
 

@@ -2,17 +2,18 @@
 
 import inspect
 import re
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, TypeVar, overload
 
 import msgspec
 from msgspec import Struct
 
 from notebook_chat.agent.tool_schema import read_signature
-from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, ToolSpec
+from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean
-from notebook_chat.text.reprs import short_repr, without_addresses
+from notebook_chat.values.content import Content
+from notebook_chat.values.reprs import without_addresses
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,9 +23,9 @@ class ToolOutput(Struct, frozen=True):
     images: tuple[bytes, ...] = ()
     is_error: bool = False
 
-
-def _as_repr(value: object) -> ToolOutput:
-    return ToolOutput(short_repr(value, MAX_ATTACHED_BYTES // 2, {})[0])
+    @classmethod
+    def of(cls, content: Content) -> "ToolOutput":
+        return cls(content.text, () if content.image is None else (content.image,))
 
 
 class Tool(Struct, frozen=True):
@@ -51,10 +52,10 @@ class Tool(Struct, frozen=True):
         spec, arguments_type = read_signature(function)
         return cls(spec, ask, function, arguments_type)
 
-    def run(
-        self, arguments: str, describe: Callable[[object], ToolOutput] = _as_repr
-    ) -> ToolOutput:
-        """Call the function with a model's JSON. `describe` words a result that is not text."""
+    def run(self, arguments: str, secrets: Mapping[str, str]) -> ToolOutput:
+        """Call the function with a model's JSON. `secrets` are masked before a result is cut."""
+        from notebook_chat.values.describe import describe_result
+
         try:
             # Not strict, because small models write "3" for 3.
             given = msgspec.json.decode(
@@ -68,7 +69,9 @@ class Tool(Struct, frozen=True):
             value = self._call(msgspec.structs.asdict(given))
             if isinstance(value, ToolOutput):
                 return value
-            return ToolOutput(clean(value)) if isinstance(value, str) else describe(value)
+            if isinstance(value, str):
+                return ToolOutput(clean(value))
+            return ToolOutput.of(describe_result(value, secrets))
         except KeyboardInterrupt:
             raise
         except BaseException as error:

@@ -8,7 +8,7 @@ from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.hooks import Hook
 from notebook_chat.agent.selector import Selector
 from notebook_chat.agent.settings import Settings
-from notebook_chat.agent.tools import Tool, ToolOutput, registered_tools
+from notebook_chat.agent.tools import Tool, registered_tools
 from notebook_chat.conversation.events import CellRun
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.routes import Selection
@@ -56,9 +56,6 @@ class Workspace:
 
     def tools(self) -> list[Tool]:
         return registered_tools()
-
-    def run_tool(self, tool: Tool, arguments: str) -> ToolOutput:
-        return tool.run(arguments)
 
     def variables(self) -> Mapping[str, object]:
         return {}

@@ -1,1 +1,1 @@
-"""Mentions: bounded descriptions of values and files, to attach to a prompt."""
+"""Mentions: finding them in a prompt, and the files, cells and outputs that they attach."""

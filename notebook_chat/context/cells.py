@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from notebook_chat.context.content import Content
 from notebook_chat.notebook.saved import SavedCell
+from notebook_chat.values.content import Content
 
 _MOST_CELLS = 2000
 _LONGEST_CELL = 110_000  # more than an attachment holds, so this cut is never the one that shows

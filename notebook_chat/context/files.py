@@ -8,12 +8,12 @@ from itertools import islice
 from pathlib import Path
 
 from notebook_chat.context.cells import describe_notebook
-from notebook_chat.context.content import Content
 from notebook_chat.conversation.images import check_bytes
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.saved import read_saved
 from notebook_chat.text.secrets import mask_head
+from notebook_chat.values.content import Content
 
 _IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
 _MOST_ENTRIES = 1000

@@ -8,15 +8,15 @@ from types import MethodType
 
 from msgspec import Struct
 
-from notebook_chat.context.content import Content
 from notebook_chat.context.files import read_path
 from notebook_chat.context.parser import find_mentions, readings, target
-from notebook_chat.context.values import describe_variable
 from notebook_chat.context.variables import look_up
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment, Image
 from notebook_chat.text.plain import clean, clip
 from notebook_chat.text.secrets import mask
 from notebook_chat.text.wording import did_you_mean, some
+from notebook_chat.values.content import Content
+from notebook_chat.values.describe import describe_variable
 
 _MAIL_DOMAIN = r"@[\w.-]+\.(?:com|org|net|edu|gov|io|cn|jp|kr|uk|de|fr|ru)(?![A-Za-z0-9])"
 

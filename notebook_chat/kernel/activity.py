@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from notebook_chat.context.cells import RanCells, is_chat_cell
-from notebook_chat.context.content import Content
 from notebook_chat.context.transcript import (
     Bundle,
     Transcript,
@@ -18,6 +17,7 @@ from notebook_chat.context.transcript import (
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.patching import patch
 from notebook_chat.notebook.saved import SavedCell
+from notebook_chat.values.content import Content
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
 from notebook_chat.agent.tools import Tool, ToolOutput
-from notebook_chat.context.values import as_tool_output, describe_variable, summary
 from notebook_chat.context.variables import look_up
 from notebook_chat.kernel.execution import run_aside
 from notebook_chat.text.secrets import find_secrets
+from notebook_chat.values.describe import describe_variable, summary
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
@@ -48,7 +48,7 @@ def builtin_tools(
             return ToolOutput(f"{error}. list_variables gives the names.", is_error=True)
         # Code that ran earlier in this turn may have defined more secrets.
         known = {**secrets, **find_secrets(shell.user_ns)}
-        return as_tool_output(describe_variable(name, value, known))
+        return ToolOutput.of(describe_variable(name, value, known))
 
     def run_python(code: str) -> ToolOutput:
         """Run Python in the notebook, where its variables are, and keep what the code defines.

@@ -85,11 +85,11 @@ class ChatCells:
         version, shell = outcome.version, self._magics.notebook.shell
         options = version.start.options
         text = version.answer.text if version.answer and not outcome.error else ""
-        if options.to and text:
-            shell.user_ns[options.to] = text
+        if options.to and text.strip():
+            shell.user_ns[options.to] = text.strip()
         if not outcome.replayed:
             self._code_that_ran += _code_run_by(version)
-        if options.to and not (text or outcome.error):
+        if options.to and not (text.strip() or outcome.error):
             # The cells below would go on with whatever the variable held before.
             raise ChatError(f"There is no reply to bind, so {options.to} is as it was.")
         if outcome.replayed:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 
 from notebook_chat.agent.audience import Audience
-from notebook_chat.agent.tools import Tool, ToolOutput
+from notebook_chat.agent.tools import Tool
 from notebook_chat.kernel.identity import Identity
 from notebook_chat.notebook.cell import Cell
 from notebook_chat.notebook.notebook import Notebook
@@ -53,8 +53,3 @@ class ShellNotebook(Notebook):
 
         built_in = builtin_tools(self.shell, self._magics.run_code, self.secrets())
         return list({tool.spec.name: tool for tool in (*built_in, *super().tools())}.values())
-
-    def run_tool(self, tool: Tool, arguments: str) -> ToolOutput:
-        from notebook_chat.context.values import describe_result
-
-        return tool.run(arguments, lambda value: describe_result(value, self.secrets()))

@@ -79,6 +79,14 @@ def test_a_result_is_asked_about_when_the_switch_comes_inside_the_loop(session, 
     assert (watcher.questions[0][1], len(server.requests)) == ("result of salaries", 1)
 
 
+def test_nobody_is_asked_about_a_provider_that_has_no_key(session):
+    session.ask("look", images=[png()])
+    watcher = watch(session.workspace)
+    with pytest.raises(ChatError, match="OPENAI_API_KEY is not set"):
+        session.ask("again", model="openai/gpt-4o")
+    assert watcher.questions == []
+
+
 def test_a_remote_summary_model_is_asked_about_too(session, server):
     session.ask("look", images=[png()])
     session.workspace.settings.summary_model = "far/writer"

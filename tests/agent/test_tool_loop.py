@@ -1,4 +1,5 @@
 import pytest
+from PIL import Image
 
 from notebook_chat.agent.tools import ToolOutput
 from tests.support.pictures import png
@@ -120,3 +121,14 @@ def test_a_huge_result_is_clipped_and_images_are_passed_on(session, server, add_
     session.ask("one", tools=True)
     assert 90_000 < len(results(server.requests[1])[0]) < 100_200
     assert (session.messages[2].clipped, server.requests[1].images) == (True, 1)
+
+
+def test_a_picture_that_a_tool_returns_is_sent_as_an_image_from_a_script(session, server, add_tool):
+    @add_tool
+    def draw():
+        """Draws."""
+        return Image.new("RGB", (8, 8), "red")
+
+    server.script(Script(calls=[("draw", {})]))
+    session.ask("one", tools=True)
+    assert server.requests[-1].images == 1

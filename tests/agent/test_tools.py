@@ -25,8 +25,8 @@ def add(a: int, /, b: int = 2, *, unit: Literal["m", "km"] = "m") -> "Unknown": 
     return f"{a + b} {unit}"
 
 
-def run(function, arguments="{}", **options):
-    return Tool.from_function(function).run(arguments, **options)
+def run(function, arguments="{}"):
+    return Tool.from_function(function).run(arguments, {})
 
 
 def test_the_decorator_registers_and_replaces(monkeypatch):
@@ -158,5 +158,4 @@ def test_results_become_bounded_text():
 
     assert run(many).text.startswith("{'rows': [0, 1, 2")
     assert len(run(many).text) < 100_000
-    assert run(many, describe=lambda value: ToolOutput(str(len(value)))).text == "1"
     assert run(picture) == picture()

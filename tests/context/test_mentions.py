@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from notebook_chat.context.completion import complete_mention
-from notebook_chat.context.content import Content
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment
+from notebook_chat.values.content import Content
 
 
 class Model:

@@ -12,8 +12,8 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from notebook_chat.context.values import describe_result
 from notebook_chat.errors import ChatError
+from notebook_chat.values.describe import describe_result
 
 SECRET = "q7Zp2LmX9vKd4RtY8wNb3HcF6sJg1AeU"
 
@@ -174,7 +174,7 @@ def test_figures_and_images_become_images(described):
     image = described(figure).image
     assert 1000 < image.width <= 1568
     assert described(axes).image == image
-    assert len(describe_result(figure, {}).images) == 1
+    assert describe_result(figure, {}).image.startswith(b"\x89PNG")
     picture = Image.new("CMYK", (3136, 10))
     assert described(picture).image.width == 1568
     assert picture.size == (3136, 10)

@@ -7,7 +7,7 @@ from tests.widgets.driver import VIEW, reply_of
 
 
 def test_regenerate_and_versions_change_the_output_the_variable_and_history(user, server):
-    server.script(Script("Red."), Script("Blue."))
+    server.script(Script("Red."), Script("\n\nBlue."))
     cell = user.run("%%chat --to colour\nname a colour")
     user.click("Regenerate")
     user.until(lambda: "Blue." in reply_of(cell))

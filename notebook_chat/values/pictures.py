@@ -3,10 +3,10 @@
 import io
 from typing import Any
 
-from notebook_chat.context.content import Content
-from notebook_chat.context.tables import is_instance
 from notebook_chat.conversation.images import MAX_SIDE, check_pixels, small_and_upright
 from notebook_chat.errors import ChatError
+from notebook_chat.values.content import Content
+from notebook_chat.values.tables import is_instance
 
 _FIGURE_HOLDERS = (
     ("matplotlib.figure", "FigureBase"),

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from notebook_chat.context.content import Content
-from notebook_chat.text.reprs import hide_if_secret, library, short_repr
 from notebook_chat.text.secret_names import CERTAIN, name_rank
 from notebook_chat.text.secrets import mask_head
+from notebook_chat.values.content import Content
+from notebook_chat.values.reprs import hide_if_secret, library, short_repr
 
 Secrets = Mapping[str, str]
 

@@ -7,15 +7,14 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from notebook_chat.agent.tools import ToolOutput
-from notebook_chat.context.content import Content
-from notebook_chat.context.pictures import describe_picture
-from notebook_chat.context.sources import describe_code
-from notebook_chat.context.tables import describe_table
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES
 from notebook_chat.errors import ChatError
-from notebook_chat.text.reprs import hide_if_secret, short_repr
 from notebook_chat.text.secrets import mask_head
+from notebook_chat.values.content import Content
+from notebook_chat.values.pictures import describe_picture
+from notebook_chat.values.reprs import hide_if_secret, short_repr
+from notebook_chat.values.sources import describe_code
+from notebook_chat.values.tables import describe_table
 
 _LONGEST_REPR = 10_000
 
@@ -35,15 +34,10 @@ def describe_variable(name: str, value: object, secrets: Mapping[str, str]) -> C
     return Content(f"{summary(value)}\n{text}{_attribute_names(value, text)}", clipped=clipped)
 
 
-def describe_result(value: object, secrets: Mapping[str, str]) -> ToolOutput:
-    """For `Tool.run`: what a tool returned, with tables described and figures as images."""
-    if special := _describe_special("that the tool returned", value, secrets):
-        return as_tool_output(special)
-    return ToolOutput(short_repr(value, MAX_ATTACHED_BYTES // 2, secrets)[0])
-
-
-def as_tool_output(content: Content) -> ToolOutput:
-    return ToolOutput(content.text, () if content.image is None else (content.image,))
+def describe_result(value: object, secrets: Mapping[str, str]) -> Content:
+    """What a tool returned, with tables described and figures as images."""
+    special = _describe_special("that the tool returned", value, secrets)
+    return special or Content(short_repr(value, MAX_ATTACHED_BYTES // 2, secrets)[0])
 
 
 def summary(value: Any) -> str:

@@ -1,0 +1,1 @@
+"""Python values as a model is told them: bounded, and the same in every run."""
