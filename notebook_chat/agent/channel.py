@@ -27,7 +27,7 @@ from notebook_chat.providers.request import Reply
 
 T = TypeVar("T")
 Work = Generator[None, None, T]
-_FIRST_POLL_SECONDS = 0.002
+_FIRST_POLL_SECONDS = 0.005
 _POLL_SECONDS = 0.03
 
 

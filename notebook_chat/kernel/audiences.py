@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from notebook_chat.views.widgets.running import Running
 
 _PATIENCE_SECONDS = 0.1  # a turn that is over by then gets no running widget
-_PATIENCE_WITH_TEXT = 0.006  # counted from the first token, which should not wait
+_PATIENCE_WITH_TEXT = 0.005  # counted from the first token, which should not wait
 _POLL_SECONDS = 0.02
 _DOUBLE_CLICK_SECONDS = 0.5
 
