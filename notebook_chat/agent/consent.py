@@ -25,8 +25,8 @@ def check_consent(channel: Channel, route: str, going: Iterable[Message]) -> Non
     if all(header.remote for header in headers):
         return
     items = [item for message in going for item in _items(message)]
-    local = _seen_only_locally(log.record, headers) if items else set()
-    names = list(dict.fromkeys(item[0] for item in items if item in local))
+    local = _seen_only_locally(log.record, headers) if items else {}
+    names = [f"{item[0]}, turn {local[item]}" for item in dict.fromkeys(items) if item in local]
     if not names:
         return
     channel.workspace.providers.provider(provider).endpoint()  # with no key there is no question
@@ -51,7 +51,8 @@ def _items(message: Message) -> Iterator[_Item]:
         yield image.name, "", image
 
 
-def _seen_only_locally(record: Record, headers: list[RequestHeader]) -> set[_Item]:
+def _seen_only_locally(record: Record, headers: list[RequestHeader]) -> dict[_Item, int]:
+    """Each with the number of the last turn that held it."""
     local: set[int] = set()
     remote: set[int] = set()
     marked = 0  # how much of `listed` is in `remote` already
@@ -69,7 +70,13 @@ def _seen_only_locally(record: Record, headers: list[RequestHeader]) -> set[_Ite
             if step.header and not step.header.remote:
                 local.update(result.seq for result in step.results)
 
-    def items(seqs: set[int]) -> set[_Item]:
-        return {item for seq in seqs for item in _items(record.event(seq, MessageEvent).message)}
+    def turns_of(seqs: set[int]) -> dict[_Item, int]:
+        events = (record.event(seq, MessageEvent) for seq in sorted(seqs))
+        return {
+            item: record.versions[event.version].start.turn
+            for event in events
+            for item in _items(event.message)
+        }
 
-    return items(local) - items(remote)
+    gone = turns_of(remote)
+    return {item: turn for item, turn in turns_of(local).items() if item not in gone}

@@ -27,7 +27,7 @@ from notebook_chat.views.style import (
 LONGEST_RESULT = 4000
 ENDINGS = {
     "switch": "Interrupted by a model switch.",
-    "stopped": "Interrupted by Stop.",
+    "stopped": "Interrupted by the user.",
     "broken": "Interrupted: the stream was lost.",
     "length": "Cut off at the output limit.",
     "refusal": "The model refused, or its provider filtered the reply.",

@@ -53,7 +53,7 @@ def test_no_rejects_the_step_and_yes_holds_for_the_session(session, open_session
     session.ask("look again", images=[png("blue")])
     session.ask("three", model="far/b")
     question = "So far only local models have seen these. Send them to far?"
-    assert watcher.questions == [(question, "image 1")] * 2
+    assert watcher.questions == [(question, "image 1, turn 1")] * 2
 
 
 def test_what_a_remote_model_has_seen_or_sees_first_needs_no_question(session):
@@ -76,7 +76,7 @@ def test_a_result_is_asked_about_when_the_switch_comes_inside_the_loop(session, 
     server.script(Script(calls=[("salaries", {})]))
     with pytest.raises(Reject):
         session.ask("one", tools=True)
-    assert (watcher.questions[0][1], len(server.requests)) == ("result of salaries", 1)
+    assert (watcher.questions[0][1], len(server.requests)) == ("result of salaries, turn 1", 1)
 
 
 def test_nobody_is_asked_about_a_provider_that_has_no_key(session):

@@ -39,7 +39,7 @@ def test_switching_between_cells_and_mid_stream_then_stop(window, notebook, serv
     button(window.output(3), "Stop").click()
     window.wait()
 
-    expect(window.output(3)).to_contain_text("Interrupted by Stop.")
+    expect(window.output(3)).to_contain_text("Interrupted by the user.")
     expect(window.output(4)).to_contain_text("last")
     expect(dropdown(window.page)).to_have_count(1)
     assert all(half.disconnected.wait(10) for half in halves)

@@ -110,7 +110,7 @@ def test_a_reply_that_ends_early_is_marked(session, server, script, mark):
 def test_stop_is_marked(session, server):
     server.script(Script("Half more", hold_after=4))
     run(session, Watcher("Half", lambda version: session.stop()))
-    assert cell(session, 1)["text/plain"] == "Half\n\n[Interrupted by Stop.]"
+    assert cell(session, 1)["text/plain"] == "Half\n\n[Interrupted by the user.]"
 
 
 def test_a_switch_mid_stream_shows_both_authors(session, server):
