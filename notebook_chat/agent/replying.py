@@ -23,6 +23,7 @@ from notebook_chat.prompt.fit import Demand, Fitter
 from notebook_chat.prompt.remarks import remarks_on
 from notebook_chat.providers.endpoint import Endpoint
 from notebook_chat.providers.failures import ProviderError
+from notebook_chat.providers.protocols.think_tags import opened_by_template
 from notebook_chat.providers.request import Reply
 
 _CHECKPOINT_SECONDS = 0.8
@@ -167,6 +168,8 @@ class _Stream:
     def cut_short(self, ending: Ending) -> None:
         if self.shown() and not self._logged:
             text, reasoning = "".join(self._live.text), "".join(self._live.reasoning)
+            if not reasoning:
+                reasoning, text = opened_by_template(text)
             self.finish(Reply(text=text, reasoning=reasoning, ending=ending))
 
     def finish(self, reply: Reply) -> Message:

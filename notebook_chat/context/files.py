@@ -38,8 +38,8 @@ def read_path(path: str, secrets: Mapping[str, str]) -> Content:
                 f"{path} is a pipe or a device, and reading it might never end.\n"
                 "Save what it gives to a file, and mention that."
             )
-        if path.lower().endswith(".ipynb") and (saved := read_saved(Path(path).absolute())):
-            return describe_notebook(saved.cells)
+        if path.lower().endswith(".ipynb"):
+            return _notebook(path)
         with open(path, "rb") as file:
             if path.lower().endswith(_IMAGE_ENDINGS):
                 check_bytes(status.st_size, path)
@@ -69,6 +69,16 @@ def _decode(data: bytes, path: str) -> str:
         )
     guess = "" if found.startswith(("utf", "ascii")) else f"(Not UTF-8; read as {found}.)\n"
     return guess + data.decode(found, "replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _notebook(path: str) -> Content:
+    """As raw text, a damaged one would give away the outputs that a sound one keeps."""
+    if saved := read_saved(Path(path).absolute()):
+        return describe_notebook(saved.cells)
+    raise ChatError(
+        f"{path} cannot be read as a notebook.\n"
+        "Save it again from Jupyter, or read its text into a variable and mention that."
+    )
 
 
 def _folder(path: str) -> Content:

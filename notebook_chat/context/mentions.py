@@ -78,7 +78,9 @@ def _subject(match: re.Match[str], scope: Scope) -> tuple[str, bool]:
         with suppress(LookupError):
             if type(look_up(match[0][1:], scope.namespace)) is MethodType:
                 return match[0].rpartition(".")[0], True
-    return match[0], following == "["
+    if following == "[":
+        return re.sub(r"\.i?(?:loc|at)$", "", match[0]), True
+    return match[0], False
 
 
 def _resolve(name: str, scope: Scope) -> Content | None:

@@ -86,7 +86,8 @@ class ChatCells:
         options = version.start.options
         text = version.answer.text if version.answer and not outcome.error else ""
         if options.to and text.strip():
-            shell.user_ns[options.to] = text.strip()
+            # Models open with a stray space or line. More than that is a line's indentation.
+            shell.user_ns[options.to] = text.rstrip() if text.startswith("  ") else text.strip()
         if not outcome.replayed:
             self._code_that_ran += _code_run_by(version)
         if options.to and not (text.strip() or outcome.error):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from notebook_chat.agent.asking import Outcome
 from notebook_chat.agent.question import Question
+from notebook_chat.agent.replay import selection_for
 from notebook_chat.agent.session import Session
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
@@ -63,7 +64,7 @@ class NewestReply:
     def _new_offer(self) -> Offer:
         stage, outcome, options = self._stage, self._outcome, self._question.options
         version = outcome.version
-        offer = Offer(route="" if options.models else version.route)
+        offer = Offer(route="" if options.models else version.route, next_route=self._next_route)
         if outcome.replayed:
             offer.notes.append("Replayed from the log; nothing was sent.")
         if not version.replies or options.tools or options.code:
@@ -74,6 +75,11 @@ class NewestReply:
             offer.choices = Choices(stage.desk, outcome.turn, version, self._choose)
             self._parts.append(offer.choices)
         return offer
+
+    def _next_route(self) -> str:
+        workspace, options = self._session.workspace, self._question.options
+        selection, _ = selection_for(workspace, self._outcome.turn, options)
+        return selection.route if selection else ""
 
     def _choose(self, version: Version) -> None:
         if self._regenerating or self._leave_if_gone():

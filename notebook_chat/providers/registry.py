@@ -51,11 +51,8 @@ class Providers:
         )
 
     def canonical(self, route: str) -> str:
-        route = route.strip()
-        provider, model = self.provider(provider_of(route)), model_of(route)
-        name = provider.name
-        if provider.protocol == "ollama":
-            model = model.removesuffix(OLLAMA_DEFAULT_TAG)
+        route = self._without_default_tag(route.strip())
+        name, model = self.provider(provider_of(route)).name, model_of(route)
         if name == EMBEDDED:
             model = model or embedded.DEFAULT_MODEL
             embedded.check(model)
@@ -98,8 +95,9 @@ class Providers:
         else:
             facts = self._published(provider, model, tick)
         facts = catalogue.layered(learned, facts)
-        if route in self._settings.models:
-            facts = catalogue.overridden(facts, route, self._settings.models[route])
+        for name, override in self._settings.models.items():
+            if self._without_default_tag(str(name)) == route:
+                facts = catalogue.overridden(facts, name, override)
         if learned.get("ratio_context", facts.context) != facts.context:
             return structs.replace(facts, token_ratio=1.0)  # it made up for another window
         return facts
@@ -120,7 +118,8 @@ class Providers:
         return {route: self.facts(route, {}) for route in routes}
 
     def known_routes(self) -> list[str]:
-        routes = [route for route in self._settings.models if model_of(str(route))]
+        overridden = map(self._without_default_tag, map(str, self._settings.models))
+        routes = list(filter(model_of, overridden))
         for provider in self._valid_providers():
             if provider.name == EMBEDDED:
                 names = list(embedded.known_models())
@@ -138,6 +137,13 @@ class Providers:
     def keys(self) -> list[str]:
         providers = (*BUILT_IN.values(), *self._valid_providers())
         return list(dict.fromkeys(key for row in providers for key in row.keys().values()))
+
+    def _without_default_tag(self, route: str) -> str:
+        if route.endswith(OLLAMA_DEFAULT_TAG):
+            with suppress(ChatError):
+                if self.provider(provider_of(route)).protocol == "ollama":
+                    return route.removesuffix(OLLAMA_DEFAULT_TAG)
+        return route
 
     def _suggestion(self, name: str) -> str:
         """People write a model's id with no provider before it."""

@@ -17,7 +17,7 @@ _COLUMNS_LISTED = 200
 _COLUMNS_SHOWN = 30
 _CELL = 100
 _ELEMENTS = 400
-_CELLS_COUNTED = 5_000_000  # pandas has to read each one to know if it is missing
+_CELLS_COUNTED = 5_000_000  # each has to be read, to know if it is missing
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -43,7 +43,7 @@ def describe_table(value: Any, secrets: Secrets) -> Content | None:
 
 def _pandas(value: Any, secrets: Secrets) -> str:
     width = value.shape[1] if value.ndim == 2 else 1
-    counted = value.iloc[: _CELLS_COUNTED // max(min(width, _COLUMNS_LISTED), 1)]
+    counted = value.iloc[: _rows_counted(width)]
     head = counted.iloc[: _rows_shown(len(value))]
     head = head.to_frame() if value.ndim == 1 else head.iloc[:, :_COLUMNS_LISTED]
     names = list(head.columns)
@@ -73,14 +73,20 @@ def _polars(value: Any, secrets: Secrets) -> str:
     listed = [head.to_series(i) for i in range(min(head.width, _COLUMNS_LISTED))]
     shown = listed[:_COLUMNS_SHOWN]
     rows = [[column[i] for column in shown] for i in range(len(head))]
-    whole = (value if len(value.shape) == 1 else value.to_series(i) for i in range(len(listed)))
-    gaps = ((column.name, column.null_count()) for column in whole)
+    counted = value.head(_rows_counted(head.width))
+    whole = [counted] if len(value.shape) == 1 else map(counted.to_series, range(len(listed)))
+    gaps = ((column.name, _polars_gaps(column)) for column in whole)
     return (
         f" of shape {value.shape}\n"
         + _schema(((column.name, column.dtype) for column in listed), head.width, secrets)
-        + _missing(gaps, len(value), len(value), secrets)
+        + _missing(gaps, len(counted), len(value), secrets)
         + _rows([column.name for column in shown], rows, len(value), secrets)
     )
+
+
+def _polars_gaps(column: Any) -> int:
+    """NaN counts too, as it does in pandas."""
+    return int(column.null_count() + (column.is_nan().sum() if column.dtype.is_float() else 0))
 
 
 def _polars_lazy(value: Any, secrets: Secrets) -> str:
@@ -110,6 +116,10 @@ def _numpy(value: Any, secrets: Secrets) -> str:
 
 def _rows_shown(count: int) -> int:
     return count if count <= _WHOLE_UP_TO else _ROWS
+
+
+def _rows_counted(width: int) -> int:
+    return _CELLS_COUNTED // max(min(width, _COLUMNS_LISTED), 1)
 
 
 def _schema(columns: Iterable[tuple[object, object]], width: int, secrets: Secrets) -> str:

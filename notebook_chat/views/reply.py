@@ -24,6 +24,7 @@ from notebook_chat.views.style import (
 )
 
 _CELL = parts.Medium(lambda image: chip(parts.image_caption(image)))
+_UNANSWERED = "No model answered, so this prompt is not in the conversation."
 
 
 def reply_bundle(turn: Turn, version: Version) -> dict[str, str]:
@@ -32,6 +33,8 @@ def reply_bundle(turn: Turn, version: Version) -> dict[str, str]:
         columns = "".join(_column(each, each is version) for each in compared)
         html = f'<div style="display:flex;flex-wrap:wrap;gap:16px">{columns}</div>'
         text = "\n\n".join(_column_text(each, each is version) for each in compared)
+        if version.status == "stopped" and not version.replies:
+            html, text = html + notes_html([_UNANSWERED], AMBER), f"{text}\n\n{_UNANSWERED}"
     elif version.replies:
         html, text = _version_html(version), _version_text(version)
     elif version.end and not version.end.error:

@@ -34,7 +34,8 @@ def test_a_notebook_gives_its_cells_and_not_its_outputs(read):
         "A notebook, without its outputs:\n\n"
         "--- cell 1 (code)\nplot()\n\n--- cell 2 (markdown)\n# End"
     )
-    assert read(b"<<<<<<< HEAD", "conflict.ipynb").text == "<<<<<<< HEAD"
+    with pytest.raises(ChatError, match="cannot be read as a notebook"):
+        read(b"<<<<<<< HEAD\n" + saved, "conflict.ipynb")
 
 
 def test_a_column_of_passwords_is_masked_to_the_end_of_what_is_attached(read):

@@ -66,7 +66,9 @@ def test_a_typing_error_gets_a_suggestion(ask):
         assert "mean" not in ask(prompt, {"yearly": 1}, keywords=keywords)[1][0]
 
 
-@pytest.mark.parametrize("prompt", ["@df['a'].sum()", "@df.fit()", "@df and @df[0]"])
+@pytest.mark.parametrize(
+    "prompt", ["@df['a'].sum()", "@df.fit()", "@df.iloc[:5]", "@df and @df[0]"]
+)
 def test_an_expression_attaches_its_variable_and_says_so(ask, prompt):
     (attachment,), (note,) = ask(prompt, VARIABLES)
     assert attachment.name == "@df" and "what follows @df was not applied" in note

@@ -68,7 +68,8 @@ def test_a_polars_frame(described):
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_values_that_are_missing_below_the_first_rows_are_counted(described, frame):
-    table = frame({"a": [1.0] * 30 + [None] * 1200, "b": [1] * 1230, "c": ["x"] * 1229 + [None]})
+    gaps = [None, np.nan] * 600
+    table = frame({"a": [1.0] * 30 + gaps, "b": [1] * 1230, "c": ["x"] * 1229 + [None]})
     assert "\nMissing values: 'a': 1,200, 'c': 1\n" in described(table).text
     assert "\nMissing values: 'c': 1\n" in described(table["c"]).text
     assert "\nMissing values: none in these columns\n" in described(table[["b"]]).text

@@ -200,12 +200,11 @@ def test_a_garbled_call_does_not_poison_later_requests(session, server, during_t
 
 @pytest.mark.parametrize("protocol", ["openai-chat", "ollama"])
 @pytest.mark.parametrize("how", [{"ending": "length"}, {"cut": True}])
+@pytest.mark.parametrize("tagged", ["<think>Private two</think>Hi", "Private two\n</think>\n\nHi"])
 def test_reasoning_in_tags_stays_with_its_route_when_a_reply_is_cut_short(
-    server, session, protocol, how
+    server, session, protocol, how, tagged
 ):
-    server.script(
-        Script("<think>Private one", **how), Script("<think>Private two</think>Hi", **how)
-    )
+    server.script(Script("<think>Private one", **how), Script(tagged, **how))
     for prompt in ("one", "two"):
         with suppress(ChatError):
             session.ask(prompt, model=f"{protocol}/a")

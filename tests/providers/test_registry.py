@@ -8,6 +8,7 @@ import pytest
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.errors import ChatError
 from notebook_chat.providers import catalogue, embedded, listings
+from notebook_chat.providers.protocols import ollama
 from notebook_chat.providers.registry import Providers
 from notebook_chat.providers.table import BUILT_IN
 from tests.providers.helpers import WAIT, ask, new_providers, request, tick
@@ -318,6 +319,17 @@ def test_ollama_lists_each_model_by_one_name_and_with_its_own_facts(server, monk
     assert providers.canonical("openrouter/small:latest") == "openrouter/small:latest"
     assert listed["ollama/small"].output_price == 0
     assert providers.facts("ollama/big:cloud", {}).output_price is None
+    tagged = new_providers(models={"ollama/small:latest": {"context": 2048}})
+    assert tagged.facts("ollama/small", {}).context == 2048
+    assert "ollama/small:latest" not in tagged.known_routes()
+
+
+def test_ollama_lists_a_model_that_it_is_slow_to_describe(server, monkeypatch):
+    monkeypatch.setenv("OLLAMA_HOST", server.url("ollama"))
+    monkeypatch.setattr(ollama, "DESCRIBING_SECONDS", 0.1)
+    server.models["slow"] = Model()
+    server.pages["/ollama/api/show"] = Script(raw=[b"{", HOLD])
+    assert list(new_providers().list_models("ollama", tick)) == ["ollama/slow"]
 
 
 @pytest.mark.parametrize(

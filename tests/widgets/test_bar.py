@@ -110,11 +110,24 @@ def test_a_cell_that_keeps_its_model_can_be_moved_to_the_selected_one(user, serv
     user.run("%%chat --fresh\none", "kept")
     user.sees("This cell keeps its model, lab/a.")
     user.click("Use lab/b here")
-    user.sees("even this one, asks lab/b.")
+    user.sees("it too asks lab/b.")
     assert not user.labelled("Use lab/b here")
     assert user.run("%%chat --fresh\none", "kept").status == "ok"
     assert user.models_asked() == ["a", "b", "a", "b"]
-    user.until(lambda: "even this one" not in user.text())
+    user.until(lambda: "it too asks" not in user.text())
+
+
+def test_the_bar_does_not_promise_a_model_that_the_cell_has_left(user, server):
+    user.run("%chat model lab/a", "line")
+    user.run("%%chat\none", "cell")
+    user.run("%chat model lab/b", "line")
+    user.sees("it too asks lab/b.")
+    server.script(Script(status=401))
+    user.click("Regenerate")
+    user.sees("401")
+    assert "keeps its model" not in user.text()
+    user.run("%%chat\none", "cell")
+    assert user.models_asked() == ["a", "b", "b"]
 
 
 def test_a_stop_before_any_reply_says_where_the_prompt_stands(user, server):
@@ -128,6 +141,9 @@ def test_a_stop_before_any_reply_says_where_the_prompt_stands(user, server):
     cell = stopped("%%chat\none", "first")
     assert cell.status == "ok"
     assert reply_of(cell) == "Stopped before any reply. This prompt is not in the conversation."
+    server.script(Script("Late.", hold_after=0))
+    cell = stopped("%%chat -m lab/a -m lab/b\none", "first")
+    assert reply_of(cell).endswith("this prompt is not in the conversation.")
     user.run("%%chat --to answer\none", "first")
     cell = stopped("%%chat --to answer\nedited", "first")
     assert reply_of(cell).endswith("the cell's earlier turn still is.")

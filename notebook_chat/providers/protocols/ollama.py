@@ -7,6 +7,7 @@ from contextlib import suppress
 from notebook_chat.conversation.messages import Message, Usage
 from notebook_chat.providers.failures import ProviderError
 from notebook_chat.providers.protocols import (
+    MALFORMED,
     OLLAMA_CLOUD,
     OLLAMA_DEFAULT_TAG,
     Get,
@@ -22,6 +23,7 @@ KEY_HEADERS = ("authorization",)
 
 # Ollama sets memory aside for the whole window, so a trained maximum of 256k is not asked for.
 DEFAULT_WINDOW = 16_384
+DESCRIBING_SECONDS = 2.0
 _DESCRIBED_AT_ONCE = 4
 
 
@@ -107,8 +109,8 @@ async def list_models(get: Get) -> dict[str, Json]:
 
     async def facts(name: str) -> Json:
         async with few_at_once:
-            with suppress(ProviderError):
-                return await describe(get, name)
+            with suppress(ProviderError, asyncio.TimeoutError, *MALFORMED):
+                return await asyncio.wait_for(describe(get, name), DESCRIBING_SECONDS)
         return {}
 
     described = zip(names, await asyncio.gather(*map(facts, names)), strict=True)

@@ -46,10 +46,10 @@ class ThinkTags:
             return "", _OPEN + reasoning + self._held  # it was only writing about the tag
         if self._place == "before":
             return reasoning, text + self._held
-        return (reasoning.strip(), text.lstrip()) if reasoning else _opened_by_template(text)
+        return (reasoning.strip(), text.lstrip()) if reasoning else opened_by_template(text)
 
 
-def _opened_by_template(text: str) -> tuple[str, str]:
+def opened_by_template(text: str) -> tuple[str, str]:
     """For a reply that starts inside the tag. One about such tags has them inline or in code."""
     head, _, rest = text.partition(_CLOSE)
     alone = head.endswith("\n") and rest.startswith("\n")

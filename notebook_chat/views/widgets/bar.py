@@ -19,7 +19,8 @@ class Offer(Struct):
     """What the bar says about the reply above it, and lets the user do with it."""
 
     notes: list[str] = []
-    route: str = ""  # the one that the cell keeps until a pick; none if it has -m
+    route: str = ""  # the reply's; none if the cell has -m
+    next_route: Callable[[], str] = str  # the one that the cell would ask if it ran now
     remarks: Sequence[str] = ()
     regenerate: Callable[[], None] | None = None
     choices: "Choices | None" = None
@@ -123,16 +124,16 @@ class Bar(Part):
             actions = [self._running.stop]
         else:
             selector, selected = desk.notebook.selector, desk.selection_route()
-            kept = offer.route not in ("", selected) and bool(selected)
-            moves = kept and selector.picked
-            if kept and not moves:
+            next_route = offer.next_route() if offer.route else selected
+            kept = next_route != selected
+            if kept:
                 self._adopt.description = f"Use {selected} here"
-                notes.append(f"This cell keeps its model, {offer.route}. New cells use {selected}.")
-            elif moves:
-                notes.append(f"The next chat cell to run, even this one, asks {selected}.")
+                notes.append(f"This cell keeps its model, {next_route}. New cells use {selected}.")
+            elif offer.route not in ("", selected):
+                notes.append(f"If this cell runs next, it too asks {selected}.")
             actions = [
                 *(offer.choices.steps if offer.choices else ()),
-                *([self._adopt] if kept and not moves else ()),
+                *([self._adopt] if kept else ()),
                 *([self._regenerate] if offer.regenerate else ()),
             ]
             just_picked = selector.recent and not desk.notebook.busy
