@@ -1,5 +1,8 @@
 """The Python in a reply."""
 
+import ast
+import warnings
+
 _PYTHON = ("python", "python3", "py", "py3", "ipython", "ipython3")
 
 
@@ -13,5 +16,19 @@ def python_blocks(markdown: str) -> str:
         for token in tokens
         if token.type == "fence" and token.content.strip()
     ]
+    if not fences:
+        return _if_all_code(markdown.strip().removeprefix("`").removesuffix("`"))
     labelled = [code for language, code in fences if language in _PYTHON]
     return "\n\n".join(labelled or (code for language, code in fences if not language))
+
+
+def _if_all_code(reply: str) -> str:
+    """Asked for code alone, a model often leaves out the fence. "Yes" and "Note: no" parse too."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            nodes = ast.walk(ast.parse(reply))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return ""
+    acts = (ast.Call, ast.Assign, ast.AugAssign, ast.Import, ast.ImportFrom, ast.FunctionDef)
+    return reply if any(isinstance(node, acts) for node in nodes) else ""

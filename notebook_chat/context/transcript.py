@@ -131,8 +131,15 @@ def steady(text: str) -> str:
 
 def _text_in(bundle: Bundle) -> str:
     text = str(bundle.get("text/markdown") or bundle.get("text/plain") or "")
-    if not text or re.fullmatch(r"<[\w.]+(?: object)?(?: at 0x\w+)?>", text):
-        markup = str(bundle.get("text/html", ""))[: 10 * _TAIL]
-        words = re.sub(r"(?s)<(style|script)\b.*?(?:</\1>|\Z)|<[^<>]*>", " ", markup)
-        text = " ".join(html.unescape(words).split()) or str(bundle.get("text/latex", text))
+    if not text or re.fullmatch(r"<[^<>\n]*>", text):  # such as <module.Table object>
+        text = _words_of(str(bundle.get("text/html", ""))) or str(bundle.get("text/latex", text))
     return text and text + "\n"
+
+
+def _words_of(markup: str) -> str:
+    """A table keeps its rows and cells."""
+    markup = re.sub(r"(?s)<(style|script)\b.*?(?:</\1>|\Z)|\n", " ", markup[: 10 * _TAIL])
+    markup = re.sub(r"</t[dh]>(?!\s*</tr>)", " | ", markup)
+    markup = re.sub(r"</(?:tr|p|li|h\d|caption)>|<br ?/?>", "\n", markup)
+    lines = html.unescape(re.sub(r"<[^<>]*>", " ", markup)).splitlines()
+    return "\n".join(" ".join(line.split()) for line in lines if line.strip())

@@ -11,11 +11,11 @@ def remarks_on(demand: Demand, fit: Fit, *, tools_withheld: bool = False) -> dic
     """By subject, so that a later step's remark replaces an earlier one's. Some are empty."""
     route, facts = demand.route, demand.facts
     sent = [*chain.from_iterable(demand.history.passages[fit.cut :]), *demand.current]
-    images = dict.fromkeys(image.name for image in images_left_out(sent, facts))
+    images = some(dict.fromkeys(image.name for image in images_left_out(sent, facts)))
     clipped = clipped_in(demand.current, fit.clip, facts)
     return {
         "window": _window_remark(demand, fit),
-        "images": f"{route} {image_limit(facts)}. Left out: {some(images)}." if images else "",
+        "images": images and f"{route} {image_limit(facts)}. Images left out: {images}.",
         "clipped": f"Clipped to fit {route}: {some(clipped)}." if clipped else "",
         "tools": f"{route} cannot call tools, so none were offered." if tools_withheld else "",
     }

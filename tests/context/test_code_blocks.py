@@ -12,7 +12,12 @@ from notebook_chat.context.code_blocks import python_blocks
         ("````python\ns = '''\n```\n'''\n````", "s = '''\n```\n'''"),
         ("</think>\n```python\ncut_short(", "cut_short("),
         ("Only `inline`.\n\n    indented\n```python\n```", ""),
+        ("fit = model(a * b * c)\nprint(fit)\n", "fit = model(a * b * c)\nprint(fit)"),
+        ("`df.dropna()`", "df.dropna()"),
+        ("Yes", ""),
+        ("Answer: no", ""),
+        ("Call df.dropna() first.", ""),
     ],
 )
-def test_only_python_fences_are_taken(reply, code):
+def test_only_the_python_is_taken(reply, code):
     assert python_blocks(reply) == code

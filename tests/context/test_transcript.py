@@ -38,3 +38,11 @@ def test_start_and_end_are_kept_and_the_rest_is_counted(count):
 )
 def test_what_differs_between_kernels_is_taken_out(text, expected):
     assert steady(text) == expected
+
+
+@pytest.mark.parametrize("plain", ["<class 'stats.Table'>", "<style.Styler at 0x7f00deadbeef>"])
+def test_a_table_that_is_only_html_keeps_its_rows(plain):
+    markup = "<tr><th>a</th>\n<th>P&gt;z</th></tr><tr><td>1</td><td>2</td></tr>"
+    transcript = Transcript()
+    transcript.show({"text/plain": plain, "text/html": f"<style>a</style><table>{markup}</table>"})
+    assert transcript.text() == "a | P>z\n1 | 2"

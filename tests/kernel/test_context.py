@@ -13,7 +13,7 @@ def test_a_plot_goes_as_a_placeholder_and_after_a_switch_as_the_image(chat, serv
     chat.run("import matplotlib.pyplot as plt\nplt.plot([1, 3, 2]);", "plot")
     result = chat.run("%%chat\nWhat does @plot show?", "c1")
     assert "[image @plot is left out: a cannot read images]" in server.requests[-1].turns[0][1]
-    assert "Left out: @plot" in result.data("text/plain")[-1]
+    assert "Images left out: @plot" in result.data("text/plain")[-1]
 
     chat.run("%%chat -m lab/b\nAnd now?", "c2")
     assert server.requests[-1].images == 1

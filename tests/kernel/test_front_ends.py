@@ -171,6 +171,13 @@ def test_a_runner_gives_the_same_result_twice(chat_notebook, server, runner):
     assert runs[0][-1][0].text == "reply 2 from b\n"
 
 
+@pytest.mark.parametrize("kind", ["markdown", "latex", "html"])
+def test_an_export_of_the_notebook_has_the_answers(chat_notebook, kind):
+    options = ["--execute", "--stdout", "--to", kind]
+    exported = command(chat_notebook, "nbconvert", *options, "in.ipynb")
+    assert "reply 1 from a" in exported and "object at 0x" not in exported
+
+
 def test_strict_nbval_passes_twice_offline_on_the_recorded_log(chat_notebook, server):
     command(chat_notebook, *RUNNERS["nbconvert"], "out.ipynb")
     notebook = nbformat.read(chat_notebook / "out.ipynb", 4)

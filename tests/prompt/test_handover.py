@@ -155,7 +155,7 @@ def test_a_text_only_model_gets_a_placeholder_and_a_vision_model_the_image(sessi
     session.ask("two", model="lab/blind")
     placeholder = "look\n\n[image image 1 is left out: blind cannot read images]"
     assert (server.requests[-1].turns[0][1], server.requests[-1].images) == (placeholder, 0)
-    assert session.events[-1].notes == ("lab/blind cannot read images. Left out: image 1.",)
+    assert session.events[-1].notes == ("lab/blind cannot read images. Images left out: image 1.",)
     assert "1 image can be seen again" in session.outlook("lab/a").switch_note()
 
     session.ask("three", model="lab/blind")
