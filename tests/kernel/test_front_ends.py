@@ -172,7 +172,7 @@ def test_a_runner_gives_the_same_result_twice(chat_notebook, server, runner):
 
 
 @pytest.mark.parametrize("kind", ["markdown", "latex", "html"])
-def test_an_export_of_the_notebook_has_the_answers(chat_notebook, kind):
+def test_a_runner_exports_the_answers_as_text(chat_notebook, kind):
     options = ["--execute", "--stdout", "--to", kind]
     exported = command(chat_notebook, "nbconvert", *options, "in.ipynb")
     assert "reply 1 from a" in exported and "object at 0x" not in exported
