@@ -1,7 +1,10 @@
 """Whole conversations with a real model, on servers that others wrote."""
 
 import random
+import re
+from itertools import pairwise
 
+import httpx
 import pytest
 
 from notebook_chat import Session
@@ -88,3 +91,14 @@ def test_a_tool_loop_on_the_embedded_model(tmp_path, add_tool):
     with Session(tmp_path / "chat.jsonl", model="local/smollm2-360m") as session:
         reply = session.ask("What is the weather in Paris?", tools=True, temperature=0)
     assert (asked, "17" in reply.text) == (["Paris"], True)
+
+
+def test_the_embedded_server_reads_a_prompt_in_small_batches_so_that_a_stop_frees_it_soon():
+    with real_servers.llamacpp() as served:
+        messages = [{"role": "user", "content": "Batch by batch. " * 100}]
+        body = {"messages": messages, "max_tokens": 1, "stream": True, "return_progress": True}
+        key = {"Authorization": f"Bearer {served.key}"}
+        url = f"{served.url('openai-chat')}/chat/completions"
+        stream = httpx.post(url, json=body, headers=key, trust_env=False, timeout=120).text
+    read = list(map(int, re.findall(r'"processed":(\d+)', stream)))
+    assert read[-1] > 400 and max(b - a for a, b in pairwise(read)) <= 128

@@ -1,6 +1,7 @@
 """The dropdown, Stop and interrupts, while cells run."""
 
 import json
+import re
 import time
 
 from tests.support.server import Script
@@ -72,6 +73,12 @@ def test_stop_keeps_the_partial_reply_and_the_queued_cells_run_in_order(user, se
     assert counts == list(range(counts[0], counts[0] + 4))
     assert "Half" in reply_of(cells[0]) and "more" not in reply_of(cells[0])
     assert "Half" in sent(server.requests[1])
+
+
+def test_a_long_wait_for_the_first_token_is_counted(user, server):
+    server.script(Script("never", hold_after=0))
+    user.start("%%chat\nhello")
+    user.until(lambda: re.search(r"Waiting, \d+ s", user.text()))
 
 
 def test_an_interrupt_ends_a_silent_wait_and_shows_what_had_come(user, server):

@@ -57,6 +57,8 @@ def _parameters(job: ServerJob) -> Any:
     parameters.n_predict = profile.facts.max_output or -1
     # By default, earlier prompts may fill 8 GB. One conversation needs only the latest.
     parameters.cache_ram_mib, parameters.n_ctx_checkpoints = 0, 4
+    # A stopped request is noticed only between batches, and holds up the next one until then.
+    parameters.n_batch = parameters.n_ubatch = 128
     parameters.cpuparams.n_threads = parameters.cpuparams_batch.n_threads = _thread_count()
 
     for name, value in profile.sampling.items():

@@ -17,6 +17,7 @@ from notebook_chat.views.widgets.desk import Desk, Part
 from notebook_chat.views.widgets.stylesheet import stylesheet
 
 _FRAME_SECONDS = 0.1
+_LONG_WAIT_SECONDS = 3
 _SEAL_CHARACTERS = 1000
 _PIECES_A_BOX = 24
 
@@ -71,6 +72,7 @@ class Column(Part):
         super().__init__(desk)
         self._live, self._version = live, live.version if replies else None
         self._events_seen = 0
+        self._quiet_since = time.monotonic()
         self.asking = False
         self._status = self.make(HTML, "nbc-status")
         self._past: Any = None
@@ -139,7 +141,11 @@ class Column(Part):
             doing = live.status or (
                 "Writing" if live.text else "Thinking" if live.reasoning else ""
             )
-        doing = doing.removeprefix(f"{live.route} ") or "Waiting"
+        if doing:
+            self._quiet_since = time.monotonic()
+        waited = time.monotonic() - self._quiet_since
+        waiting = f"Waiting, {waited:.0f} s" if waited >= _LONG_WAIT_SECONDS else "Waiting"
+        doing = doing.removeprefix(f"{live.route} ") or waiting
         bar = "" if live.progress is None else f'<progress value="{live.progress:.3f}"></progress>'
         colour = author(live.route, self.desk.used_routes).colour
         dot = "nbc-dot" if end else "nbc-dot nbc-pulse"
