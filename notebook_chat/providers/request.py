@@ -47,4 +47,6 @@ class Reply(Struct, frozen=True, kw_only=True):
     cost: float | None = None  # where the server itself reports it
 
     def priced(self, facts: ModelFacts) -> float | None:
+        if self.cost is None and facts.input_price == facts.output_price == 0:
+            return 0.0  # known even for a reply that was cut short, and has no counts
         return facts.cost(self.usage) if self.cost is None and self.usage else self.cost

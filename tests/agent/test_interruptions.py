@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from notebook_chat import ChatError
 from tests.support.notices import notice
 from tests.support.server import Script
 from tests.support.watching import has_shown, interrupt, watch
@@ -94,3 +95,13 @@ def test_a_reply_cut_by_the_output_limit_is_marked(session, server):
     session.ask("two")
     assert server.requests[0].body["max_tokens"] == 3
     assert server.requests[1].turns[1][1] == "Up to here\n\n[cut off at the output limit]"
+
+
+@pytest.mark.parametrize(("price", "cost"), [(0, 0), (1, None)])
+def test_a_reply_with_no_counts_has_a_cost_only_if_it_is_free(open_session, server, price, cost):
+    prices = {"lab/a": {"input_price": price, "output_price": price}}
+    session = open_session(model="lab/a", models=prices)
+    server.script(Script("Half", cut=True))
+    with pytest.raises(ChatError):
+        session.ask("one")
+    assert session.history().versions[0].replies[0].cost == cost
