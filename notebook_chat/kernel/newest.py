@@ -124,7 +124,7 @@ class NewestReply:
         self._close_parts()
         self._outcome = outcome
         self._offer = self._new_offer()
-        bundle = reply_bundle(outcome.turn, outcome.version)
+        bundle = reply_bundle(self._session.log.blobs, outcome.turn, outcome.version)
         self._output.update(ahead_of_widget(bundle))
         if self._stage.tap.front_end != self._front_end:
             # A page that has been reloaded no longer knows which output that is.

@@ -166,7 +166,8 @@ class Presenter:
     ) -> Output | None:
         from notebook_chat.views.reply import reply_bundle
 
-        bundle, start = reply_bundle(outcome.turn, outcome.version), session.log.start
+        start = session.log.start
+        bundle = reply_bundle(session.log.blobs, outcome.turn, outcome.version)
         before()
         stamp = {"log": start.id, "origin": start.origin, "turn": outcome.turn.number}
         return Output(self._shell, ahead_of_widget(bundle), stamp) if bundle else None

@@ -1,24 +1,20 @@
 """Chat: the conversation as the model has it."""
 
-import base64
-import io
-from collections.abc import Callable, Sequence, Set
-from functools import lru_cache, partial
+from collections.abc import Sequence, Set
+from functools import partial
 
-from notebook_chat.conversation.blobs import Blobs
 from notebook_chat.conversation.events import AssistantMessage, MessageEvent, UserMessage
 from notebook_chat.conversation.history import History
-from notebook_chat.conversation.images import prepare_image
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.messages import Image, Message
+from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Turn, Version
-from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import Fit
 from notebook_chat.text.wording import count
 from notebook_chat.views import parts
 from notebook_chat.views.figures import Spend, dotted
 from notebook_chat.views.markdown import blocks_html
-from notebook_chat.views.safe import attribute, escape, label, literal, shortened
+from notebook_chat.views.pictures import thumbnail_html
+from notebook_chat.views.safe import escape, label, literal, shortened
 from notebook_chat.views.style import (
     AMBER,
     SMALL,
@@ -32,14 +28,12 @@ from notebook_chat.views.style import (
     view,
 )
 
-_THUMBNAIL = 480
-
 
 def chat_html(
     log: Log, history: History, start: int, stop: int, replayed: Set[int], fit: Fit | None
 ) -> str:
     """The turns `history.versions[start:stop]`, with what stands above them for the model."""
-    medium = parts.Medium(partial(_thumbnail_html, log.blobs))
+    medium = parts.Medium(partial(thumbnail_html, log.blobs))
     return view(turns_html(log, history, slice(start, stop), replayed, fit, medium))
 
 
@@ -138,35 +132,3 @@ def _prompt_html(message: Message, medium: parts.Medium) -> str:
         '<div class=nbc-prompt style="width:fit-content;max-width:85%;margin:0 0 10px auto;'
         f'padding:6px 12px;border-radius:10px;background:#8882">{"".join(pieces)}</div>'
     )
-
-
-def picture_html(image: Image, encode: Callable[[], tuple[str, bytes]]) -> str:
-    """`encode` gives the media type and the bytes."""
-    caption = parts.image_caption(image)
-    try:
-        media_type, data = encode()
-    except ChatError:
-        return notes_html([f"{caption}: the image is missing or damaged."], AMBER)
-    return (
-        f'<img src="data:{media_type};base64,{base64.b64encode(data).decode()}" '
-        f'alt="{attribute(image.name)}" style="display:block;max-width:100%;max-height:320px;'
-        f'margin:6px 0 2px;border-radius:4px">{quiet(escape(caption))}'
-    )
-
-
-def _thumbnail_html(blobs: Blobs, image: Image) -> str:
-    return picture_html(image, partial(_thumbnail, blobs, image))
-
-
-@lru_cache(maxsize=32)
-def _thumbnail(blobs: Blobs, image: Image) -> tuple[str, bytes]:
-    data = blobs.read(image)
-    if len(data) <= 30_000:
-        return image.media_type, data
-    from PIL.Image import open as open_picture
-
-    # Somebody's log can hold any bytes, and this reads them under the limits for an attachment.
-    picture = open_picture(io.BytesIO(prepare_image(data, image.name)[1]))
-    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
-    picture.save(small := io.BytesIO(), "JPEG", quality=80)
-    return "image/jpeg", small.getvalue()

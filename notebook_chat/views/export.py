@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from notebook_chat.agent.session import Session
 from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.files import replace_file
-from notebook_chat.conversation.messages import Image, Message
+from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.rebind import rebind
@@ -22,10 +23,11 @@ from notebook_chat.providers.protocols import encode
 from notebook_chat.providers.request import Request
 from notebook_chat.text.wording import count
 from notebook_chat.views import parts
-from notebook_chat.views.chat import picture_html, turns_html
+from notebook_chat.views.chat import turns_html
 from notebook_chat.views.figures import Spend, dotted
 from notebook_chat.views.inert import fenced, inert_markdown, inert_text
 from notebook_chat.views.mathml import mathml
+from notebook_chat.views.pictures import picture_html
 from notebook_chat.views.safe import escape, literal, printable
 from notebook_chat.views.style import STYLESHEET, quiet
 
@@ -66,11 +68,7 @@ def export(session: Session, path: Path) -> None:
 
 def _page(session: Session) -> str:
     log, history = session.log, session.history()
-
-    def picture(image: Image) -> str:
-        return picture_html(image, lambda: (image.media_type, log.blobs.read(image)))
-
-    whole = parts.Medium(picture, sys.maxsize, sys.maxsize)
+    whole = parts.Medium(partial(picture_html, log.blobs), sys.maxsize, sys.maxsize)
     turns = turns_html(log, history, slice(None), frozenset(), None, whole)
     turns = _MATH.sub(lambda math: mathml(html.unescape(math[2]), display=math[1] == "["), turns)
     spend = Spend.of(chain.from_iterable(version.events for version in history.versions))

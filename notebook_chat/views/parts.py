@@ -123,5 +123,6 @@ def _call_html(call: ToolCall, result: ToolResult | None, medium: Medium) -> str
             "clipped" if message.clipped else "",
         )
         body += quiet("Result") + verbatim(message.text or "(no output)", medium.gathered)
-        body += "".join(map(medium.picture, message.images))
-    return fold(summary, body)
+    # A figure is what was asked for, so it is not folded away.
+    figures = map(medium.picture, result.message.images if result else ())
+    return fold(summary, body) + "".join(figures)

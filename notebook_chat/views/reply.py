@@ -1,14 +1,17 @@
 """A chat cell's lasting output: a pure function of the recorded turn."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import takewhile
 
 from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.blobs import Blobs
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.views import parts
 from notebook_chat.views.descriptions import facts_of
 from notebook_chat.views.figures import Spend, dotted, duration
+from notebook_chat.views.pictures import picture_html
 from notebook_chat.views.safe import excerpt, literal, printable
 from notebook_chat.views.style import (
     AMBER,
@@ -23,20 +26,19 @@ from notebook_chat.views.style import (
     view,
 )
 
-_CELL = parts.Medium(lambda image: chip(parts.image_caption(image)))
 _UNANSWERED = "No model answered, so this prompt is not in the conversation."
 
 
-def reply_bundle(turn: Turn, version: Version) -> dict[str, str]:
+def reply_bundle(blobs: Blobs, turn: Turn, version: Version) -> dict[str, str]:
     compared = turn.compared_with(version)
     if len(compared) > 1:
-        columns = "".join(_column(each, each is version) for each in compared)
+        columns = "".join(_column(blobs, each, each is version) for each in compared)
         html = f'<div style="display:flex;flex-wrap:wrap;gap:16px">{columns}</div>'
         text = "\n\n".join(_column_text(each, each is version) for each in compared)
         if version.status == "stopped" and not version.replies:
             html, text = html + notes_html([_UNANSWERED], AMBER), f"{text}\n\n{_UNANSWERED}"
     elif version.replies:
-        html, text = _version_html(version), _version_text(version)
+        html, text = _version_html(blobs, version), _version_text(version)
     elif version.end and not version.end.error:
         html, text = notes_html(version.end.notes, AMBER), "\n".join(version.end.notes)
     else:
@@ -44,9 +46,9 @@ def reply_bundle(turn: Turn, version: Version) -> dict[str, str]:
     return {"text/html": view(html), "text/plain": printable(text)}
 
 
-def progress_html(version: Version) -> str:
+def progress_html(blobs: Blobs, version: Version) -> str:
     """A running version's dividers and finished steps."""
-    html = "".join(_step_html(version, reply, notice) for reply, notice in _steps(version))
+    html = "".join(_step_html(blobs, version, reply, notice) for reply, notice in _steps(version))
     if version.end is None and version.steps:
         step = next(reversed(version.steps.values()))
         if step.reply is None and step.header:
@@ -71,9 +73,12 @@ def _steps(version: Version) -> Iterator[tuple[ev.AssistantMessage, Message | No
     return ((reply, notices.get(reply.step)) for reply in version.replies)
 
 
-def _step_html(version: Version, reply: ev.AssistantMessage, notice: Message | None) -> str:
+def _step_html(
+    blobs: Blobs, version: Version, reply: ev.AssistantMessage, notice: Message | None
+) -> str:
     by = author(reply.message.route, version.routes)
-    body = parts.step_html(reply, version.steps[reply.step].results, _CELL)
+    medium = parts.Medium(partial(picture_html, blobs))
+    body = parts.step_html(reply, version.steps[reply.step].results, medium)
     return (parts.divider(notice, by) if notice else "") + parts.authored(by, body)
 
 
@@ -95,11 +100,11 @@ def _notes(version: Version) -> list[str]:
     return [*parts.masked_notes(messages), *(version.end.notes if version.end else ())]
 
 
-def _version_html(version: Version, error: str = "") -> str:
+def _version_html(blobs: Blobs, version: Version, error: str = "") -> str:
     attached = " ".join(map(chip, _attached(version)))
     return "".join(
         (
-            *(_step_html(version, reply, notice) for reply, notice in _steps(version)),
+            *(_step_html(blobs, version, reply, notice) for reply, notice in _steps(version)),
             notes_html([error], RED) if error else notes_html(parts.status_marks(version), AMBER),
             f'<div style="margin:4px 0">{attached}</div>' if attached else "",
             notes_html(_notes(version)),
@@ -144,13 +149,13 @@ def _error(version: Version) -> str:
     return version.end.error if version.end else ""
 
 
-def _column(version: Version, chosen: bool) -> str:
+def _column(blobs: Blobs, version: Version, chosen: bool) -> str:
     name = route_html(author(version.route, version.routes))
     mark = chip("✓ kept") if chosen and version.replies else ""
     return (
         '<div class=nbc-answer style="flex:1 1 220px;min-width:0">'
         f'<div style="margin:0 0 6px;min-height:24px">{name} {mark}</div>'
-        f"{_version_html(version, _error(version))}</div>"
+        f"{_version_html(blobs, version, _error(version))}</div>"
     )
 
 

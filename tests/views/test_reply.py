@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from PIL import Image
 
 from notebook_chat import ChatError
 from notebook_chat.agent.audience import Audience
@@ -8,6 +9,7 @@ from notebook_chat.agent.question import Question
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.views.reply import progress_html, reply_bundle
+from tests.support.pictures import png
 from tests.support.server import Script
 from tests.support.server.values import sse
 from tests.views.pages import inert
@@ -21,7 +23,7 @@ FILTERED = {"delta": {"content": "Half"}, "finish_reason": "content_filter"}
 
 def cell(session, number):
     turn = session.log.record.turns[number]
-    return reply_bundle(turn, turn.latest)
+    return reply_bundle(session.log.blobs, turn, turn.latest)
 
 
 class Watcher(Audience):
@@ -122,7 +124,7 @@ def test_a_switch_mid_stream_shows_both_authors(session, server):
 
 def test_progress_has_the_divider_and_not_the_streaming_text(session, server):
     def look(version):
-        seen.append(inert(progress_html(version)).text)
+        seen.append(inert(progress_html(session.log.blobs, version)).text)
         script.release.set()
 
     seen, script = [], Script("Half more", hold_after=4)
@@ -147,7 +149,7 @@ def test_a_comparison_marks_the_turn_and_shows_a_failure(session, server):
     session.ask("Which?", model=["lab/a", "lab/b", "lab/c"])
     turn = session.log.record.turns[1]
     for version in turn.versions[1:]:
-        bundle = reply_bundle(turn, version)
+        bundle = reply_bundle(session.log.blobs, turn, version)
         shown = inert(bundle["text/html"]).unfolded
         assert shown.count("✓") == 1
         assert f"{version.route} ✓ kept" in shown
@@ -162,3 +164,15 @@ def test_a_comparison_with_no_answer_marks_nobody(session, server):
     shown = inert(cell(session, 1)["text/html"]).unfolded
     assert shown.count("HTTP 401") == 2
     assert "✓" not in shown
+
+
+def test_a_figure_that_a_tool_drew_is_shown_and_an_attached_one_is_not(session, server, add_tool):
+    @add_tool
+    def draw():
+        """Draws."""
+        return Image.new("RGB", (8, 8), "red")
+
+    server.script(Script(calls=[("draw", {})]))
+    session.ask("like this", images=[png()], tools=True)
+    html = cell(session, 1)["text/html"]
+    assert html.count("<img") == 1 and '</details><img src="data:image/png' in html

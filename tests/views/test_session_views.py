@@ -65,7 +65,8 @@ def test_what_does_not_fit_is_told_everywhere(open_session, server, history, fat
     assert "Short" in chat(session, 6, 7, fit=fit).text
     assert fit.summary is None or fit.summary.text in chat(session, fit=fit).text
     assert f"{fate.title()}: turns 1, 2" in inspector_html(session.log, len(record.headers))
-    assert fate in reply_bundle(record.turns[7], record.turns[7].chosen)["text/plain"]
+    last = record.turns[7]
+    assert fate in reply_bundle(session.log.blobs, last, last.chosen)["text/plain"]
     total = tables.usage_bundle(record)["text/plain"].splitlines()[3].split()
     assert total[:3] == ["Total", *[str(len(server.requests))] * 2]
 
@@ -227,7 +228,11 @@ def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
     session = edited(spoil)
     record = session.log.record
     bundles = [
-        *(reply_bundle(turn, turn.chosen) for turn in record.turns.values() if turn.chosen),
+        *(
+            reply_bundle(session.log.blobs, turn, turn.chosen)
+            for turn in record.turns.values()
+            if turn.chosen
+        ),
         tables.usage_bundle(record),
         tables.models_bundle({HOSTILE: ModelFacts()}, [HOSTILE]),
         tables.sessions_bundle(overviews(tmp_path, session.log), session.path),
@@ -239,7 +244,7 @@ def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
         inert(bundle["text/html"])
         assert not has_control_characters(bundle["text/plain"])
     chat(session)
-    inert(progress_html(record.versions[2]))
+    inert(progress_html(session.log.blobs, record.versions[2]))
     inert(trajectory_html(record, find_events(record, search="e")))
     assert not has_control_characters(trajectory_text(record, record.events))
     assert "cannot be shown" in inert(inspector_html(session.log, 3)).text

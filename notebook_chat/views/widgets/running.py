@@ -92,11 +92,12 @@ class Column(Part):
 
     def draw(self) -> None:
         self._status.value = self._status_html()
-        if self._version is None:
+        session = self.desk.session
+        if self._version is None or session is None:
             return
         live, events = self._live, self._version.events
         if any(not isinstance(e, AssistantCheckpoint) for e in events[self._events_seen :]):
-            self._draw_past(progress_html(self._version))
+            self._draw_past(progress_html(session.log.blobs, self._version))
         self._events_seen = len(events)
         if self._text is None or self._text.chunks is not live.text:
             self._drop_flows()
