@@ -57,6 +57,17 @@ def test_replies_outlast_reload_restart_and_export(window, notebook, server):
             expect(page.get_by_text(text).last).to_be_visible()
 
 
+def test_a_restart_leaves_the_text_and_no_dead_controls(window, notebook):
+    notebook("%%chat\none", "%chat")
+    window.run(1, 2)
+    controls = window.page.get_by_role("combobox", name="Model", exact=True)
+    expect(controls).to_have_count(2)
+    window.restart()
+    expect(controls).to_have_count(0)
+    expect(window.output(1).get_by_text("reply 1 from a")).to_be_visible()
+    expect(window.output(2).locator(".nbc-still .nbc-prompt")).to_be_visible()
+
+
 def test_a_notebook_saved_with_its_widgets_passes_strict_nbval(window, notebook, server):
     cells = ("%%chat\none", "%%chat -m lab/a -m lab/b\ntwo", "%chat model", "%chat")
     path = window.lab.root / notebook("%chat open talk.jsonl\n%chat model lab/a", *cells)

@@ -81,8 +81,9 @@ font-size:var(--jp-code-font-size,13px);line-height:1.35}
 @media(max-width:760px){.jp-OutputArea-output:has(.nbc,.nbc-live){padding-left:8px}}
 @keyframes nbc-pulse{to{opacity:.3}}
 .nbc-still:not(.jp-OutputArea *),
-.jp-OutputArea-child:has(.nbc-still):has(+* .nbc-panel){display:none}
-.jp-OutputArea-child:has(.nbc-mark):has(+* .nbc-bar .nbc-running),
+.jp-OutputArea-child:has(.nbc-still):has(+* .nbc-panel:not(.jupyter-widgets-disconnected)),
+.nbc-live.nbc-live.jupyter-widgets-disconnected{display:none}
+.jp-OutputArea-child:has(.nbc-mark):has(+* .nbc-running:not(.jupyter-widgets-disconnected)),
 .jp-OutputArea-child:has(.nbc-mark):has(+* .nbc-newer){opacity:.4}
 """
 
