@@ -11,9 +11,8 @@ from msgspec import Struct
 from notebook_chat.agent.tool_schema import read_signature
 from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.errors import ChatError
-from notebook_chat.text.plain import clean
+from notebook_chat.text.plain import clean, without_addresses
 from notebook_chat.values.content import Content
-from notebook_chat.values.reprs import without_addresses
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from notebook_chat.values.reprs import without_addresses
+from notebook_chat.text.plain import without_addresses
 
 Bundle = Mapping[str, Any]  # MIME type -> data
 

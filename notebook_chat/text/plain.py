@@ -1,6 +1,7 @@
-"""Text made valid, cut to a size, or named by a digest."""
+"""Text made valid and the same in every run, cut to a size, or named by a digest."""
 
 import hashlib
+import re
 
 
 def clean(text: str) -> str:
@@ -23,6 +24,10 @@ def clip(text: str, max_bytes: int) -> tuple[str, bool]:
     room = max(max_bytes - len(_marker(len(text))), 0)
     head = encoded[:room].decode(errors="ignore")
     return head + _marker(len(text) - len(head))[:max_bytes], True
+
+
+def without_addresses(text: str) -> str:
+    return re.sub(r"(?: at| @) 0x[0-9a-fA-F]{6,16}\b| id='\d{8,}'", "", text)
 
 
 def text_digest(text: str) -> str:

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
 from notebook_chat.text.plain import clean
-from notebook_chat.text.secret_columns import secret_cells
 from notebook_chat.text.secret_names import is_placeholder, is_secret, name_rank
 
 Span = tuple[int, int, str]  # start, end, label
@@ -115,6 +114,8 @@ def _unmasked_spans(text: str, secrets: Mapping[str, str]) -> list[Span]:
     spans += _formats(text)
     lowered = text.encode("ascii", "replace").lower().decode()  # keeps every position
     if any(word in lowered for word in _SECRET_WORD.split("|")):
+        from notebook_chat.text.secret_columns import secret_cells
+
         spans += [*_assignments(text, lowered), *secret_cells(text, lowered)]
     if spans and (markers := [match.span() for match in re.finditer(_MARKER, text)]):
         starts, ends = zip(*markers, strict=True)

@@ -1,13 +1,13 @@
 """A repr that is bounded in size and time, is the same in every run, and never raises."""
 
 import dataclasses
-import re
 from array import array
 from collections import UserDict, UserList, deque
 from collections.abc import Iterable, Mapping, MappingView
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
+from notebook_chat.text.plain import without_addresses
 from notebook_chat.text.secret_names import is_secret
 from notebook_chat.text.secrets import marker, mask_head
 
@@ -31,10 +31,6 @@ def hide_if_secret(name: object, value: object) -> object:
     if type(name) is str and type(text) is str and is_secret(name[:80], text):
         return marker(name)
     return value
-
-
-def without_addresses(text: str) -> str:
-    return re.sub(r"(?: at| @) 0x[0-9a-fA-F]{6,16}\b| id='\d{8,}'", "", text)
 
 
 def library(value: object) -> set[str]:

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from notebook_chat.text.plain import without_addresses
 from notebook_chat.text.secrets import mask_head
 from notebook_chat.values.content import Content
-from notebook_chat.values.reprs import without_addresses
 
 _LONGEST = 30_000
 
