@@ -139,11 +139,11 @@ class Providers:
         return list(dict.fromkeys(key for row in providers for key in row.keys().values()))
 
     def _without_default_tag(self, route: str) -> str:
-        if route.endswith(OLLAMA_DEFAULT_TAG):
-            with suppress(ChatError):
-                if self.provider(provider_of(route)).protocol == "ollama":
-                    return route.removesuffix(OLLAMA_DEFAULT_TAG)
-        return route
+        is_tagged = route.endswith(OLLAMA_DEFAULT_TAG) and any(
+            (row.name, row.protocol) == (provider_of(route), "ollama")
+            for row in self._valid_providers()
+        )
+        return route.removesuffix(OLLAMA_DEFAULT_TAG) if is_tagged else route
 
     def _suggestion(self, name: str) -> str:
         """People write a model's id with no provider before it."""

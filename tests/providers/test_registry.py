@@ -324,6 +324,12 @@ def test_ollama_lists_each_model_by_one_name_and_with_its_own_facts(server, monk
     assert "ollama/small:latest" not in tagged.known_routes()
 
 
+def test_an_override_for_a_provider_that_is_not_connected_yet_hinders_nothing():
+    providers = new_providers(models={"later/m:latest": {"context": 2048}})
+    assert "later/m:latest" in providers.known_routes()
+    assert providers.facts("local/smollm2-135m", {}).context == 8192
+
+
 def test_ollama_lists_a_model_that_it_is_slow_to_describe(server, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", server.url("ollama"))
     monkeypatch.setattr(ollama, "DESCRIBING_SECONDS", 0.1)
