@@ -84,19 +84,15 @@ class ChatCells:
         """What a turn leaves in the notebook besides its output."""
         version, shell = outcome.version, self._magics.notebook.shell
         options = version.start.options
-        text = version.answer.text if version.answer and not outcome.error else ""
-        if options.to and text.strip():
-            # Models open with a stray space or line. More than that is a line's indentation.
-            shell.user_ns[options.to] = text.rstrip() if text.startswith("  ") else text.strip()
         if not outcome.replayed:
             self._code_that_ran += _code_run_by(version)
-        if options.to and not (text.strip() or outcome.error):
-            # The cells below would go on with whatever the variable held before.
-            raise ChatError(f"There is no reply to bind, so {options.to} is as it was.")
-        if outcome.replayed:
-            return
         # A front end inserts no cell after a failure, so that code waits for the next turn.
-        if outcome.error or self._magics.notebook.running() is None:
+        if outcome.error:
+            return
+        text = version.answer.text if version.answer else ""
+        if options.to:
+            shell.user_ns[options.to] = _to_bind(options.to, text)
+        if outcome.replayed or self._magics.notebook.running() is None:
             return
         blocks, self._code_that_ran = self._code_that_ran, []
         if options.code:
@@ -113,6 +109,14 @@ class ChatCells:
             if len(blocks) > 1:  # a cell magic would take in the blocks after it
                 blocks = [shell.transform_cell(b).rstrip() if b[:2] == "%%" else b for b in blocks]
             shell.set_next_input("\n\n".join(blocks))
+
+
+def _to_bind(name: str, text: str) -> str:
+    if not text.strip():
+        # The cells below would go on with whatever the variable held before.
+        raise ChatError(f"There is no reply to bind, so {name} is as it was.")
+    # Models open with a stray space or line. More than that is a line's indentation.
+    return text.rstrip() if text.startswith("  ") else text.strip()
 
 
 def _earlier_attachments(turn: Turn) -> list[Attachment]:

@@ -18,6 +18,7 @@ _COLUMNS_SHOWN = 30
 _CELL = 100
 _ELEMENTS = 400
 _CELLS_COUNTED = 5_000_000  # each has to be read, to know if it is missing
+_SLICE = 250_000
 
 
 def is_instance(value: object, module: str, name: str) -> bool:
@@ -51,7 +52,7 @@ def _pandas(value: Any, secrets: Secrets) -> str:
     columns = [head.iloc[:, i].array for i in range(min(len(names), _COLUMNS_SHOWN))]
     rows = [[head.index[i], *(column[i] for column in columns)] for i in range(len(head))]
     whole = (counted if value.ndim == 1 else counted.iloc[:, i] for i in range(len(names)))
-    gaps = ((name, int(each.array.isna().sum())) for name, each in zip(names, whole, strict=True))
+    gaps = ((name, _pandas_gaps(each.array)) for name, each in zip(names, whole, strict=True))
     return (
         f" of shape {value.shape}\n"
         f"Index: {type(value.index).__name__} of {value.index.dtype}\n"
@@ -61,6 +62,11 @@ def _pandas(value: Any, secrets: Secrets) -> str:
     )
 
 
+def _pandas_gaps(column: Any) -> int:
+    """In slices, since the test takes a byte for each row."""
+    return sum(int(column[at : at + _SLICE].isna().sum()) for at in range(0, len(column), _SLICE))
+
+
 def _pandas_index(value: Any, secrets: Secrets) -> str:
     first = [_cell(value[i], secrets) for i in range(min(len(value), _COLUMNS_LISTED))]
     more = ", ..." * (len(value) > len(first))
@@ -68,17 +74,15 @@ def _pandas_index(value: Any, secrets: Secrets) -> str:
 
 
 def _polars(value: Any, secrets: Secrets) -> str:
-    head = value.head(_rows_shown(len(value)))
-    head = head.to_frame() if len(value.shape) == 1 else head
-    listed = [head.to_series(i) for i in range(min(head.width, _COLUMNS_LISTED))]
+    table = value.to_frame() if len(value.shape) == 1 else value
+    counted = table.head(_rows_counted(table.width))
+    listed = [counted.to_series(i) for i in range(min(table.width, _COLUMNS_LISTED))]
     shown = listed[:_COLUMNS_SHOWN]
-    rows = [[column[i] for column in shown] for i in range(len(head))]
-    counted = value.head(_rows_counted(head.width))
-    whole = [counted] if len(value.shape) == 1 else map(counted.to_series, range(len(listed)))
-    gaps = ((column.name, _polars_gaps(column)) for column in whole)
+    rows = [[column[i] for column in shown] for i in range(_rows_shown(len(table)))]
+    gaps = ((column.name, _polars_gaps(column)) for column in listed)
     return (
         f" of shape {value.shape}\n"
-        + _schema(((column.name, column.dtype) for column in listed), head.width, secrets)
+        + _schema(((column.name, column.dtype) for column in listed), table.width, secrets)
         + _missing(gaps, len(counted), len(value), secrets)
         + _rows([column.name for column in shown], rows, len(value), secrets)
     )

@@ -54,8 +54,9 @@ def test_what_counts_as_a_mention(ask, prompt, names):
     "name", ["@nobody", "@df3", "@café", "@df.csv", "@df/x", "@df-2.csv", "@df.broken", '@"df"']
 )
 def test_a_near_miss_attaches_nothing_and_is_noted(ask, name):
-    attachments, (note,) = ask(f"see {name}.", VARIABLES)
-    assert attachments == () and note.startswith(f"Nothing to attach, so left as text: {name}.")
+    guess = {"@df3": " Did you mean @df?", "@café": " Did you mean @caf?"}.get(name, "")
+    note = f"Nothing to attach, so left as text: {name}.{guess}"
+    assert ask(f"see {name}.", VARIABLES) == ((), [note])
 
 
 def test_a_typing_error_gets_a_suggestion(ask):

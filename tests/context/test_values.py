@@ -160,7 +160,7 @@ def test_a_huge_value_is_neither_copied_nor_sent(described, kind):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(text) < 15_000
-    assert peak < (3_000_000 if kind == "pandas" else 1_000_000)  # a byte a row, to count gaps
+    assert peak < 1_000_000
     assert "raised" not in text
 
 
