@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.channel import drive
@@ -13,13 +14,14 @@ from notebook_chat.agent.question import Question
 from notebook_chat.agent.replay import recorded, selection_for, selection_on
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation import events as ev
-from notebook_chat.conversation.history import history_of
 from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.repair import end_open_turns
 from notebook_chat.conversation.turns import Line, Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import Fitter
+from notebook_chat.text.wording import some
 
 
 class NothingSelected(ChatError):
@@ -30,9 +32,11 @@ class Outcome(Struct, frozen=True):
     """A turn that got as far as the log. Show it, then raise `error` if there is one."""
 
     turn: Turn
-    version: Version  # in a comparison, the one that is the turn
+    version: Version  # the one to show; in a comparison, the one that is the turn
     replayed: bool = False
     error: BaseException | None = None
+    given_up: bool = False  # the new attempt did not finish, and `version` is the earlier reply
+    key: str = ""  # for a replay, the question's; a version of format 1 has another
 
 
 def refuse_if_busy(workspace: Workspace) -> None:
@@ -57,19 +61,23 @@ def answer(
     selection, line = selection_for(workspace, turn, options)
     if selection is None:
         raise nothing_selected(workspace)
-    history = history_of(record, above=turn)
-    key, context = asked.key(history.system), history.fingerprints()[-1]
+    history = workspace.history(log, above=turn)
+    key, context = asked.key(history.system), history.contexts[-1]
 
-    version = None if asked.fresh else recorded(record, turn, selection, key, context)
+    def same_question(version: Version) -> bool:
+        return asked.was_asked_by(version, history.system, key)
+
+    version = None if asked.fresh else recorded(record, turn, selection, context, same_question)
     if version:
-        workspace.selector.use()
+        workspace.selector.use(replayed=True)
         if version is not turn.chosen or version is not turn.latest:
             log.append(ev.TurnChoose(version=version.id))
-        return Outcome(turn, version, replayed=True)
+        _restore_attachments(log, turn.compared_with(version), asked.prompt)
+        return Outcome(turn, version, replayed=True, key=key)
     if workspace.settings.offline:
         raise ChatError(
-            f"Offline, and {log.path.name} has no recorded reply of {selection.route} that fits "
-            "this cell: its text, options, attachments or the turns above it are new.\n"
+            f"Offline, and no recorded reply of {selection.route} fits this cell: "
+            "its text, options, attachments or the turns above it are new.\n"
             "Run it once with %config ChatMagics.offline = False."
         )
 
@@ -79,8 +87,12 @@ def answer(
     for each in selections:
         workspace.providers.canonical(each.route)
     workspace.selector.use()
-    notes = (*_departures(record), *_if_forgotten(record, turn), *asked.notes)
+    notes = (*_missing_attachments(record), *_if_forgotten(record, turn), *asked.notes)
     group = len(record.versions) + 1 if comparing else 0
+    finished = turn.chosen if turn.chosen and turn.chosen.status == "done" else None
+    tentative = finished is not None and (
+        asked.regenerate or (finished.start.context == context and same_question(finished))
+    )
     wake = threading.Event()
     versions: list[Version] = []
     loops: list[StepLoop] = []
@@ -88,9 +100,10 @@ def answer(
     try:
         for each in selections:
             number = len(record.versions) + 1
-            log.append(
-                ev.TurnStart(turn.number, each, key, context, options, line, group, version=number)
-            )
+            start = ev.TurnStart(turn.number, each, key, context, options, line, version=number)
+            start.group, start.prompt = group, turn.run.text
+            start.opens, start.tentative = asked.opens, tentative
+            log.append(start)
             versions.append(record.versions[number])
             loops.append(StepLoop(workspace, log, audience, wake, fitter, versions[-1]))
         audience.begin([loop.live for loop in loops])
@@ -104,12 +117,31 @@ def answer(
             end_open_turns(log, "stopped")
 
     version = min(versions, key=lambda each: (not each.replies, each.status != "done"))
-    if comparing:
+    if comparing and (version.status == "done" or not tentative):
         log.append(ev.TurnChoose(version=version.id))
     errors = [loop.error for loop in loops if loop.error]
     if error is None and errors and version.status != "done":
         error = _joined(errors, standing(turn, version)) if comparing else errors[0]
+    if tentative and finished and turn.chosen is finished:
+        return Outcome(turn, finished, error=error, given_up=True)
     return Outcome(turn, version, error=error)
+
+
+def _restore_attachments(log: Log, versions: list[Version], prompt: Message) -> None:
+    """A replay has just read again what the notebook came without."""
+    found = {each.outline: each for each in prompt.attachments if not each.missing}
+    for version in versions if found else ():
+        for event in version.opening[:1]:
+            held = event.message.attachments
+            whole = tuple(found.get(each.missing, each) if each.missing else each for each in held)
+            if whole != held:
+                # The labels stay, since the version's id is made from them.
+                whole = tuple(
+                    replace(new, name=old.name, origin=old.origin, clipped=old.clipped)
+                    for new, old in zip(whole, held, strict=True)
+                )
+                message = replace(event.message, attachments=whole)
+                log.append(replace(event, later="restored", message=message))
 
 
 def _joined(errors: list[ChatError], last_line: str) -> ChatError:
@@ -128,27 +160,25 @@ def nothing_selected(workspace: Workspace) -> NothingSelected:
 
 
 def _if_forgotten(record: Record, turn: Turn) -> list[str]:
-    lines = (entry for entry in record.present() if isinstance(entry, Line))
+    lines = (entry for entry in record.shown if isinstance(entry, Line))
     if turn.versions and any(line.command and line.command.turn == turn.number for line in lines):
         return [f"A %chat forget line keeps turn {turn.number} out of the conversation."]
     return []
 
 
-def _departures(record: Record) -> list[str]:
-    """What has left the conversation since the last reply, which is where the user is told."""
-    since = next((each.start.seq for each in reversed(record.versions.values()) if each.replies), 0)
-    turns: list[str] = []
-    notes: list[str] = []
-    for event in record.events[since:]:
-        if isinstance(event, ev.CellRemove) and record.entries[event.entry].removed is event:
-            entry = record.entries[event.entry]
-            if isinstance(entry, Turn) and entry.chosen:
-                turns.append(str(entry.number))
-            elif isinstance(entry, Line) and entry.command and entry.command.name != "model":
-                notes.append(f"A %chat {entry.command.name} line is gone, and no longer holds.")
-    if len(turns) == 1:
-        notes.append(f"Turn {turns[0]} left the conversation: its chat cell is gone.")
-    elif turns:
-        named = ", ".join(turns) if len(turns) <= 10 else f"{turns[0]} and {len(turns) - 1} others"
-        notes.append(f"Turns {named} left the conversation: their chat cells are gone.")
-    return list(dict.fromkeys(notes))
+def _missing_attachments(record: Record) -> list[str]:
+    """Those that have come from replies' records since the last reply, so each is told of once."""
+    missing: list[str] = []
+    for version in reversed(record.versions.values()):
+        if not version.start.copied:
+            if version.replies:
+                break
+        elif version is record.turns[version.start.turn].chosen:
+            lacking = (each.name for each in version.attachments if each.missing)
+            missing[:0] = (f"{name} (turn {version.start.turn})" for name in lacking)
+    if not missing:
+        return []
+    return [
+        f"Not saved with the notebook, so sent as placeholders: {some(missing)}. "
+        "Run those cells again to attach them."
+    ]

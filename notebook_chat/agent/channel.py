@@ -82,8 +82,8 @@ class Channel:
         self.live.status, self.live.progress = "", None
         return endpoint, facts
 
-    def log_implied_notices(self, history: History) -> None:
-        """Logs the notices that a re-run, a move or a deletion has made true."""
+    def log_implied_messages(self, history: History) -> None:
+        """Logs edited prompts, and the notices that a change of the notebook has made true."""
         for event in chain.from_iterable(history.passages):
             if not event.seq:
                 self.log.append(event)

@@ -22,10 +22,17 @@ def check_consent(channel: Channel, route: str, going: Iterable[Message]) -> Non
     # Models that are compared see the prompt together, whichever is sent it first.
     group = channel.live.version.start.group if channel.live.version else 0
     headers = [header for header in log.record.headers if not 0 < group <= header.version]
-    if all(header.remote for header in headers):
+    copied = [
+        event.seq
+        for version in log.record.versions.values()
+        if version.start.copied and version.start.copied.local
+        for event in version.events
+        if isinstance(event, MessageEvent)
+    ]
+    if not copied and all(header.remote for header in headers):
         return
     items = [item for message in going for item in _items(message)]
-    local = _seen_only_locally(log.record, headers) if items else {}
+    local = _seen_only_locally(log.record, headers, copied) if items else {}
     names = [f"{item[0]}, turn {local[item]}" for item in dict.fromkeys(items) if item in local]
     if not names:
         return
@@ -46,14 +53,20 @@ def _items(message: Message) -> Iterator[_Item]:
         yield f"result of {message.tool}", message.text, message.images
         return
     for attachment in message.attachments:
-        yield attachment.name, attachment.text, attachment.image
+        if not attachment.missing:
+            yield attachment.name, attachment.text, attachment.image
     for image in message.images:
         yield image.name, "", image
 
 
-def _seen_only_locally(record: Record, headers: list[RequestHeader]) -> dict[_Item, int]:
-    """Each with the number of the last turn that held it."""
-    local: set[int] = set()
+def _seen_only_locally(
+    record: Record, headers: list[RequestHeader], copied: list[int]
+) -> dict[_Item, int]:
+    """Each with the number of the last turn that held it.
+
+    `copied` are messages from replies' records that say so of themselves.
+    """
+    local = set(copied)
     remote: set[int] = set()
     marked = 0  # how much of `listed` is in `remote` already
     for header, listed in listings(headers):

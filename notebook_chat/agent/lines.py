@@ -1,6 +1,7 @@
 """The commands that belong to their cell: run again unchanged, they mean what they meant."""
 
 import threading
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -8,20 +9,21 @@ from msgspec.structs import replace
 from notebook_chat.agent.asking import nothing_selected, occupied, refuse_if_busy
 from notebook_chat.agent.audience import Audience, Live
 from notebook_chat.agent.channel import Channel, Stopped, Work, drive
+from notebook_chat.agent.earlier_prompts import hooked_history
 from notebook_chat.agent.outlook import outlook_for
 from notebook_chat.agent.question import check_size
 from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.summarising import write_summary
 from notebook_chat.conversation.events import CellCommand, HistorySummary
 from notebook_chat.conversation.facts import ModelFacts
-from notebook_chat.conversation.history import History, history_of
+from notebook_chat.conversation.history import History
+from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.purge import without_turn
-from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.routes import Selection, check_effort
 from notebook_chat.conversation.turns import Line
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import LONGEST_SUMMARY, recent_cut
-from notebook_chat.text.plain import clean, text_digest
+from notebook_chat.text.plain import clean
 from notebook_chat.text.secrets import mask
 
 if TYPE_CHECKING:
@@ -31,14 +33,17 @@ if TYPE_CHECKING:
 def place_line(session: "Session", kind: str, text: str) -> tuple[Line, CellCommand | None]:
     """The line's entry, and what it stood for if it is unchanged since it last ran."""
     refuse_if_busy(session.workspace)
-    line, unchanged = session.workspace.place(session.log, kind, text_digest(text))
+    line, unchanged = session.workspace.place(session.log, kind, text)
     assert isinstance(line, Line)
     return line, line.command if unchanged else None
 
 
-def settle(session: "Session", line: Line, command: CellCommand) -> None:
-    if line.command is None or replace(line.command, seq=0, time=0.0) != command:
-        session.log.append(command)
+def settle(log: Log, line: Line, command: CellCommand) -> bool:
+    """Logs what the line stands for, and tells whether that is new."""
+    changed = line.command is None or replace(line.command, seq=0, time=0.0) != command
+    if changed:
+        log.append(command)
+    return changed
 
 
 def select(session: "Session", route: str | None, effort: str | None) -> CellCommand:
@@ -60,16 +65,20 @@ def select(session: "Session", route: str | None, effort: str | None) -> CellCom
     selection = Selection(route, effort)
 
     # The note is recorded, so that the line shows the same with no server to ask.
-    history = history_of(session.log.record, above=line)
-    context, name = history.fingerprints()[-1], str(line.run.entry)
+    history = session.history(above=line)
+    context, name = history.contexts[-1], str(line.run.entry)
     if unchanged and (unchanged.context, unchanged.selection) == (context, selection):
         command = unchanged
     else:
         note = _switch_note(session, history, route)
         command = session.log.append(CellCommand(name, "model", note, context, selection, origin))
-    # In a headless run every line is new to the kernel, and none is a fresh choice.
-    workspace.selector.set(selection, line=name, pick=earlier is None and not workspace.headless)
-    session.save()
+    if unchanged and unchanged.selection == selection:
+        workspace.repeat_line(selection, name)
+    else:
+        # In a headless run nobody is there to make a fresh choice.
+        pick = earlier is None and not workspace.headless
+        workspace.selector.set(selection, line=name, pick=pick)
+    session.save(changed=not unchanged)
     return command
 
 
@@ -86,18 +95,24 @@ def _switch_note(session: "Session", history: History, route: str) -> str:
     return outlook.switch_note()
 
 
+def system_text(text: str, secrets: Mapping[str, str]) -> tuple[str, tuple[str, ...]]:
+    """A system prompt as it is logged and sent, and the labels of the secrets masked in it."""
+    check_size(text, "system prompt")
+    return mask(clean(text.strip()), secrets)
+
+
 def set_system(session: "Session", text: str) -> tuple[str, ...]:
     """Returns the labels of the secrets that were masked in it."""
-    check_size(text, "system prompt")
-    text, labels = mask(clean(text.strip()), session.workspace.secrets())
+    text, labels = system_text(text, session.workspace.secrets())
     line, _ = place_line(session, "system", text)
-    settle(session, line, CellCommand(str(line.run.entry), "system", text))
-    session.save()
+    changed = settle(session.log, line, CellCommand(str(line.run.entry), "system", text))
+    session.save(changed=changed)
     return labels
 
 
 def forget(session: "Session", number: int | None, purge: bool) -> int:
     log = session.log
+    session.history()  # takes in the turns that so far only the notebook has
     if purge and session.workspace.settings.offline:
         raise ChatError("Offline, nothing is written, so nothing can be purged.")
     if number is not None and number not in log.record.turns:
@@ -107,11 +122,13 @@ def forget(session: "Session", number: int | None, purge: bool) -> int:
         turn = log.record.turns.get(earlier.turn) if earlier else None
         # An earlier run that was refused has erased nothing, and so settles nothing.
         settled = turn and (not purge or not all(each.start.key for each in turn.versions))
-        number = turn.number if turn and settled else _last_turn(log.record, line, purge)
-    settle(session, line, CellCommand(str(line.run.entry), "forget", turn=number))
+        # After a turn of its own cell, as in a loop, it means whichever that is this time.
+        fixed = turn and settled and (purge or turn.run.cell != line.run.cell)
+        number = turn.number if turn and fixed else _last_turn(session, line, purge)
+    changed = settle(log, line, CellCommand(str(line.run.entry), "forget", turn=number))
     if purge and any(version.start.key for version in log.record.turns[number].versions):
         log.rewrite(without_turn(log.record, number))
-    session.save()
+    session.save(changed=changed)
     if purge and (others := log.paths - {log.path}):
         raise ChatError(
             f"Turn {number} is erased from {log.path.name}, but that is a copy: "
@@ -121,12 +138,12 @@ def forget(session: "Session", number: int | None, purge: bool) -> int:
     return number
 
 
-def _last_turn(record: Record, line: Line, purge: bool) -> int:
-    above = history_of(record, above=line).versions
+def _last_turn(session: "Session", line: Line, purge: bool) -> int:
+    above = session.history(above=line).versions
     if not above:
         raise ChatError("There is no turn to forget.")
     number = above[-1].start.turn
-    if purge and (below := set(history_of(record).versions) - set(above)):
+    if purge and (below := set(session.history().versions) - set(above)):
         last = max(version.start.turn for version in below)
         raise ChatError(
             f"Turn {number} is the last above this cell, but turn {last} comes after it.\n"
@@ -138,7 +155,7 @@ def _last_turn(record: Record, line: Line, purge: bool) -> int:
 def compact(session: "Session", audience: Audience) -> HistorySummary:
     record, workspace = session.log.record, session.workspace
     line, earlier = place_line(session, "compact", "")
-    history = history_of(record, above=line)
+    history = session.history(above=line)
     if not history.versions:
         raise ChatError("There is nothing to summarise yet.")
     cut = recent_cut(history, workspace.settings.keep_recent) or len(history.versions)
@@ -149,7 +166,7 @@ def compact(session: "Session", audience: Audience) -> HistorySummary:
         if workspace.settings.offline:
             raise ChatError("Offline, and the log has no summary of these turns.")
         summary = _write(session, audience, history, cut)
-    settle(session, line, CellCommand(str(line.run.entry), "compact", summary=summary.seq))
+    settle(session.log, line, CellCommand(str(line.run.entry), "compact", summary=summary.seq))
     session.save(sync=written)
     return summary
 
@@ -159,8 +176,10 @@ def _write(session: "Session", audience: Audience, history: History, cut: int) -
     channel = Channel(session.workspace, session.log, audience, wake, live)
 
     def work() -> Work[None]:
-        channel.log_implied_notices(history)
-        yield from write_summary(channel, history, cut, LONGEST_SUMMARY // 2, ModelFacts())
+        writer = session.workspace.settings.summary_model or history.route
+        hooked = hooked_history(session.workspace, history, writer)
+        channel.log_implied_messages(hooked)
+        yield from write_summary(channel, hooked, cut, LONGEST_SUMMARY // 2, ModelFacts())
 
     with occupied(session.workspace):
         audience.begin([live])

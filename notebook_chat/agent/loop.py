@@ -11,6 +11,7 @@ from notebook_chat.agent.audience import Audience, Live
 from notebook_chat.agent.calling import run_call
 from notebook_chat.agent.channel import Channel, Stopped, Work
 from notebook_chat.agent.consent import check_consent
+from notebook_chat.agent.earlier_prompts import hooked_history
 from notebook_chat.agent.hooks import run_hooks
 from notebook_chat.agent.masking import mask_error, masked, masked_tool
 from notebook_chat.agent.replying import Asked, Switched, get_reply
@@ -66,6 +67,7 @@ class StepLoop(Channel):
             self.live.status, self.live.progress = "", None
 
     def _steps(self, prompt: Message, history: History) -> Work[Status]:
+        hooked: dict[str, History] = {}
         for number in range(1, MOST_STEPS + 1):
             self.live.step = number
             selection = self._capture()
@@ -74,9 +76,13 @@ class StepLoop(Channel):
             if offered and not messages:
                 self._remarks["end"] = "A hook removed the prompt, so nothing was sent."
                 return "rejected"
+            if selection.route not in hooked:
+                hooked[selection.route] = hooked_history(self.workspace, history, selection.route)
             tools = self.workspace.tools() if self._options.tools else []
             try:
-                reply = yield from self._request(selection, history, messages, tools)
+                reply = yield from self._request(
+                    selection, hooked[selection.route], messages, tools
+                )
             except Switched:
                 continue
             if not is_answer(reply):
@@ -104,8 +110,8 @@ class StepLoop(Channel):
         self._stop_if_asked()
         selector, before = self.workspace.selector, self._captured
         now = self._captured = selector.selection
-        if now and now != before and not self._version.start.group:
-            same_route = before is not None and before.route == now.route
+        if now and now is not before and not self._version.start.group:
+            same_route = before is not None and before.route == now.route and now != before
             self._selection = replace(self._selection, effort=now.effort) if same_route else now
             selector.use()
         self.live.route = self._selection.route
@@ -116,7 +122,10 @@ class StepLoop(Channel):
         now, before = self.workspace.selector.selection, self._streaming_under
         if now is before or now is None or self._version.start.group:
             return
-        if now.route not in (self.live.route, before.route if before else ""):
+        # A change of effort alone is no switch. The selected route picked anew is one, in a
+        # cell that runs on another.
+        effort_only = before and before.route == now.route and before.effort != now.effort
+        if now.route != self.live.route and not effort_only:
             self._captured = None  # so that the next step takes the pick whole
             raise Switched
 
@@ -138,7 +147,7 @@ class StepLoop(Channel):
             check_consent(self, route, chain(earlier, messages))
             self.check()
 
-        self.log_implied_notices(history)
+        self.log_implied_messages(history)
         said = partial(UserMessage, version=version.id, step=self.live.step)
         own = [said(message=message) for message in messages]
         previous = version.route if version.replies else history.route
@@ -165,10 +174,10 @@ class StepLoop(Channel):
 
 def standing(turn: Turn, version: Version) -> str:
     """What the conversation holds of a version that did not end well."""
-    if version.replies:
+    if version is turn.chosen:
         return "What was written so far stays in the conversation."
-    if turn.chosen:
-        return "This prompt is not in the conversation; the cell's earlier turn still is."
+    if turn.chosen and (version.start.tentative or turn.chosen.prompt == version.prompt):
+        return "The cell's earlier reply stays in the conversation."
     return "This prompt is not in the conversation."
 
 

@@ -4,10 +4,12 @@ import math
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import check_effort
+from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import text_digest
 
@@ -19,13 +21,34 @@ class Question(Struct, frozen=True):
     options: Options
     fresh: bool = False
     notes: tuple[str, ...] = ()
+    opens: str = ""  # the `%chat new` or `open` entry, if this is the first turn after it
+    regenerate: bool = False  # the cell goes on showing its reply meanwhile
 
     def key(self, system: str) -> str:
         """Equal for two runs of a turn if one may stand for the other, the route aside."""
         prompt = self.prompt
+        attached = [(each.name, each.outline.digest) for each in prompt.attachments]
+        options = replace(self.options, to="", code=False)  # these do not shape the request
+        return _digest(prompt.text, attached, prompt.images, options, system)
+
+    def format1_key(self, system: str, recorded: Options) -> str:
+        """The key that format 1 gave this question, had it had the recorded --to and --code."""
+        prompt = self.prompt
         attached = [(each.name, each.text, each.image) for each in prompt.attachments]
-        parts = (prompt.text, attached, prompt.images, self.options, system)
-        return text_digest(msgspec.json.encode(parts).decode())
+        options = replace(self.options, to=recorded.to, code=recorded.code)
+        return _digest(prompt.text, attached, prompt.images, options, system)
+
+    def was_asked_by(self, version: Version, system: str, key: str) -> bool:
+        """`key` is this question's under that system prompt."""
+        start = version.start
+        return start.key == key or (
+            (version.format == 1 or start.copied is not None)
+            and start.key == self.format1_key(system, start.options)
+        )
+
+
+def _digest(*parts: object) -> str:
+    return text_digest(msgspec.json.encode(parts).decode())
 
 
 def check_size(text: str, what: str) -> None:

@@ -1,5 +1,7 @@
 """What a cell that has run before gets: its route, and perhaps its recorded reply."""
 
+from collections.abc import Callable
+
 from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation.events import Options
@@ -27,7 +29,7 @@ def selection_for(
     kept = last if last and last.start.options.models == options.models else None
     if options.models:
         if kept and len(options.models) == 1:
-            return _selection_of(kept), ""
+            return kept.start.selection, ""
         return selection_on(workspace, options.models[0]), ""
     if kept is None or selector.picked:
         return selector.selection, selector.line
@@ -42,16 +44,29 @@ def selection_for(
 
 
 def recorded(
-    record: Record, turn: Turn, selection: Selection, key: str, context: int
+    record: Record,
+    turn: Turn,
+    selection: Selection,
+    context: int,
+    same_question: Callable[[Version], bool],
 ) -> Version | None:
     """The version that answers this very question: the chosen one, or else the newest."""
-    newest_first = sorted(turn.versions, key=lambda each: -(each.start.group or each.id))
+    newest_first = sorted(
+        turn.versions,
+        key=lambda each: (
+            -(each.start.group or each.id),
+            each is not turn.kept.get(each.start.group),
+        ),
+    )
     for version in [turn.chosen, *newest_first] if turn.chosen else ():
         start = version.start
+        # A cell with -m asks that model, whichever took over from it in mid-reply.
+        ran_on = start.selection if start.options.models else _selection_of(version)
         if (
-            (start.key, start.context) == (key, context)
+            start.context == context
             and version.replies
-            and (start.group or _selection_of(version) == selection)
+            and (start.group or ran_on == selection)
+            and same_question(version)
             and (version.status == "done" or _is_followed(record, version))
         ):
             return version
@@ -60,10 +75,10 @@ def recorded(
 
 def _is_followed(record: Record, version: Version) -> bool:
     """Whether a turn that is still there was answered with this version above it."""
-    context = fingerprints([version.id], version.start.context)[-1]
+    context = fingerprints([version.mark], version.start.context)[-1]
     return any(
         later.start.context == context and later.replies
-        for turn in record.turns.values()
-        if not turn.removed
+        for turn in record.shown
+        if isinstance(turn, Turn)
         for later in turn.versions
     )

@@ -14,6 +14,7 @@ class Selector:
         self.line = ""  # the `%chat model` line that it came from
         self.picked = False  # whether the next chat cell takes it even if it has a route
         self.recent = False  # whether it was set since the last chat cell
+        self.replayed = False  # whether the last turn was a replay
         self.listeners: list[Callable[[], None]] = []
 
     def set(self, selection: Selection, *, line: str = "", pick: bool = False) -> None:
@@ -27,5 +28,5 @@ class Selector:
         self.set(selection, line=line)
         self.recent = False
 
-    def use(self) -> None:
-        self.picked = self.recent = False
+    def use(self, *, replayed: bool = False) -> None:
+        self.picked, self.recent, self.replayed = False, False, replayed

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from notebook_chat.agent import lines
@@ -20,15 +21,23 @@ from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.settings import plain_settings
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation import events as ev
-from notebook_chat.conversation.history import History, history_of
+from notebook_chat.conversation.history import History
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.repair import end_open_turns
 from notebook_chat.conversation.routes import Selection, check_effort
-from notebook_chat.conversation.turns import Turn, Version
+from notebook_chat.conversation.turns import Entry, Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import Fitter
-from notebook_chat.text.plain import text_digest
+
+
+class Asking(Struct, frozen=True):
+    """A prompt that is ready to be asked."""
+
+    session: "Session"
+    turn: Turn
+    question: Question
+    edited: bool = False  # its cell has changed since it last ran
 
 
 class Session:
@@ -84,8 +93,8 @@ class Session:
     def hooks(self) -> list[Hook]:
         return self.workspace.hooks
 
-    def history(self) -> History:
-        return history_of(self.log.record)
+    def history(self, above: Entry | None = None) -> History:
+        return self.workspace.history(self.log, above)
 
     def ask(
         self,
@@ -120,7 +129,7 @@ class Session:
         return replace(options, models=tuple(map(self.full_route, options.models)))
 
     def place(self, prompt: str) -> Turn:
-        turn, _ = self.workspace.place(self.log, "turn", text_digest(prompt))
+        turn, _ = self.workspace.place(self.log, "turn", prompt)
         assert isinstance(turn, Turn)
         return turn
 
@@ -135,7 +144,7 @@ class Session:
         try:
             self.save(sync=not outcome.replayed)
         except ChatError as error:
-            return Outcome(turn, outcome.version, outcome.replayed, outcome.error or error)
+            return replace(outcome, error=outcome.error or error)
         return outcome
 
     def select(self, route: str, effort: str | None = None) -> None:
@@ -151,7 +160,7 @@ class Session:
         selection = Selection(self.workspace.providers.canonical(route), effort)
         self.workspace.selector.set(selection, pick=True)
         if not self.workspace.busy and threading.current_thread() is threading.main_thread():
-            self.save()
+            self.save(changed=True)
 
     def resume_selection(self) -> None:
         selected = self.log.record.selected
@@ -207,11 +216,17 @@ class Session:
         route = self.workspace.providers.canonical(selection.route)
         return outlook_for(self.workspace, self.log.record, self.fitter, self.history(), route)
 
-    def save(self, *, sync: bool = False) -> None:
-        """Writes what is new. A headless run that only replays leaves its log as it was."""
+    def save(self, *, sync: bool = False, changed: bool = False) -> None:
+        """Writes what is new.
+
+        A headless run writes only with `sync`, and a committed log also when it has `changed`,
+        so that a run that only replays leaves them as they were.
+        """
         self._log_selection()
+        workspace = self.workspace
+        due = sync or not (workspace.headless or (workspace.is_committed(self.log) and not changed))
         try:
-            if not self.workspace.settings.offline and (sync or not self.workspace.headless):
+            if due and not workspace.settings.offline:
                 self.log.flush(sync=sync)
         finally:
             while self.log.notes:

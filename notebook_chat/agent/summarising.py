@@ -36,7 +36,8 @@ def write_summary(
         start, so_far = next(((n, each.text) for n, each in earlier if each.route), (0, ""))
         text, route = digest(so_far, history.passages[start:cut], size, reader), ""
     text = clip_to_tokens(text.strip(), size, reader)
-    return channel.log.append(HistorySummary(text, as_runs(history.versions[:cut]), route))
+    covers = as_runs(history.versions[:cut])
+    return channel.log.append(HistorySummary(text, covers, route, history.contexts[cut]))
 
 
 def _earlier_summaries(
@@ -65,7 +66,7 @@ class _Writer:
                 going = (event.message for event in self._events[:end])
                 check_consent(channel, self.route, going)
         else:
-            seen = _sent_to(channel.log.record, self.route)
+            seen = self._known_to_writer()
 
         for turns, summary in [*earlier, (0, None)]:
             # A summary that is only too long is shortened, with its last turn for company.
@@ -74,6 +75,22 @@ class _Writer:
             if seen is None or seen.issuperset([*needed, summary.seq] if summary else needed):
                 return (yield from self._in_pieces(summary, start, end))
         return ""
+
+    def _known_to_writer(self) -> set[int]:
+        """What it has been sent, the edits of that, and the turns that came with the notebook.
+
+        Of those, a remote writer is not taken to know the ones that have stayed local.
+        """
+        record, remote = self._channel.log.record, self._channel.workspace.providers.is_remote
+        seen, found = _sent_to(record, self.route), set[int]()
+        for version, passage in zip(self._history.versions, self._history.passages, strict=True):
+            if copied := version.start.copied:
+                known = not (copied.local and remote(self.route))
+            else:
+                known = all(event.seq in seen for event in version.opening)
+            if known:
+                found.update(e.seq for e in passage if copied or e is passage[0])
+        return seen | found
 
     def _in_pieces(
         self, so_far: HistorySummary | SummaryReply | None, start: int, end: int

@@ -10,10 +10,13 @@ from notebook_chat.agent.selector import Selector
 from notebook_chat.agent.settings import Settings
 from notebook_chat.agent.tools import Tool, registered_tools
 from notebook_chat.conversation.events import CellRun
+from notebook_chat.conversation.history import History, history_of
 from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Entry
 from notebook_chat.providers.registry import Providers
+from notebook_chat.text.plain import text_digest
 from notebook_chat.text.secrets import find_secrets, is_distinctive
 
 
@@ -28,14 +31,32 @@ class Workspace:
         self.providers = Providers(settings)
         self.selector = Selector()
         self.hooks: list[Hook] = []
+        # What hooks made of the prompts of earlier turns, and which hooks those were.
+        self.hooked: dict[object, tuple[list[Message], tuple[Hook, ...]]] = {}
         self.one_at_a_time = threading.RLock()  # turns asked from several threads queue here
         self.busy = False
         self.stopping = False
 
     def place(self, log: Log, kind: str, text: str) -> tuple[Entry, bool]:
         """The entry for a turn or a line, and whether it ran before with the same text."""
-        run = log.append(CellRun(new_entry_id(log, kind), kind=kind, text=text))
-        return log.record.entries[run.entry], False
+        name = self.next_turn(log) if kind == "turn" else new_line_id()
+        log.append(CellRun(name, kind=kind, text=text_digest(text)))
+        return log.record.entries[name], False
+
+    def next_turn(self, log: Log) -> int:
+        return max(log.record.turns, default=0) + 1
+
+    def history(self, log: Log, above: Entry | None = None) -> History:
+        """The whole conversation, or what stands above one entry."""
+        return history_of(log.record, above)
+
+    def repeat_line(self, selection: Selection, line: str) -> None:
+        """A `%chat model` line has run again, unchanged."""
+        self.selector.set(selection, line=line)
+
+    def is_committed(self, log: Log) -> bool:
+        """Whether the log is a file of the user's, which a mere replay must leave as it is."""
+        return False
 
     def in_cell(self) -> bool:
         """Whether the caller is the code of a cell that may be run again."""
@@ -69,5 +90,5 @@ class Workspace:
         return found | {f"provider key {number}": key for number, key in enumerate(keys, 1)}
 
 
-def new_entry_id(log: Log, kind: str) -> int | str:
-    return len(log.record.turns) + 1 if kind == "turn" else os.urandom(4).hex()
+def new_line_id() -> str:
+    return os.urandom(4).hex()

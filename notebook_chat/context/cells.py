@@ -1,27 +1,25 @@
-"""Cells as text: those above the running one, as run and as saved, or another notebook's."""
+"""The cells above the running one, for `@out`, `@error`, `@plot` and `@notebook`."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
 
-from notebook_chat.notebook.saved import SavedCell
+from notebook_chat.context.shown import FIGURE, Shown
+from notebook_chat.context.transcript import image_bytes, image_in
+from notebook_chat.conversation.events import ToolResult
+from notebook_chat.conversation.portable import portable_events
+from notebook_chat.conversation.turns import Turn
+from notebook_chat.errors import ChatError
+from notebook_chat.notebook.cell import Cell, Run
+from notebook_chat.notebook.copying import figures_in
+from notebook_chat.notebook.notebook import Notebook
+from notebook_chat.notebook.syntax import LONGEST_CODE, is_chat_only
 from notebook_chat.values.content import Content
 
-_MOST_CELLS = 2000
-_LONGEST_CELL = 110_000  # more than an attachment holds, so this cut is never the one that shows
+_READABLE = ("stream", "error", "text/", "image/")
 
 
-def is_chat_cell(source: str) -> bool:
-    """A %%chat cell, or one with nothing but %chat lines and comments."""
-    if "%chat" not in source:
-        return False
-    lines = (line for line in map(str.strip, source.splitlines()) if line and line[0] != "#")
-    first = next(lines, "")
-    return bool(re.match(r"%%chat\b", first)) or all(
-        re.match(r"%chat\b", line) for line in (first, *lines)
-    )
-
-
-def describe_notebook(saved: Sequence[SavedCell]) -> Content:
+def describe_notebook(saved: Sequence[Cell]) -> Content:
     """Outputs stay out: they hold data, and images that would fill the attachment."""
     cells = [(cell.type, cell.source.strip("\n")) for cell in saved if cell.source.strip()]
     return Content("\n\n".join(["A notebook, without its outputs:", *_numbered(cells)]))
@@ -31,46 +29,102 @@ def _numbered(cells: Sequence[tuple[str, str]]) -> list[str]:
     return [f"--- cell {n} ({kind})\n{source}" for n, (kind, source) in enumerate(cells, 1)]
 
 
-class RanCells:
-    """The source of each cell as this kernel last ran it, in order of first run."""
+class CellsAbove:
+    """`shown` has what this kernel's runs showed, and `earlier_error` came before any of them."""
 
-    def __init__(self) -> None:
-        self._sources: dict[str, str] = {}  # by id, or by the source itself if there is none
-        self._running = ""
+    def __init__(self, notebook: Notebook, shown: Mapping[Run, Shown], earlier_error: str) -> None:
+        self._notebook, self._shown, self._earlier_error = notebook, shown, earlier_error
 
-    def add(self, cell_id: str | None, source: str) -> None:
-        source = source[:_LONGEST_CELL].strip("\n")
-        self._running = cell_id or source
-        self._sources[self._running] = source
-        if len(self._sources) > _MOST_CELLS:
-            del self._sources[next(iter(self._sources))]
+    def keywords(self) -> Mapping[str, Callable[[], Content | None]]:
+        return {"error": self._error, "plot": self._plot, "out": self._out, "notebook": self._code}
 
-    def remove(self, cell_id: str) -> None:
-        self._sources.pop(cell_id, None)
+    @cached_property
+    def _above(self) -> list[Cell]:
+        page, run = self._notebook.page(), self._notebook.runs.current
+        return page.cells[: page.positions[run.id] if run else None]
 
-    def above(self, saved: Sequence[SavedCell]) -> Content | None:
+    def _nearest_first(self) -> list[Cell]:
+        """A cell whose place is not known was most likely put below the one that ran before it."""
+        page, run, above = self._notebook.page(), self._notebook.runs.current, self._above
+        place = len(above)
+        if run and run.id in page.guessed and run.after:
+            place = min(page.positions.get(run.after.id, place) + 1, place)
+        return [*reversed(above[:place]), *reversed(above[place:])]
+
+    def _outputs(self, cell: Cell, wanted: Callable[[str], object]) -> tuple[Shown, bool] | None:
+        """What an ordinary cell shows, and whether this kernel saw it run.
+
+        The page is asked only if it has a kind of output that is `wanted`.
+        """
+        if cell.type != "code" or is_chat_only(cell.source):
+            return None
+        run = self._notebook.runs.behind(cell)
+        if run and run in self._shown:
+            return self._shown[run], True
+        if any(map(wanted, cell.shows)) and not cell.run:
+            return Shown.from_outputs(self._notebook.page().outputs(cell)), False
+        return None
+
+    def _label(self, cell: Cell) -> str:
+        number = self._notebook.page().positions[cell.id] + 1
+        return f"cell {number}: {cell.source.strip()[:2000]}"
+
+    def _out(self) -> Content | None:
+        for cell in self._nearest_first():
+            if found := self._outputs(cell, lambda kind: kind.startswith(_READABLE)):
+                output = found[0].transcript
+                text, images = output.text(), output.images
+                if text or images:
+                    image = image_bytes(images[-1]) if images else None
+                    reworded = bool(found[0].error) and not found[1]
+                    return Content(text, image, bool(output.left_out), self._label(cell), reworded)
+        return None
+
+    def _error(self) -> Content | None:
+        # An error from before the extension was loaded is newer than any in the saved notebook.
+        earlier = "" if self._notebook.page().live else self._earlier_error
+        for cell in self._nearest_first():
+            found = self._outputs(cell, "error".__eq__)
+            if found and found[0].error and (found[1] or not earlier):
+                text = f"{found[0].error}\n\nThe cell that raised it:\n{cell.source}"
+                return Content(text, origin=self._label(cell), reworded=not found[1])
+        return Content(earlier) if earlier else None
+
+    def _plot(self) -> Content | None:
+        for cell in self._nearest_first():
+            if cell.prompt is not None:
+                if drawn := list(self._drawn_by_tools(cell)):
+                    return Content(image=drawn[-1], origin=self._label(cell))
+            elif (found := self._outputs(cell, FIGURE.match)) and found[0].figure:
+                if image := image_in(found[0].figure):
+                    return Content(image=image_bytes(image), origin=self._label(cell))
+                raise ChatError(
+                    "The figure above was not shown as PNG or JPEG, so @plot has no image of it.\n"
+                    "Mention a matplotlib figure by its variable, or show the figure as PNG."
+                )
+        return None
+
+    def _drawn_by_tools(self, cell: Cell) -> Iterator[bytes]:
+        for log in (session.log for session in self._notebook.opened):
+            for turn in log.record.cells.get(cell.id, {}).values():
+                if isinstance(turn, Turn) and turn.chosen and turn in log.record.shown:
+                    results = (e for e in portable_events(turn.chosen) if isinstance(e, ToolResult))
+                    for image in (image for each in results for image in each.message.images):
+                        with suppress(ChatError):
+                            yield log.blobs.read(image)
+                    return
+        answers = cell.reply.answers if cell.reply else ()
+        if any(message.images for answer in answers for message in answer.messages):
+            yield from figures_in(self._notebook.page().outputs(cell))
+
+    def _code(self) -> Content | None:
         """Nearest first, so that clipping to a budget drops the farthest."""
         cells = [
-            (cell.type, self._sources.get(cell.id, cell.source.strip("\n")))
-            for cell in saved[: self._position(saved)]
+            (cell.type, cell.source[:LONGEST_CODE].strip("\n"))
+            for cell in self._above
+            if cell.source.strip() and not is_chat_only(cell.source)
         ]
-        known = {text for cell in saved for text in (cell.id, cell.source.strip("\n"))}
-        saved_ids = {cell.id for cell in saved}
-        for key, source in self._sources.items():
-            if key == self._running:
-                if key != source:
-                    break  # with no id, a re-run cannot be told from a new cell at the end
-            elif key not in saved_ids and source not in known:
-                cells.append(("code", source))
-        cells = [cell for cell in cells if cell[1].strip() and not is_chat_cell(cell[1])]
         if not cells:
             return None
         title = "The cells above, from last to first:"
         return Content("\n\n".join([title, *reversed(_numbered(cells))]))
-
-    def _position(self, saved: Sequence[SavedCell]) -> int:
-        """Of the running cell: by id, else by text, else at the end."""
-        running = self._sources.get(self._running)
-        by_id = (i for i, cell in enumerate(saved) if cell.id == self._running)
-        by_text = (i for i, cell in enumerate(saved) if cell.source.strip("\n") == running)
-        return next(by_id, next(by_text, len(saved)))

@@ -18,6 +18,7 @@ from notebook_chat.text.wording import did_you_mean, some
 from notebook_chat.values.content import Content
 from notebook_chat.values.describe import describe_variable
 
+_LONGEST_ORIGIN = 48
 _MAIL_DOMAIN = r"@[\w.-]+\.(?:com|org|net|edu|gov|io|cn|jp|kr|uk|de|fr|ru)(?![A-Za-z0-9])"
 
 
@@ -48,6 +49,8 @@ def attach(
                 break
             if content := _resolve(name, scope):
                 attached[name] = _freeze(name, content, scope)
+                if content.reworded and name in before and _same_cell(before[name], attached[name]):
+                    attached[name] = before[name]
                 break
             if name in before:
                 attached[name] = before[name]
@@ -57,8 +60,10 @@ def attach(
             if names and not re.match(_MAIL_DOMAIN, mention):
                 missing.append(next((name for name in names if name.isascii()), names[0]))
     notes = []
-    if kept:
-        notes.append(f"Not found now, so attached as on the last run: {_listed(kept, scope)}.")
+    if whole := [name for name in kept if not before[name].missing]:
+        notes.append(f"Not found now, so attached as on the last run: {_listed(whole, scope)}.")
+    if lacking := [name for name in kept if before[name].missing]:
+        notes.append(f"Not found, and not saved with the notebook: {_listed(lacking, scope)}.")
     if missing:
         known = (f"@{name}" for name in (*scope.namespace, *scope.keywords))
         guess = did_you_mean(missing[0], set(known) - set(missing), 0.8)
@@ -98,7 +103,17 @@ def _resolve(name: str, scope: Scope) -> Content | None:
 def _freeze(name: str, content: Content, scope: Scope) -> Attachment:
     text, clipped = clip(mask(content.text, scope.secrets)[0], MAX_ATTACHED_BYTES)
     image = None if content.image is None else scope.add_image(content.image, clean(name))
-    return Attachment(clean(name), text, image, clipped or content.clipped)
+    origin = " ".join(clean(mask(content.origin, scope.secrets)[0]).split())
+    origin = origin if len(origin) <= _LONGEST_ORIGIN else f"{origin[: _LONGEST_ORIGIN - 1]}…"
+    return Attachment(clean(name), text, image, clipped or content.clipped, origin)
+
+
+def _same_cell(earlier: Attachment, now: Attachment) -> bool:
+    """By its text, as its number changes when cells are added. Format 1 named no cell."""
+    return (
+        not earlier.origin
+        or earlier.origin.partition(":")[2][:20] == now.origin.partition(":")[2][:20]
+    )
 
 
 def _listed(names: list[str], scope: Scope) -> str:

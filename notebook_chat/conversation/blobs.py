@@ -12,7 +12,8 @@ from notebook_chat.errors import ChatError
 
 
 def images_in(message: Message) -> list[Image]:
-    return [*(each.image for each in message.attachments if each.image), *message.images]
+    images = (*(each.image for each in message.attachments), *message.images)
+    return [image for image in images if image and not image.missing]
 
 
 def blob_folder(log: Path) -> Path:
@@ -35,6 +36,16 @@ class Blobs:
         image, prepared = prepare_image(data, name)
         self._staged[_file_name(image)] = prepared
         return image
+
+    def restore(self, image: Image, data: bytes) -> bool:
+        """Takes in the bytes of a known image, and tells whether they are that image's."""
+        if hashlib.sha256(data).hexdigest() != image.hash:
+            return False
+        read, _ = prepare_image(data, image.name)  # refuses what is over the limits
+        if (read.width, read.height, len(data)) != (image.width, image.height, image.size):
+            return False
+        self._unwritten[_file_name(image)] = data
+        return True
 
     def keep(self, images: Iterable[Image]) -> None:
         for name in map(_file_name, images):

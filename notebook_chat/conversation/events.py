@@ -8,11 +8,13 @@ from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Message, ToolSpec, Usage
 from notebook_chat.conversation.routes import Selection
 
-FORMAT = 1
+FORMAT = 2
 
 # A turn is known by its number, and a line magic by a random name.
 EntryId = int | str
 CommandName = Literal["model", "system", "forget", "compact", "new", "open"]
+# The kind of entry that `%chat new` and `%chat open` make. It outlives its cell.
+LINK = "session"
 Removal = Literal["deleted", "replaced"]
 Status = Literal["done", "stopped", "failed", "rejected", "crashed"]
 
@@ -30,6 +32,13 @@ class SessionStart(Event, tag="session/start"):
     format: int
     id: str
     origin: str  # the first log's id, which every fork keeps
+
+
+class SessionUpgrade(Event, tag="session/upgrade"):
+    """The events from here on are of a later format than line 1 names."""
+
+    format: int
+    entries: list[EntryId]  # the conversation that the earlier events add up to
 
 
 class SessionOpen(Event, tag="session/open"):
@@ -61,7 +70,7 @@ class ProviderConsent(Event, tag="provider/consent"):
 
 
 class CellRun(Event, tag="cell/run"):
-    """Creates an entry, or says that this kernel ran it from this cell."""
+    """Creates an entry, or says that it is now this cell's."""
 
     entry: EntryId
     cell: str = ""
@@ -83,22 +92,36 @@ class CellCommand(Event, tag="cell/command"):
     line: str = ""  # for a model line with no route, the line that its route came from
     turn: int = 0
     summary: int = 0
+    after: tuple[str, ...] | None = None  # for `new` and `open`, the cells just above the line
+    entries: tuple[EntryId, ...] | None = None  # for `open`, what that log brought with it
+
+
+class CellShown(Event, tag="cell/shown"):
+    """The notebook shows these entries in place of those from `start` up to `stop`."""
+
+    start: int
+    stop: int
+    entries: list[EntryId]
 
 
 class CellOrder(Event, tag="cell/order"):
+    """Format 1 only."""
+
     entries: list[EntryId]
 
 
 class CellSaved(Event, tag="cell/saved"):
-    """The saved notebook has these entries' cells, so those that had left come back."""
+    """Format 1 only."""
 
     entries: list[EntryId]
 
 
 class CellRemove(Event, tag="cell/remove"):
+    """The entry's cell ran again, and did not make it."""
+
     entry: EntryId
     reason: Removal
-    save: int = 0  # modification time of the notebook then, in nanoseconds
+    save: int = 0  # format 1 only
 
 
 class RequestSystem(Event, tag="request/system"):
@@ -113,6 +136,7 @@ class HistorySummary(Event, tag="history/summary"):
     text: str
     covers: list[tuple[int, int]]  # turn versions in order, as runs of (first, last)
     route: str = ""  # its writer; none for a digest
+    context: int = 0  # fingerprint of those turns as they read; none in format 1
 
     @property
     def turns(self) -> int:
@@ -135,6 +159,25 @@ class Options(Struct, frozen=True, omit_defaults=True):
     code: bool = False
 
 
+class Footer(Struct, frozen=True):
+    """What a reply's output says about the run that made it."""
+
+    figures: str
+    trajectory: str
+    colours: dict[str, int]  # by route
+
+
+class Copied(Struct, frozen=True, omit_defaults=True):
+    """What a version that was taken from a reply's record has in place of its requests."""
+
+    began: float
+    mark: int
+    footer: Footer
+    read: str  # digest of the cell's prompt when it was taken
+    opening: str = ""  # the text of the record's first message
+    local: bool = False
+
+
 class TurnEvent(Event, kw_only=True):
     """An event of one version of a turn. Versions are numbered through the whole log."""
 
@@ -149,12 +192,17 @@ class TurnStart(TurnEvent, tag="turn/start"):
     options: Options = Options()
     line: str = ""
     group: int = 0  # in a comparison, its first version
+    prompt: str = ""  # digest of the prompt as typed
+    opens: str = ""  # the `%chat new` or `open` entry whose first turn this is
+    tentative: bool = False  # the turn keeps its finished reply unless this one finishes
+    copied: Copied | None = None
 
 
 class TurnEnd(TurnEvent, tag="turn/end"):
     status: Status
     error: str = ""
     notes: tuple[str, ...] = ()
+    id: str = ""  # made from the version's content
 
 
 class TurnChoose(TurnEvent, tag="turn/choose"):
@@ -171,6 +219,8 @@ class MessageEvent(StepEvent, kw_only=True):
 
 class UserMessage(MessageEvent, tag="user/message"):
     previous: str = ""  # for a notice, the route that it says wrote the turns above
+    # Logged after the turn: the prompt as its cell now reads, or with attachments that it lacked.
+    later: Literal["", "edited", "restored"] = ""
 
 
 class AssistantMessage(MessageEvent, tag="assistant/message"):
@@ -242,6 +292,7 @@ class SummaryReply(StepEvent, tag="summary/reply"):
 
 AnyEvent = (
     SessionStart
+    | SessionUpgrade
     | SessionOpen
     | SessionBind
     | ModelSelect
@@ -249,6 +300,7 @@ AnyEvent = (
     | ProviderConsent
     | CellRun
     | CellCommand
+    | CellShown
     | CellOrder
     | CellSaved
     | CellRemove

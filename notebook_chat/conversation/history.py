@@ -1,7 +1,7 @@
 """History: the part of a record that a request is built from."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, chain, takewhile
 
 from msgspec import Struct
 
@@ -13,11 +13,25 @@ from notebook_chat.conversation.turns import Entry, Line, Turn, Version
 _PRIME = 2**53 - 111  # fingerprints stay exact in any JSON reader
 
 
+class Reading(Struct, frozen=True):
+    """How a turn's cell differs from the version that the log has."""
+
+    prompt: Message | None = None  # as it now reads
+    edit: str = ""  # digest of that, unless it is what was answered
+    hidden: bool = False  # the cell shows no reply
+
+
+Readings = Mapping[Version, Reading]
+
+
 class History(Struct):
     versions: list[Version]
     passages: list[list[MessageEvent]]  # one for each version
     system: str
-    compacted: HistorySummary | None  # a summary that `%chat compact` put in force
+    readings: Readings
+    # For each version, and last for the next turn, a number that names those above it.
+    contexts: list[int]
+    compacted: HistorySummary | None = None  # a summary that `%chat compact` put in force
 
     @property
     def route(self) -> str:
@@ -31,25 +45,29 @@ class History(Struct):
         """How many messages the oldest `turns` turns have."""
         return sum(map(len, self.passages[:turns]))
 
-    def fingerprints(self) -> list[int]:
-        """For each version, and last for the next turn, a number that names those above it."""
-        return fingerprints([version.start.version for version in self.versions])
-
     def covered_by(self, summary: HistorySummary) -> int:
-        """How many turns a summary stands for: none, unless they still open the history."""
+        """How many turns a summary stands for: none, unless they open the history unedited."""
         covers = covered_versions(summary)
-        opening = [version.id for version in self.versions[: len(covers)]]
-        return len(covers) if summary.text and covers == opening else 0
+        opening = self.versions[: len(covers)]
+        if not summary.text or covers != [version.id for version in opening]:
+            return 0
+        context = summary.context or fingerprints(version.mark for version in opening)[-1]
+        return len(covers) if context == self.contexts[len(covers)] else 0
 
 
-def history_of(record: Record, above: Entry | None = None) -> History:
+def history_of(
+    record: Record, above: Entry | None = None, readings: Readings | None = None
+) -> History:
     """The conversation as the notebook shows it: all of it, or what stands above one entry."""
+    shown = takewhile(lambda entry: entry is not above, record.shown) if above else record.shown
+    return history_from(record, shown, readings or {})
+
+
+def history_from(record: Record, entries: Iterable[Entry], readings: Readings) -> History:
     versions: list[Version] = []
     forgotten: set[int] = set()
     system, compactions = "", []
-    for entry in record.present():
-        if entry is above:
-            break
+    for entry in entries:
         if isinstance(entry, Turn):
             if entry.chosen:
                 versions.append(entry.chosen)
@@ -63,11 +81,16 @@ def history_of(record: Record, above: Entry | None = None) -> History:
     if forgotten:
         versions = [version for version in versions if version.start.turn not in forgotten]
 
-    passages, previous = [], ""
+    passages, marks, previous = [], [], ""
     for version in versions:
-        passages.append(version.passage(previous))
+        if (reading := readings.get(version)) and reading.prompt:
+            passages.append(version.passage_with([reading.prompt], previous))
+            marks.append(version.mark + int(reading.edit or "0", 16))
+        else:
+            passages.append(version.passage(previous))
+            marks.append(version.mark)
         previous = version.route
-    history = History(versions, passages, system, None)
+    history = History(versions, passages, system, readings, fingerprints(marks))
     history.compacted = next(filter(history.covered_by, reversed(compactions)), None)
     return history
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import msgspec
 
+from notebook_chat.conversation import format1
 from notebook_chat.conversation.blobs import Blobs, images_in
 from notebook_chat.conversation.events import FORMAT, Event, MessageEvent, SessionStart
 from notebook_chat.conversation.files import spare_folder
@@ -52,6 +53,8 @@ class Log:
         if not self.record.events:
             name = os.urandom(16).hex()
             self.append(SessionStart(FORMAT, name, name))
+        elif self.record.format == 1:
+            self.append(format1.upgrade(self.record.events))
 
     @property
     def start(self) -> SessionStart:

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
+from notebook_chat.text.plain import text_digest
+
 Role = Literal["user", "assistant", "tool"]
 Source = Literal["", "prompt", "hook", "notice"]
 
@@ -12,9 +14,10 @@ Source = Literal["", "prompt", "hook", "notice"]
 Ending = Literal["end", "length", "refusal", "switch", "stopped", "broken"]
 
 MAX_ATTACHED_BYTES = 100_000
+LONGEST_RESULT = 4000  # characters of a tool's result that a cell's output holds
 
 
-class Image(Struct, frozen=True):
+class Image(Struct, frozen=True, omit_defaults=True):
     """A picture stored beside the log under its SHA-256."""
 
     name: str
@@ -23,6 +26,16 @@ class Image(Struct, frozen=True):
     width: int
     height: int
     size: int
+    missing: bool = False  # it did not come with the notebook
+
+
+class Outline(Struct, frozen=True, omit_defaults=True):
+    """An attachment's content, told without the content."""
+
+    digest: str
+    size: Annotated[int, Meta(ge=0, le=2**40)]
+    image: bool = False
+    masked: bool = False
 
 
 class Attachment(Struct, frozen=True, omit_defaults=True):
@@ -32,6 +45,18 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
     text: str = ""
     image: Image | None = None
     clipped: bool = False
+    origin: str = ""  # the cell whose output it is
+    missing: Outline | None = None  # in place of content that did not come with the notebook
+
+    @property
+    def outline(self) -> Outline:
+        text, image = self.text, self.image
+        return self.missing or Outline(
+            text_digest(f"{image.hash if image else ''} {text}"),
+            len(text.encode()) + (image.size if image else 0),
+            image is not None,
+            "[masked: " in text,
+        )
 
 
 class ToolCall(Struct, frozen=True):

@@ -53,7 +53,7 @@ def _erased(event: ev.TurnEvent) -> ev.TurnEvent:
     if isinstance(event, ev.AssistantCheckpoint):
         return replace(event, text="", reasoning="")
     if isinstance(event, ev.TurnStart):
-        return replace(event, key="")
+        return replace(event, key="", prompt="", copied=None)
     if isinstance(event, ev.TurnEnd):
         return replace(event, error="", notes=())
     return event

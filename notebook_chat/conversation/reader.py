@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from notebook_chat.conversation.events import FORMAT, AnyEvent, SessionStart
+from notebook_chat.conversation.events import FORMAT, AnyEvent, SessionStart, SessionUpgrade
 from notebook_chat.conversation.record import Record
 from notebook_chat.errors import ChatError
 
@@ -38,6 +38,8 @@ def read_record(data: bytes, path: Path) -> tuple[Record, int]:
                     raise ValueError(f"event {len(record.events)} should be here, not {event.seq}")
                 if not event.seq and not isinstance(event, SessionStart):
                     raise ValueError("the log does not begin with session/start")
+                if isinstance(event, SessionUpgrade):
+                    _check_known(event.format, number, path)
                 record.apply(event)
         except DAMAGE as error:
             raise ChatError(
@@ -62,8 +64,12 @@ def _check_format(line: bytes, path: Path) -> None:
         first = None
     if first is None or first.type != "session/start":
         raise ChatError(f"{path} is not a notebook_chat log: line 1 is not session/start.")
-    if first.format != FORMAT:
+    _check_known(first.format, 1, path)
+
+
+def _check_known(version: int, line: int, path: Path) -> None:
+    if not 1 <= version <= FORMAT:
         raise ChatError(
-            f"{path} has log format {first.format} (line 1), and this notebook_chat reads "
-            f"format {FORMAT}.\nThe file is as it was. Upgrade notebook_chat to open it."
+            f"{path} has log format {version} (line {line}), and this notebook_chat reads formats "
+            f"up to {FORMAT}.\nThe file is as it was. Upgrade notebook_chat to open it."
         )

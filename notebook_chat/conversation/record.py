@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.portable import content_id, mark_of
 from notebook_chat.conversation.turns import Entry, Line, Step, Turn, Version, is_answer
 
 E = TypeVar("E", bound=ev.Event)
@@ -23,10 +24,14 @@ class Record:
 
     def __init__(self) -> None:
         self.events: list[ev.Event] = []
-        self.entries: dict[ev.EntryId, Entry] = {}  # in notebook order
-        self.cells: set[str] = set()  # every cell that has had an entry
+        self.format = ev.FORMAT
+        self.entries: dict[ev.EntryId, Entry] = {}
+        self.shown: list[Entry] = []  # the conversation, as its notebook last showed it
+        self.cells: dict[str, dict[ev.EntryId, Entry]] = {}  # the entries of each cell
+        self.links: dict[ev.EntryId, Line] = {}
         self.turns: dict[int, Turn] = {}
         self.versions: dict[int, Version] = {}
+        self.by_content: dict[str, list[Version]] = {}  # by the id that a reply's record has
         self.routes: dict[str, int] = {}  # those that have been asked, numbered in that order
         self.opened = ev.SessionOpen()
         self.bound: ev.SessionBind | None = None
@@ -38,7 +43,6 @@ class Record:
         self.listed: list[int] = []  # the history of the last header
         self.systems: dict[str, int] = {}
         self.tool_lists: list[ev.RequestTools] = []
-        self._headless_runs: list[int] = []
 
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.MessageEvent) and not event.type.startswith(event.message.role):
@@ -57,25 +61,23 @@ class Record:
             raise LookupError(f"event {seq} is not of the kind that is needed here")
         return event
 
-    def present(self) -> list[Entry]:
-        """The entries that the notebook shows, in its order."""
-        if self.opened.headless:
-            kernel = self.opened.seq
-            return [e for e in self.entries.values() if e.kernel == kernel and not e.removed]
-        outdated = set(self._headless_runs[:-1])  # each such run is the whole notebook anew
-        return [e for e in self.entries.values() if not e.removed and e.kernel not in outdated]
-
     def _step(self, event: ev.StepEvent) -> Step:
         steps = self.versions[event.version].steps
         if event.step not in steps:
             steps[event.step] = Step(event.step)
         return steps[event.step]
 
+    @_folds(ev.SessionStart)
+    def _begin(self, event: ev.SessionStart) -> None:
+        self.format = event.format
+
+    @_folds(ev.SessionUpgrade)
+    def _upgrade(self, event: ev.SessionUpgrade) -> None:
+        self.format, self.shown = event.format, [self.entries[name] for name in event.entries]
+
     @_folds(ev.SessionOpen)
     def _open(self, event: ev.SessionOpen) -> None:
         self.opened = event
-        if event.headless:
-            self._headless_runs.append(event.seq)
 
     @_folds(ev.SessionBind)
     def _bind(self, event: ev.SessionBind) -> None:
@@ -95,21 +97,21 @@ class Record:
 
     @_folds(ev.CellRun)
     def _run(self, event: ev.CellRun) -> None:
-        entry = self.entries.get(event.entry)
-        if entry is None:
-            if isinstance(event.entry, int):
-                if event.entry != len(self.turns) + 1:
-                    raise LookupError("turns are numbered out of order")
-                entry = self.turns[event.entry] = Turn(event)
+        name = event.entry
+        if entry := self.entries.get(name):
+            del self.cells[entry.run.cell][name]
+        else:
+            if isinstance(name, int):
+                entry = self.turns[name] = Turn(event, event.time)
             else:
-                entry = Line(event)
-        elif self.opened.headless and entry.kernel != self.opened.seq:
-            del self.entries[event.entry]  # a headless run's order is the order it runs in
-        self.entries[event.entry] = entry
-        self.cells.add(event.cell)
-        entry.saved = entry.saved and not entry.removed and entry.run.cell == event.cell
-        entry.run, entry.removed = event, None
-        entry.kernel, entry.owner = self.opened.seq, self.opened.owner
+                entry = Line(event, event.time)
+            self.entries[name] = entry
+            if event.kind == ev.LINK and isinstance(entry, Line):
+                self.links[name] = entry
+            else:
+                self.shown.append(entry)
+        self.cells.setdefault(event.cell, {})[name] = entry
+        entry.run, entry.removed, entry.owner = event, False, self.opened.owner
 
     @_folds(ev.CellCommand)
     def _command(self, event: ev.CellCommand) -> None:
@@ -120,19 +122,14 @@ class Record:
             self.event(event.summary, ev.HistorySummary)
         line.command = event
 
-    @_folds(ev.CellOrder)
-    def _order(self, event: ev.CellOrder) -> None:
-        self.entries = {name: self.entries[name] for name in event.entries} | self.entries
-
-    @_folds(ev.CellSaved)
-    def _saved(self, event: ev.CellSaved) -> None:
-        for name in event.entries:
-            entry = self.entries[name]
-            entry.saved, entry.removed, entry.owner = True, None, self.opened.owner
+    @_folds(ev.CellShown)
+    def _show(self, event: ev.CellShown) -> None:
+        self.shown[event.start : event.stop] = [self.entries[name] for name in event.entries]
 
     @_folds(ev.CellRemove)
     def _remove(self, event: ev.CellRemove) -> None:
-        self.entries[event.entry].removed = event
+        entry = self.entries[event.entry]
+        entry.removed = entry.removed or event.reason == "replaced"
 
     @_folds(ev.RequestSystem)
     def _system(self, event: ev.RequestSystem) -> None:
@@ -152,14 +149,23 @@ class Record:
     def _start(self, event: ev.TurnStart) -> None:
         if event.version != len(self.versions) + 1:
             raise LookupError("versions are numbered out of order")
-        turn = self.turns[event.turn]
-        turn.latest = self.versions[event.version] = Version(event, [], self.routes)
+        turn, copied = self.turns[event.turn], event.copied
+        routes = copied.footer.colours if copied else self.routes
+        prompt = event.prompt or turn.run.text
+        version = Version(event, [], routes, prompt, self.format, mark=event.version)
+        turn.latest = self.versions[event.version] = version
         self.routes.setdefault(event.selection.route, len(self.routes))
-        turn.versions.append(turn.latest)
+        turn.versions.append(version)
 
     @_folds(ev.TurnEnd)
     def _end(self, event: ev.TurnEnd) -> None:
-        self.versions[event.version].end = event
+        version = self.versions[event.version]
+        version.end = event
+        event.id = event.id or content_id(version)  # format 1 has none
+        version.mark = mark_of(version, event.id)
+        self.by_content.setdefault(event.id, []).append(version)
+        if version.start.tentative and event.status == "done" and version.replies:
+            self.turns[version.start.turn].chosen = version
 
     @_folds(ev.TurnChoose)
     def _choose(self, event: ev.TurnChoose) -> None:
@@ -167,12 +173,18 @@ class Record:
         turn = self.turns[version.start.turn]
         turn.latest = version
         if version.replies:
-            turn.chosen = version
+            turn.chosen = turn.kept[version.start.group] = version
 
     @_folds(ev.UserMessage)
     def _user(self, event: ev.UserMessage) -> None:
         if event.message.source == "notice":
             self._step(event).notices[event.previous] = event
+        elif event.later == "edited":
+            if event.message.state is not None:
+                raise LookupError("a prompt holds a reply's state")
+            self.versions[event.version].edits[event.message] = event
+        elif event.later == "restored":
+            self._step(event).offered[:1] = [event]
         else:
             self._step(event).offered.append(event)
 
@@ -197,7 +209,10 @@ class Record:
         if is_answer(event.message):
             version = self.versions[event.version]
             version.replies.append(event)
-            self.turns[version.start.turn].chosen = version
+            self.routes.setdefault(event.message.route, len(self.routes))
+            # What a tool has done must stay in sight, even if the turn does not finish.
+            if event.message.calls or not version.start.tentative:
+                self.turns[version.start.turn].chosen = version
 
     @_folds(ev.ToolResult)
     def _result(self, event: ev.ToolResult) -> None:

@@ -9,6 +9,7 @@ from notebook_chat.conversation.events import (
 )
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.portable import content_id
 from notebook_chat.conversation.turns import Step, Version
 
 
@@ -26,7 +27,7 @@ def end_turn(
             )
             log.append(AssistantMessage(message=partial, version=version.id, step=step.number))
         _answer_open_calls(log, version, step)
-    log.append(TurnEnd(status, error, notes, version=version.id))
+    log.append(TurnEnd(status, error, notes, content_id(version), version=version.id))
 
 
 def end_open_turns(log: Log, status: Status = "crashed") -> None:

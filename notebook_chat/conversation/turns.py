@@ -1,6 +1,6 @@
 """What the fold of a log is made of: entries, turns, their versions, and steps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -8,7 +8,6 @@ from notebook_chat.conversation.events import (
     AssistantCheckpoint,
     AssistantMessage,
     CellCommand,
-    CellRemove,
     CellRun,
     MessageEvent,
     RequestHeader,
@@ -18,7 +17,7 @@ from notebook_chat.conversation.events import (
     TurnStart,
     UserMessage,
 )
-from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.conversation.notice import route_notice
 
 
@@ -43,12 +42,16 @@ class Version(Struct, eq=False):
 
     start: TurnStart
     events: list[TurnEvent]
-    routes: Mapping[str, int]  # the record's
+    routes: Mapping[str, int]  # the numbers that give routes their colours
+    prompt: str  # digest of the prompt as typed
+    format: int
     steps: dict[int, Step] = {}
     end: TurnEnd | None = None
     # The replies of the steps that got one. Only those steps are history.
     replies: list[AssistantMessage] = []
+    edits: dict[Message, UserMessage] = {}
     cached: tuple[str, list[MessageEvent]] | None = None
+    mark: int = 0  # stands for it in the fingerprint of a history
 
     @property
     def id(self) -> int:
@@ -67,6 +70,20 @@ class Version(Struct, eq=False):
     def answer(self) -> Message | None:
         return self.replies[-1].message if self.replies else None
 
+    @property
+    def opening(self) -> list[UserMessage]:
+        """The prompt as hooks left it."""
+        return self.steps[self.replies[0].step].offered if self.replies else []
+
+    @property
+    def attachments(self) -> tuple[Attachment, ...]:
+        return tuple(each for event in self.opening for each in event.message.attachments)
+
+    def recorded(self) -> list[TurnEvent]:
+        """Its events up to its end. Later turns log notices and choices under it too."""
+        last = self.end.seq if self.end else None
+        return [event for event in self.events if last is None or event.seq <= last]
+
     def passage(self, previous: str) -> list[MessageEvent]:
         """Its messages as history has them after a turn by the route `previous`.
 
@@ -75,6 +92,16 @@ class Version(Struct, eq=False):
         if self.cached is None or self.cached[0] != previous:
             self.cached = previous, self._passage(previous)
         return self.cached[1]
+
+    def passage_with(self, opening: Sequence[Message], previous: str) -> list[MessageEvent]:
+        """The passage with other messages in place of its prompt."""
+        step = self.replies[0].step
+        edits = (
+            self.edits.get(each)
+            or UserMessage(later="edited", message=each, version=self.id, step=step)
+            for each in opening
+        )
+        return [*edits, *self.passage(previous)[len(self.opening) :]]
 
     def _passage(self, previous: str) -> list[MessageEvent]:
         events: list[MessageEvent] = []
@@ -96,26 +123,27 @@ class Entry(Struct, eq=False):
     """Something that a cell put in the conversation."""
 
     run: CellRun
-    kernel: int = 0  # the `session/open` under which it last ran
-    owner: str = ""
-    saved: bool = False
-    removed: CellRemove | None = None
+    made: float = 0.0
+    owner: str = ""  # the origin of the main log of the notebook whose cell it is
+    removed: bool = False  # its cell has run since, and did not make it
 
 
 class Turn(Entry, eq=False):
     versions: list[Version] = []
     chosen: Version | None = None  # the one in history
     latest: Version | None = None  # the one last asked or chosen, whose route the cell keeps
+    kept: dict[int, Version] = {}  # the one last chosen of each comparison, by its group
 
     @property
     def number(self) -> int:
         return int(self.run.entry)
 
     def answered_runs(self) -> list[list[Version]]:
-        """The versions that got a reply, with those of one comparison together."""
+        """The versions that can be the turn, with those of one comparison together."""
         runs: dict[int, list[Version]] = {}
         for version in self.versions:
-            if version.replies:
+            given_up = version.start.tentative and version.status != "done"
+            if version.replies and (version is self.chosen or not given_up):
                 runs.setdefault(version.start.group or version.id, []).append(version)
         return list(runs.values())
 

@@ -1,40 +1,33 @@
-"""What this kernel ran and showed, kept for @error, @plot, @out and @notebook."""
+"""What each cell that this kernel runs shows, kept for @error, @plot and @out."""
 
-import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
-from notebook_chat.context.cells import RanCells, is_chat_cell
-from notebook_chat.context.transcript import (
-    Bundle,
-    Transcript,
-    format_error,
-    image_bytes,
-    image_in,
-)
+from notebook_chat.context.shown import Shown
+from notebook_chat.context.transcript import Bundle, Transcript, format_error
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.patching import patch
-from notebook_chat.notebook.saved import SavedCell
-from notebook_chat.values.content import Content
+from notebook_chat.notebook.cell import Run
+from notebook_chat.notebook.runs import Runs
+from notebook_chat.notebook.syntax import is_chat_only
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-_OTHER_FIGURE = re.compile(r"image/svg|application/pdf|application/vnd\.(?:plotly|vega|bokehjs_e)")
+_MOST_CELLS = 500
 
 
 class Activity:
-    def __init__(self, shell: "InteractiveShell", cell_id: Callable[[], str | None]) -> None:
+    def __init__(self, shell: "InteractiveShell", runs: Runs) -> None:
         self._shell: Any = shell
-        self._cell_id = cell_id
-        self._cells = RanCells()
-        self._error: Content | None = None
+        self._runs = runs
+        self.shown: WeakKeyDictionary[Run, Shown] = WeakKeyDictionary()
+        self.earlier_error = ""  # from before the extension was loaded
         self._shown_error: BaseException | None = None
-        self._figure: Bundle = {}
-        self._output = Transcript()
-        self._running: tuple[Any, Transcript] | None = None  # the cell's info, and its output
+        self._running: tuple[Any, Shown] | None = None  # the cell's info, and its output
         self._undo_cell: list[Callable[[], None]] = []
         self._undo_start: list[Callable[[], None]] = []
 
@@ -43,8 +36,8 @@ class Activity:
             return
         # People often load the extension to ask about the error that they have just had.
         earlier = getattr(sys, "last_value", None)
-        if self._error is None and earlier and not isinstance(earlier, ChatError):
-            self._error = Content(format_error(earlier))
+        if not self.shown and earlier and not isinstance(earlier, ChatError):
+            self.earlier_error = format_error(earlier)
         self._shell.events.register("pre_run_cell", self._before_cell)
         self._shell.events.register("post_run_cell", self._after_cell)
         publisher, hook = self._shell.display_pub, self._shell.displayhook
@@ -64,43 +57,29 @@ class Activity:
         while self._undo_start:
             self._undo_start.pop()()
 
-    def keywords(
-        self, saved_cells: Callable[[], Sequence[SavedCell]]
-    ) -> Mapping[str, Callable[[], Content | None]]:
-        return {
-            "error": lambda: self._error,
-            "plot": self._last_figure,
-            "out": self._last_output,
-            "notebook": lambda: self._cells.above(saved_cells()),
-        }
-
     def _before_cell(self, info: Any) -> None:
         # Magics and front ends run code of their own, which is kept out of the history.
         if not info.store_history:
             return
         self._end_cell()
-        request = getattr(self._shell, "parent_header", None) or {}
-        for deleted in request.get("metadata", {}).get("deletedCells") or ():
-            self._cells.remove(deleted)
-        self._cells.add(self._cell_id(), info.raw_cell)
-        if not is_chat_cell(info.raw_cell):
-            self._running = info, Transcript()
+        if (run := self._runs.current) and not is_chat_only(info.raw_cell):
+            if len(self.shown) >= _MOST_CELLS:
+                del self.shown[next(iter(self.shown))]
+            self._running = info, self.shown.setdefault(run, Shown())
             for stream in (sys.stdout, sys.stderr):
                 with suppress(AttributeError, TypeError):  # a stream of the user's may be sealed
-                    self._undo_cell.append(_copy_writes(stream, self._running[1]))
+                    self._undo_cell.append(_copy_writes(stream, self._running[1].transcript))
 
     def _after_cell(self, result: Any) -> None:
         # An interrupted cell with top-level await has no result.
         if not self._running or (result is not None and result.info is not self._running[0]):
             return
-        info, self._output = self._running
+        shown = self._running[1]
         errors = () if result is None else (result.error_before_exec, result.error_in_exec)
         error = next((error for error in errors if error is not None), self._shown_error)
         self._end_cell()
         if error is not None and not isinstance(error, ChatError):
-            trace = format_error(error)
-            self._output.write(trace)
-            self._error = Content(f"{trace}\n\nThe cell that raised it:\n{info.raw_cell}")
+            shown.fail(format_error(error))
 
     def _end_cell(self) -> None:
         self._running = self._shown_error = None
@@ -112,52 +91,34 @@ class Activity:
 
         def watched(*args: Any, **kwargs: Any) -> Any:
             # In a terminal a display is printed, and would be recorded a second time.
-            output = self._running[1] if self._running else Transcript()
-            output.paused = True
+            shown = self._running[1] if self._running else Shown()
+            shown.transcript.paused = True
             try:
                 result = original(*args, **kwargs)
             finally:
-                output.paused = False
+                shown.transcript.paused = False
             with suppress(Exception):  # no odd display may fail the user's cell
-                observe(output, *args, **kwargs)
+                observe(shown, *args, **kwargs)
             return result
 
         return patch(owner, name, watched)
 
     def _on_display(
-        self, output: Transcript, data: Bundle, metadata: Any = None, *_: Any, **options: Any
+        self, shown: Shown, data: Bundle, metadata: Any = None, *_: Any, **options: Any
     ) -> None:
-        if "notebook_chat" in (metadata or ()):
-            return
-        if image_in(data) or any(map(_OTHER_FIGURE.match, data)):
-            self._figure = data
-        output.show(data, **options)
+        if self._running:
+            shown.display(data, metadata, **options)
 
-    def _on_result(self, output: Transcript, format_dict: Bundle, md_dict: Any = None) -> None:
-        self._on_display(output, format_dict, md_dict)
+    def _on_result(self, shown: Shown, format_dict: Bundle, md_dict: Any = None) -> None:
+        self._on_display(shown, format_dict, md_dict)
 
-    def _on_traceback(self, output: Transcript, etype: Any, evalue: Any, stb: Any) -> None:
+    def _on_traceback(self, shown: Shown, etype: Any, evalue: Any, stb: Any) -> None:
         """Magics such as %run show an error and let the cell succeed."""
         if self._running and isinstance(evalue, BaseException):
             self._shown_error = evalue
 
-    def _on_clear(self, output: Transcript, wait: bool = False) -> None:
-        output.clear(wait)
-
-    def _last_figure(self) -> Content | None:
-        if image := image_in(self._figure):
-            return Content(image=image_bytes(image))
-        if self._figure:
-            raise ChatError(
-                "The last figure was not shown as PNG or JPEG, so @plot has no image of it.\n"
-                "Mention a matplotlib figure by its variable, or show the figure as PNG."
-            )
-        return None
-
-    def _last_output(self) -> Content | None:
-        output = self._output
-        text, image = output.text(), image_bytes(output.images[-1]) if output.images else None
-        return Content(text, image, bool(output.left_out)) if text or image else None
+    def _on_clear(self, shown: Shown, wait: bool = False) -> None:
+        shown.transcript.clear(wait)
 
 
 def _copy_writes(stream: Any, transcript: Transcript) -> Callable[[], None]:

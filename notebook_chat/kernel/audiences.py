@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from notebook_chat.agent.audience import Audience, Live, typed_approval
 from notebook_chat.conversation.interrupts import uninterrupted
-from notebook_chat.kernel.outputs import Output, widget_view
+from notebook_chat.kernel.outputs import widget_view
 from notebook_chat.kernel.stage import Stage
 
 if TYPE_CHECKING:
@@ -94,6 +94,8 @@ class Watch(Unseen):
             with uninterrupted():
                 self.running = Running(self._stage.desk, self._lives, replies=self._replies)
                 self._undo.callback(self.running.close)
+                self._stage.tap.waiting_on_user = True
+                self._undo.callback(setattr, self._stage.tap, "waiting_on_user", False)
                 self._host(self.running)
         return self.running
 
@@ -113,5 +115,5 @@ class QuietWatch(Watch):
         return any(live.status for live in self._lives)
 
     def _display(self, running: "Running") -> None:
-        output = Output(self._stage.shell, widget_view(running.on_its_own()))
-        self._undo.callback(output.update, {})
+        screen = self._stage.screen
+        self._undo.callback(screen.update, screen.add(widget_view(running.on_its_own())), {})

@@ -1,7 +1,5 @@
 """Running a `%%chat` cell."""
 
-import keyword
-import re
 import textwrap
 from typing import TYPE_CHECKING
 
@@ -9,32 +7,16 @@ from notebook_chat.agent.asking import NothingSelected, Outcome
 from notebook_chat.agent.calling import RUN_PYTHON, readable_arguments
 from notebook_chat.agent.masking import masked
 from notebook_chat.agent.question import Question
-from notebook_chat.agent.session import Session
+from notebook_chat.agent.session import Asking, Session
 from notebook_chat.conversation.events import Options, UserMessage
 from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.errors import ChatError
-from notebook_chat.kernel.grammar import CELL_OPTIONS, parse
-from notebook_chat.notebook.saved import SavedCell
-from notebook_chat.text.plain import text_digest
+from notebook_chat.kernel.grammar import read_options
+from notebook_chat.notebook.syntax import prompt_in
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
-
-
-def read_options(line: str) -> tuple[Options, bool]:
-    """The options of a cell, and whether it says --fresh."""
-    arguments, given = parse(line, CELL_OPTIONS, "%%chat")
-    if arguments:
-        raise ChatError(
-            f"The %%chat line takes options only, not {' '.join(arguments)[:60]!r}.\n"
-            "Write the prompt on the lines below it."
-        )
-    models, fresh = tuple(given.pop("m", ())), bool(given.pop("fresh", None))
-    options = Options(models, **{name: values[-1] for name, values in given.items()})
-    if options.to and (not options.to.isidentifier() or keyword.iskeyword(options.to)):
-        raise ChatError(f"--to takes the name of a variable, not {options.to[:40]!r}.")
-    return options, fresh
 
 
 class ChatCells:
@@ -43,62 +25,85 @@ class ChatCells:
         self._code_that_ran: list[str] = []
 
     def run(self, line: str, body: str) -> None:
-        magics = self._magics
-        options, fresh = read_options(line)
-        prompt = re.sub(r"\A(?:[ \t]*\n)+", "", body.replace("\r\n", "\n")).rstrip("\n")
-        session = magics.sessions.current(text_digest(prompt))
-        options = session.checked(prompt, options)
-        turn = session.place(prompt)
-        secrets = magics.notebook.secrets()
-        attachments, notes = self._attach(session, turn, prompt, secrets)
-        message = Message("user", prompt, source="prompt", attachments=attachments)
-        question = Question(masked(message, secrets), options, fresh, tuple(notes))
+        presenter = self._magics.presenter
+        asking = self.prepare(line, body)
         try:
-            magics.presenter.turn(session, turn, question, self._deliver)
+            outcome = presenter.turn(asking, self)
         except NothingSelected:
-            magics.presenter.selector()
+            presenter.selector()
             raise
+        self._deliver(asking, outcome)
+        if outcome.error:
+            raise outcome.error
+
+    def prepare(self, line: str, body: str) -> Asking:
+        sessions, notebook = self._magics.sessions, self._magics.notebook
+        options, fresh = read_options(line)
+        prompt, session = prompt_in(body), sessions.current()
+        options = session.checked(prompt, options)
+        seq = len(session.log.record.events)
+        turn = session.place(prompt)
+        secrets = notebook.secrets()
+        attachments, notes = self._attach(session, turn, prompt, secrets)
+        message = masked(Message("user", prompt, source="prompt", attachments=attachments), secrets)
+        notes += self._place_note(session, turn)
+        question = Question(
+            message, options, fresh, tuple(notes), sessions.opened_by(turn, session)
+        )
+        edited = turn.run.seq >= seq and not any(v.start.seq >= seq for v in turn.versions)
+        return Asking(session, turn, question, edited)
+
+    def bind(self, options: Options, version: Version) -> None:
+        if options.to:
+            text = version.answer.text if version.answer else ""
+            self._magics.notebook.shell.user_ns[options.to] = _to_bind(options.to, text)
+
+    def _place_note(self, session: Session, turn: Turn) -> list[str]:
+        notebook = self._magics.notebook
+        run = notebook.running()
+        page = notebook.page() if run and notebook.mode == "notebook" else None
+        if not (run and page and (page.save or page.live) and run.id in page.guessed):
+            return []
+        return [
+            f"This cell is not saved yet, so it was put after turn {version.start.turn}."
+            for version in session.history(above=turn).versions[-1:]
+        ]
 
     def _attach(
         self, session: Session, turn: Turn, prompt: str, secrets: dict[str, str]
     ) -> tuple[tuple[Attachment, ...], list[str]]:
         if "@" not in prompt:
             return (), []
+        from notebook_chat.context.cells import CellsAbove
         from notebook_chat.context.mentions import Scope, attach
 
-        notebook = self._magics.notebook
-
-        def saved_cells() -> list[SavedCell]:
-            saved = notebook.saved()
-            return saved.cells if saved else []
-
+        notebook, activity = self._magics.notebook, self._magics.activity
         scope = Scope(
             namespace=notebook.variables(),
             add_image=session.log.blobs.add,
             secrets=secrets,
-            keywords=self._magics.activity.keywords(saved_cells),
+            keywords=CellsAbove(notebook, activity.shown, activity.earlier_error).keywords(),
         )
         return attach(prompt, scope, _earlier_attachments(turn))
 
-    def _deliver(self, outcome: Outcome) -> None:
+    def _deliver(self, asking: Asking, outcome: Outcome) -> None:
         """What a turn leaves in the notebook besides its output."""
         version, shell = outcome.version, self._magics.notebook.shell
-        options = version.start.options
-        if not outcome.replayed:
+        options, is_new = asking.question.options, not (outcome.replayed or outcome.given_up)
+        if is_new:
             self._code_that_ran += _code_run_by(version)
         # A front end inserts no cell after a failure, so that code waits for the next turn.
         if outcome.error:
             return
-        text = version.answer.text if version.answer else ""
-        if options.to:
-            shell.user_ns[options.to] = _to_bind(options.to, text)
-        if outcome.replayed or self._magics.notebook.running() is None:
+        self.bind(options, version)
+        code_added = options.code and asking.edited and not version.start.options.code
+        if not (is_new or code_added) or self._magics.notebook.running() is None:
             return
         blocks, self._code_that_ran = self._code_that_ran, []
         if options.code:
             from notebook_chat.context.code_blocks import python_blocks
 
-            if code := python_blocks(text):
+            if code := python_blocks(version.answer.text if version.answer else ""):
                 blocks.append(code)
             else:
                 self._magics.presenter.remark(

@@ -9,11 +9,11 @@ from notebook_chat.agent.masking import mask_error
 from notebook_chat.agent.session import Session
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.files import LOG_FOLDER
-from notebook_chat.conversation.history import history_of
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.grammar import COMMANDS, help_text, parse
 from notebook_chat.notebook.overview import overviews
+from notebook_chat.notebook.syntax import unquoted
 from notebook_chat.prompt.build import rebuild
 from notebook_chat.text.wording import count, did_you_mean
 
@@ -88,10 +88,9 @@ class Commands:
     def _system(self, text: str) -> None:
         session = self._session
         if not text:
-            print(history_of(session.log.record).system or "There is no system prompt.")
+            print(session.history().system or "There is no system prompt.")
             return
-        if text[0] in "\"'" and text.find(text[0], 1) == len(text) - 1:
-            text = text[1:-1]
+        text = unquoted(text)
         labels = lines.set_system(session, text)
         masked = f" Masked in it: {', '.join(labels)}." if labels else ""
         print(f"System prompt {'set' if text.strip() else 'cleared'} for the turns below.{masked}")
@@ -114,6 +113,7 @@ class Commands:
     def _compact(self) -> None:
         summary = self._session.compact()
         print(f"{count(summary.turns, 'turn')} summarised {summary.credit}.")
+        self._magics.presenter.summary(summary)
 
     def _forget(self, number: str | None = None, purge: bool = False) -> None:
         turn = self._session.forget(
@@ -129,6 +129,7 @@ class Commands:
 
     def _sessions(self) -> None:
         log = self._session.log
+        self._magics.notebook.follow(log)
         listed = overviews(self._magics.notebook.folder / LOG_FOLDER, log)
         self._magics.presenter.sessions(listed, log.path)
 

@@ -9,8 +9,8 @@ from IPython.core.completer import CompletionContext, SimpleCompletion, context_
 from notebook_chat.conversation.files import LOG_FOLDER
 from notebook_chat.conversation.routes import EFFORTS
 from notebook_chat.kernel.grammar import CELL_OPTIONS, COMMANDS
-from notebook_chat.notebook.cell import split_chat_cell
 from notebook_chat.notebook.shelf import logs_in
+from notebook_chat.notebook.syntax import split_chat_cell
 from notebook_chat.providers.protocols import PROTOCOLS
 
 if TYPE_CHECKING:

@@ -47,7 +47,10 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
 
     undo = _installed[shell] = ExitStack()
     undo.callback(unregister)
+    undo.callback(magics.notebook.close_tap)
     undo.callback(close_widgets)
+    shell.events.register("pre_run_cell", magics.notebook.before_cell)
+    undo.callback(shell.events.unregister, "pre_run_cell", magics.notebook.before_cell)
     magics.activity.start()
     undo.callback(magics.activity.stop)
     shell.events.register("post_run_cell", after_cell)

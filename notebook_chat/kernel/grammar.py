@@ -1,9 +1,11 @@
 """What can be typed after `%%chat` and `%chat`. Parsing, help and completion all read this."""
 
+import keyword
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from notebook_chat.conversation.events import Options
 from notebook_chat.errors import ChatError
 from notebook_chat.text.wording import did_you_mean
 
@@ -107,6 +109,21 @@ def parse(
             value = next(words, "")
         given.setdefault(option.name, []).append(_value(option, value))
     return arguments, given
+
+
+def read_options(line: str) -> tuple[Options, bool]:
+    """The options of a chat cell, and whether it says --fresh."""
+    arguments, given = parse(line, CELL_OPTIONS, "%%chat")
+    if arguments:
+        raise ChatError(
+            f"The %%chat line takes options only, not {' '.join(arguments)[:60]!r}.\n"
+            "Write the prompt on the lines below it."
+        )
+    models, fresh = tuple(given.pop("m", ())), bool(given.pop("fresh", None))
+    options = Options(models, **{name: values[-1] for name, values in given.items()})
+    if options.to and (not options.to.isidentifier() or keyword.iskeyword(options.to)):
+        raise ChatError(f"--to takes the name of a variable, not {options.to[:40]!r}.")
+    return options, fresh
 
 
 def _value(option: Option, text: str) -> Any:

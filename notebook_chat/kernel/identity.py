@@ -2,14 +2,17 @@
 
 import os
 import threading
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from notebook_chat.notebook.cell import FLEETING, Cell
+from notebook_chat.notebook.cell import FLEETING, Run
 from notebook_chat.notebook.notebook import Mode
 from notebook_chat.text.plain import text_digest
+
+Message = dict[str, Any]
 
 
 class Identity:
@@ -17,32 +20,32 @@ class Identity:
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
-        self._kernel = getattr(shell, "kernel", None)
-        self._this_kernel = os.urandom(4).hex()
-        self._request: dict[str, Any] = {}
-        self._cell: Cell | None = None
+        self.kernel = getattr(shell, "kernel", None)
+        self._this_kernel, self._unnamed = os.urandom(4).hex(), count()
+        self.request: Message = {}  # the last one to run code
 
-    def running(self) -> Cell | None:
-        if self._kernel is None or threading.current_thread() is not threading.main_thread():
+    @property
+    def can_see_request(self) -> bool:
+        return self.kernel is not None and threading.current_thread() is threading.main_thread()
+
+    def new_run(self) -> Run | None:
+        """The run of the request in hand, the first time that it is asked for."""
+        request = self.kernel.get_parent() if self.kernel else {}
+        if request is self.request or request.get("msg_type") != "execute_request":
             return None
-        request = self._kernel.get_parent()
-        if request is not self._request and request.get("msg_type") == "execute_request":
-            self._request = request
-            content, metadata = request["content"], request["metadata"]
-            deleted = tuple(map(str, metadata.get("deletedCells") or ()))
-            cell = Cell(self._cell_id(metadata), content["code"], deleted)
-            self._cell = None if content.get("silent") else cell
-        return self._cell
-
-    def finish(self, source: str | None) -> Cell | None:
-        """The cell that has just ended. Code that a cell runs, as `%%capture` does, is not one."""
-        cell = self.running()
-        if cell is None or cell.source != source:
+        content, metadata = request["content"], request["metadata"]
+        if content.get("silent"):
             return None
-        self._cell = None
-        return cell
+        self.request, cell_id = request, self._cell_id(metadata)
+        run = self.unnamed_run(content["code"]) if not cell_id else Run(cell_id, content["code"])
+        run.deleted = tuple(map(str, metadata.get("deletedCells") or ()))
+        run.is_cell = bool(cell_id or content.get("store_history", True))
+        return run
 
-    def _cell_id(self, metadata: dict[str, Any]) -> str:
+    def unnamed_run(self, source: str) -> Run:
+        return Run(f"{FLEETING}{self._this_kernel}-{next(self._unnamed)}", source)
+
+    def _cell_id(self, metadata: Message) -> str:
         cell_id = str(metadata.get("cellId") or (metadata.get("colab") or {}).get("cell_id") or "")
         if ":" in cell_id:  # VS Code sends a URI, which names another cell after reopening
             return f"{FLEETING}{self._this_kernel}-{text_digest(cell_id)}"
@@ -51,12 +54,10 @@ class Identity:
     @property
     def can_ask(self) -> bool:
         """Whether somebody can answer `input()`."""
-        return bool(self._request.get("content", {}).get("allow_stdin"))
+        return bool(self.request.get("content", {}).get("allow_stdin"))
 
     def mode(self) -> Mode:
-        if self._kernel is None:
-            return "terminal"
-        if self._cell_id(self._request.get("metadata", {})):
+        if self._cell_id(self.request.get("metadata", {})):
             return "notebook"
         if not self.can_ask:
             return "headless"
@@ -67,8 +68,14 @@ class Identity:
         return named if isinstance(named, str) else os.environ.get("JPY_SESSION_NAME", "")
 
     def notebook_path(self, cwd: Path) -> Path | None:
-        path = Path(self._session_name())
-        if path.suffix != ".ipynb":
+        names = [self._session_name()]
+        if self.mode() == "headless":
+            # nbval and papermill inherit the session name of whatever started them.
+            tested = os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[0]
+            names[:0] = [Path(tested).name, str(self._shell.user_ns.get("PAPERMILL_INPUT_PATH"))]
+        path = next((Path(name) for name in names if name.endswith(".ipynb")), None)
+        if path is None:
             return None
-        # A remote kernel is told a path on the user's machine.
-        return path if path.is_absolute() and path.parent.is_dir() else cwd / path.name
+        if path.is_absolute():  # a remote kernel is told a path on the user's machine
+            return path if path.parent.is_dir() else cwd / path.name
+        return cwd / path if (cwd / path).is_file() else cwd / path.name

@@ -43,7 +43,7 @@ class ChatMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         self.notebook = ShellNotebook(shell, self, lambda: self.presenter.audience())
         self.sessions = Sessions(self.notebook)
-        self.activity = Activity(shell, self._cell_id)
+        self.activity = Activity(shell, self.notebook.runs)
         self._cells, self._commands = ChatCells(self), Commands(self)
         super().__init__(shell)
 
@@ -52,10 +52,6 @@ class ChatMagics(Magics):
         from notebook_chat.kernel.presenter import Presenter
 
         return Presenter(self)
-
-    def _cell_id(self) -> str | None:
-        cell = self.notebook.running()
-        return cell.id or None if cell else None
 
     @observe("model")
     def _follow_default(self, change: Any) -> None:

@@ -1,40 +1,50 @@
-"""The newest reply, and what its bar can still do to it: regenerate it, or choose a version."""
+"""The newest reply, and what its bar can still do to it: regenerate it, or choose a version.
+
+Each of those changes the output, the `--to` variable and history together, or none of them.
+"""
 
 from collections.abc import Callable
+from typing import Protocol
 
-from ipywidgets import HTMLMath
 from msgspec.structs import replace
 
-from notebook_chat.agent.asking import Outcome
-from notebook_chat.agent.question import Question
+from notebook_chat.agent.asking import Outcome, refuse_if_busy
 from notebook_chat.agent.replay import selection_for
-from notebook_chat.agent.session import Session
+from notebook_chat.agent.session import Asking
+from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.audiences import Watch
-from notebook_chat.kernel.outputs import Output, ahead_of_widget
+from notebook_chat.kernel.grammar import read_options
+from notebook_chat.kernel.outputs import ahead_of_widget
+from notebook_chat.kernel.screen import Output
 from notebook_chat.kernel.stage import Stage
-from notebook_chat.views.reply import reply_bundle
-from notebook_chat.views.widgets.bar import Choices, Offer
-from notebook_chat.views.widgets.desk import Part
+from notebook_chat.notebook.cell import Cell
+from notebook_chat.notebook.records import reply_record
+from notebook_chat.notebook.syntax import split_wrapped_chat_cell
+from notebook_chat.views.reply import footer_of, reply_bundle
+from notebook_chat.views.widgets.bar import Offer, ReplyButtons
+
+_GIVEN_UP = "The new attempt did not finish, so the earlier reply stays."
+
+
+class Cells(Protocol):
+    def prepare(self, line: str, body: str) -> Asking: ...
+    def bind(self, options: Options, version: Version) -> None: ...
 
 
 class NewestReply:
     def __init__(
-        self,
-        stage: Stage,
-        session: Session,
-        question: Question,
-        outcome: Outcome,
-        output: Output,
-        deliver: Callable[[Outcome], None],
+        self, stage: Stage, cells: Cells, asking: Asking, outcome: Outcome, output: Output
     ) -> None:
-        self._stage, self._session, self._question = stage, session, question
-        self._outcome, self._output, self._deliver = outcome, output, deliver
+        assert output.run
+        self._stage, self._notebook, self._cells = stage, stage.notebook, cells
+        self._session, self._options = asking.session, asking.question.options
+        self._outcome, self._output, self._run = outcome, output, output.run
         self._front_end = stage.tap.front_end
-        self._regenerating = False
-        self._parts: list[Part] = []
+        self._acting = False
         self._offer = self._new_offer()
+        self._offer.remarks = [_GIVEN_UP] if outcome.given_up and not outcome.error else []
         stage.show_bar(self._offer)
         stage.newest = self
         stage.desk.views.append(self._leave_if_gone)
@@ -45,90 +55,100 @@ class NewestReply:
 
     def close(self) -> None:
         self._stage.desk.views.remove(self._leave_if_gone)
-        self._close_parts()
-
-    def _close_parts(self) -> None:
-        while self._parts:
-            self._parts.pop().close()
+        if self._offer.buttons:
+            self._offer.buttons.close()
 
     def _leave_if_gone(self) -> bool:
-        """A turn that was purged or deleted must not be asked again."""
+        """A turn that was purged, or whose log was deleted, must not be asked again."""
         turn, session = self._outcome.turn, self._session
-        there = session.log.record.turns.get(turn.number) is turn and not turn.removed
-        if self._stage.newest is self and not (
-            there and session in self._stage.desk.notebook.opened
-        ):
+        there = session.log.record.turns.get(turn.number) is turn
+        if self._stage.newest is self and not (there and session in self._notebook.opened):
             self._stage.hide_bar()
         return self._stage.newest is not self
 
     def _new_offer(self) -> Offer:
-        stage, outcome, options = self._stage, self._outcome, self._question.options
-        version = outcome.version
+        outcome, options, version = self._outcome, self._options, self._outcome.version
         offer = Offer(route="" if options.models else version.route, next_route=self._next_route)
         if outcome.replayed:
-            offer.notes.append("Replayed from the log; nothing was sent.")
-        if not version.replies or options.tools or options.code:
-            return offer
-        if not stage.desk.notebook.settings.offline:
-            offer.regenerate = self._regenerate
-        if len(outcome.turn.versions) > 1:
-            offer.choices = Choices(stage.desk, outcome.turn, version, self._choose)
-            self._parts.append(offer.choices)
+            offer.notes.append("Replayed; nothing was sent.")
+        is_cell = split_wrapped_chat_cell(self._run.source)
+        if version.replies and is_cell and not (options.tools or options.code):
+            regenerate = None if self._notebook.settings.offline else self._regenerate
+            offer.buttons = ReplyButtons(
+                self._stage.desk, outcome.turn, version, self._choose, regenerate
+            )
         return offer
 
     def _next_route(self) -> str:
-        workspace, options = self._session.workspace, self._question.options
-        selection, _ = selection_for(workspace, self._outcome.turn, options)
+        selection, _ = selection_for(self._notebook, self._outcome.turn, self._options)
         return selection.route if selection else ""
 
     def _choose(self, version: Version) -> None:
-        if self._regenerating or self._leave_if_gone():
-            return
-        try:
+        def choose() -> str:
+            refuse_if_busy(self._notebook)
+            self._options, _ = read_options(_parts(self._notebook.chat_cell_of(self._run))[0])
             self._session.choose(version)
-        except ChatError as error:
-            self.remark(str(error))
-            return
-        self._show(Outcome(self._outcome.turn, version))
-        self._deliver(replace(self._outcome, replayed=True))
+            self._show(Outcome(self._outcome.turn, version))
+            return ""
+
+        self._act(choose)
 
     def _regenerate(self) -> None:
         stage = self._stage
-        if self._regenerating:
-            return
-        if stage.tap.kernel_is_busy:
-            self.remark("A cell was running. Press Regenerate again when the kernel is idle.")
-            return
         watch = Watch(stage, lambda running: stage.bar.update(Offer(), running), can_ask=False)
-        self._regenerating, error = True, None
-        try:
-            stage.sessions.current()  # takes in cells that have moved or gone
-            if not self._leave_if_gone():
-                error = self._ask_again(watch)
-        except ChatError as refusal:
-            error = refusal
-        finally:
-            self._regenerating = False
-            if stage.newest is self:
-                self.remark(str(error or ""))
-            watch.close()
 
-    def _ask_again(self, watch: Watch) -> BaseException | None:
-        outcome = self._session.run(self._outcome.turn, replace(self._question, fresh=True), watch)
-        if outcome.version.replies:
-            self._show(outcome)
-        self._deliver(outcome)
-        return outcome.error
+        def ask_again() -> str:
+            if stage.tap.kernel_is_busy:
+                return "A cell was running. Press Regenerate again when the kernel is idle."
+            with self._notebook.revisiting(self._run) as cell:
+                asking = self._cells.prepare(*_parts(cell))
+                question = replace(asking.question, fresh=True, regenerate=True)
+                if question.options.tools or question.options.code:
+                    return "This cell now has --tools or --code. Run it to ask it."
+                outcome = asking.session.run(asking.turn, question, watch)
+                if outcome.version is asking.turn.chosen and not outcome.given_up:
+                    self._session, self._options = asking.session, question.options
+                    self._show(outcome)
+            return str(outcome.error or "") or (_GIVEN_UP if outcome.given_up else "")
+
+        if not self._acting:
+            try:
+                self._act(ask_again)
+            finally:
+                watch.close()
+
+    def _act(self, action: Callable[[], str]) -> None:
+        """`action` returns what there is to tell."""
+        if self._acting or self._leave_if_gone():
+            return
+        self._acting, remark = True, ""
+        try:
+            if self._notebook.plugin.page or self._stage.tap.front_end == self._front_end:
+                remark = action()
+            else:  # only the plugin can find an output on a page that has been reloaded
+                remark = "The page was reloaded. Run the cell again, and then press this."
+        except ChatError as refusal:
+            remark = str(refusal)
+        finally:
+            self._acting = False
+            if self._stage.newest is self:
+                self.remark(remark)
 
     def _show(self, outcome: Outcome) -> None:
-        self._close_parts()
+        log, version, earlier = self._session.log, outcome.version, self._offer.buttons
         self._outcome = outcome
+        bundle = ahead_of_widget(reply_bundle(log.blobs, outcome.turn, version))
+        record = reply_record(log, version, footer_of)
+        self._notebook.screen.replace_reply(self._output, bundle, record)
+        self._cells.bind(self._options, version)
         self._offer = self._new_offer()
-        bundle = reply_bundle(self._session.log.blobs, outcome.turn, outcome.version)
-        self._output.update(ahead_of_widget(bundle))
-        if self._stage.tap.front_end != self._front_end:
-            # A page that has been reloaded no longer knows which output that is.
-            self._parts.append(copy := Part(self._stage.desk))
-            self._offer.below = [copy.make(HTMLMath, "nbc-newer", value=bundle["text/html"])]
-            self._offer.notes.append("Run the cell again to put this version in its output.")
         self._stage.bar.update(self._offer)
+        self._stage.desk.changed()
+        if earlier:
+            earlier.close()
+
+
+def _parts(cell: Cell) -> tuple[str, str]:
+    parts = split_wrapped_chat_cell(cell.source)
+    assert parts
+    return parts

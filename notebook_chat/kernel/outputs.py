@@ -1,6 +1,5 @@
 """A cell's outputs, made so that they survive a restart and compare equal under nbval."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,16 +21,3 @@ def ahead_of_widget(bundle: Bundle) -> Bundle:
 def widget_view(widget: Any) -> Bundle:
     """With no text beside it, which nbval would compare."""
     return {"application/vnd.jupyter.widget-view+json": widget.get_view_spec()}
-
-
-class Output:
-    """An output of the running cell, which can be changed at any later time."""
-
-    def __init__(self, shell: Any, bundle: Bundle, stamp: Bundle | None = None) -> None:
-        self._publisher = shell.display_pub
-        self._transient = {"display_id": os.urandom(8).hex()}
-        self._metadata = {"notebook_chat": stamp} if stamp else {}
-        self._publisher.publish(bundle, self._metadata, transient=self._transient)
-
-    def update(self, bundle: Bundle) -> None:
-        self._publisher.publish(bundle, self._metadata, transient=self._transient, update=True)

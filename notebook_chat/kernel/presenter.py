@@ -10,24 +10,23 @@ from IPython.core.displaypub import CapturingDisplayPublisher
 from notebook_chat.agent.asking import Outcome
 from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.outlook import Outlook
-from notebook_chat.agent.question import Question
-from notebook_chat.agent.session import Session
-from notebook_chat.conversation.events import RequestHeader
+from notebook_chat.agent.session import Asking, Session
+from notebook_chat.conversation.events import HistorySummary, RequestHeader
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.record import Record
-from notebook_chat.conversation.turns import Turn
 from notebook_chat.kernel.audiences import QuietWatch, Unseen, Watch
-from notebook_chat.kernel.outputs import Bundle, Output, ahead_of_widget, widget_view
+from notebook_chat.kernel.outputs import Bundle, ahead_of_widget, widget_view
+from notebook_chat.kernel.screen import Output
 from notebook_chat.kernel.stage import Stage
 from notebook_chat.kernel.tap import on_main_thread
 from notebook_chat.notebook.overview import Overview
+from notebook_chat.notebook.records import reply_record, summary_record
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
+    from notebook_chat.kernel.newest import Cells
     from notebook_chat.kernel.terminal import Teletype
     from notebook_chat.views.widgets.running import Running
-
-Deliver = Callable[[Outcome], None]
 
 
 class Presenter:
@@ -36,24 +35,22 @@ class Presenter:
         self._stage: Stage | None = None
 
     def close(self) -> None:
-        """Closes every widget and takes the tap out."""
+        """Closes every widget."""
         if self._stage:
             self._stage.close()
         self._stage = None
 
-    def turn(self, session: Session, turn: Turn, question: Question, deliver: Deliver) -> None:
-        """Runs a chat cell's turn and shows it. Raises what it failed with."""
+    def turn(self, asking: Asking, cells: "Cells") -> Outcome:
+        """Runs a chat cell's turn and shows it."""
+        session, turn, question = asking.session, asking.turn, asking.question
         if self._notebook.mode == "terminal":
             # Each run in a terminal is a new turn, so there is never one to replay.
-            outcome = session.run(turn, question, self._teletype(replies=True))
-        elif stage := self._live_stage():
-            outcome = self._watched_turn(stage, session, turn, question, deliver)
-        else:
-            outcome = session.run(turn, question, self.audience())
-            self._show_reply(session, outcome)
-        deliver(outcome)
-        if outcome.error:
-            raise outcome.error
+            return session.run(turn, question, self._teletype(replies=True))
+        if stage := self._live_stage():
+            return self._watched_turn(stage, asking, cells)
+        outcome = session.run(turn, question, self.audience())
+        self._show_reply(session, outcome)
+        return outcome
 
     def audience(self) -> Audience:
         """For `session().ask` and `%chat compact`."""
@@ -74,6 +71,31 @@ class Presenter:
 
     def selector(self) -> None:
         self._show_panel(dict, None)
+
+    def kept_selection(self) -> None:
+        """Until the next cell runs, shows the selection that a `%chat model` line gave way to."""
+        if (stage := self._live_stage()) is None:
+            return
+        from notebook_chat.views.widgets.panel import Panel
+
+        route = stage.desk.selection_route()
+        panel = Panel(stage.desk, None, f"{route} stays selected, as you chose it after this line.")
+        output, events = stage.screen.add(widget_view(panel.widget)), self._shell.events
+
+        def close(*_: object) -> None:
+            panel.close()
+
+        events.register("pre_run_cell", close)
+        panel.on_close(lambda: events.unregister("pre_run_cell", close))
+        panel.on_close(lambda: stage.screen.update(output, {}))
+        stage.keep_panel(panel.close)
+
+    def summary(self, summary: HistorySummary) -> None:
+        """A model's summary goes in the output, so that a copy of the notebook has it too."""
+        if summary.route and summary.context and self._notebook.mode != "terminal":
+            from notebook_chat.views.chat import summary_bundle
+
+            self._notebook.screen.add(summary_bundle(summary), summary_record(summary))
 
     def panel(self, session: Session) -> None:
         from notebook_chat.kernel.stills import chat_still
@@ -121,7 +143,7 @@ class Presenter:
         captured = isinstance(self._shell.display_pub, CapturingDisplayPublisher)
         if self._notebook.headless or captured or self._notebook.running() is None:
             return None
-        self._stage = self._stage or Stage(self._shell, self._magics.sessions)
+        self._stage = self._stage or Stage(self._notebook, self._magics.sessions)
         return self._stage
 
     def _teletype(self, *, replies: bool) -> "Teletype":
@@ -134,9 +156,9 @@ class Presenter:
         pump = self._stage.tap.pump if self._stage else lambda: None
         return Teletype(pump, can_ask=can_ask, replies=replies)
 
-    def _watched_turn(
-        self, stage: Stage, session: Session, turn: Turn, question: Question, deliver: Deliver
-    ) -> Outcome:
+    def _watched_turn(self, stage: Stage, asking: Asking, cells: "Cells") -> Outcome:
+        session = asking.session
+
         def host(running: "Running") -> None:
             from notebook_chat.views.widgets.bar import Offer
 
@@ -144,7 +166,7 @@ class Presenter:
 
         watch = Watch(stage, host, can_ask=self._notebook.identity.can_ask)
         try:
-            outcome = session.run(turn, question, watch)
+            outcome = session.run(asking.turn, asking.question, watch)
             output = self._show_reply(session, outcome, before=stage.hide_bar)
         except BaseException:
             if watch.running:
@@ -157,20 +179,21 @@ class Presenter:
         if self._magics.controls:
             from notebook_chat.kernel.newest import NewestReply
 
-            output = output or Output(self._shell, ahead_of_widget({}))
-            NewestReply(stage, session, question, outcome, output, deliver)
+            output = output or stage.screen.add(ahead_of_widget({}))
+            NewestReply(stage, cells, asking, outcome, output)
         return outcome
 
     def _show_reply(
         self, session: Session, outcome: Outcome, before: Callable[[], None] = lambda: None
     ) -> Output | None:
-        from notebook_chat.views.reply import reply_bundle
+        from notebook_chat.views.reply import footer_of, reply_bundle
 
-        start = session.log.start
         bundle = reply_bundle(session.log.blobs, outcome.turn, outcome.version)
         before()
-        stamp = {"log": start.id, "origin": start.origin, "turn": outcome.turn.number}
-        return Output(self._shell, ahead_of_widget(bundle), stamp) if bundle else None
+        if not bundle:
+            return None
+        record = reply_record(session.log, outcome.version, footer_of, outcome.key)
+        return self._notebook.screen.add(ahead_of_widget(bundle), record)
 
     def _show_panel(self, still: Callable[[], Bundle], tab: str | None) -> None:
         """The still stands in wherever the widget is not alive."""
@@ -187,7 +210,8 @@ class Presenter:
         if terminal:  # or a front end that has not made itself known, and can show a widget
             self._show({"text/plain": "", **still(), **view})
         else:
-            above, below = Output(self._shell, ahead_of_widget(still())), Output(self._shell, view)
-            panel.on_close(lambda: below.update({}))
-            panel.on_purge(lambda: above.update(ahead_of_widget(still())))
+            screen = stage.screen
+            above, below = screen.add(ahead_of_widget(still())), screen.add(view)
+            panel.on_close(lambda: screen.update(below, {}))
+            panel.on_purge(lambda: screen.update(above, ahead_of_widget(still())))
         stage.keep_panel(panel.close)

@@ -1,17 +1,28 @@
 """The notebook that an IPython shell is running."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
 from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.tools import Tool
+from notebook_chat.conversation.events import Footer
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.turns import Line, Version
+from notebook_chat.errors import ChatError
+from notebook_chat.kernel.colab import colab_page, in_colab
 from notebook_chat.kernel.identity import Identity
-from notebook_chat.notebook.cell import Cell
+from notebook_chat.kernel.outputs import ahead_of_widget
+from notebook_chat.kernel.plugin import Plugin
+from notebook_chat.kernel.screen import Screen
+from notebook_chat.kernel.tap import Tap
+from notebook_chat.notebook.cell import Cell, Outputs, Page, Run
 from notebook_chat.notebook.notebook import Notebook
+from notebook_chat.notebook.records import lines_record, reply_record
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
@@ -23,20 +34,104 @@ class ShellNotebook(Notebook):
     ) -> None:
         super().__init__(settings, Path.cwd())
         self.shell, self.identity = shell, Identity(shell)
+        self.plugin = Plugin(self.identity.kernel, self.tap, self._saved_outputs)
+        self.screen = Screen(shell, self, self.plugin)
         self._magics, self._audience = settings, audience
+        self._tap: Tap | None = None
+        self._colab: tuple[Run | None, Page | None] = None, None
 
-    def running(self) -> Cell | None:
-        cell = self.identity.running()
-        if cell and not self.opened:
-            path = None if self.file else self.identity.notebook_path(self.started_in)
-            self.identify(self.identity.mode(), path)
-        return cell
+    def tap(self) -> Tap:
+        """Made on first need, while a cell runs."""
+        self._tap = self._tap or Tap(self.shell, self._on_report)
+        return self._tap
+
+    def close_tap(self) -> None:
+        if self._tap:
+            self._tap.close()
+        self._tap = None
+
+    def running(self) -> Run | None:
+        identity = self.identity
+        if not identity.can_see_request:
+            return None
+        if run := identity.new_run():
+            if not self.opened:
+                path = None if self.file else identity.notebook_path(self.started_in)
+                self.identify(identity.mode(), path)
+            report = self.plugin.take(identity.request, queued=True)
+            self.plugin.name, run.batch = (report.page, report.batch) if report else ("", False)
+            self.screen.begin(identity.request)
+            self.begin(run)
+        return self.runs.current
+
+    def before_cell(self, info: ExecutionInfo) -> None:
+        if self.identity.kernel:
+            self.running()
+        elif info.store_history:
+            self.begin(self.identity.unnamed_run(info.raw_cell or ""))
 
     def after_cell(self, result: ExecutionResult | None) -> None:
-        if result and result.info and self.running():
-            cell = self.identity.finish(result.info.raw_cell)
-            if cell:
-                self.note_end(cell, succeeded=result.success)
+        run = self.running() or self.runs.current
+        # Code that a cell runs, as `%%capture` does, ends with this event too.
+        if not (run and result and result.info and result.info.raw_cell == run.source):
+            return
+        run.failed, run.count = not result.success, result.execution_count
+        entries = (log.record.entries[name] for log, name in run.claimed)
+        if record := lines_record([entry for entry in entries if isinstance(entry, Line)]):
+            self.screen.add({}, record)
+        if self.settle_selection(run) and not run.batch:
+            self._magics.presenter.kept_selection()
+        payloads = self.shell.payload_manager.read_payload() if self.shell.payload_manager else ()
+        inserted = [each["text"] for each in payloads if each.get("source") == "set_next_input"]
+        self.screen.end(run, result.error_before_exec or result.error_in_exec, inserted)
+        self.end(run)
+
+    @contextmanager
+    def revisiting(self, run: Run) -> Iterator[Cell]:
+        """Lets a button do what running the cell would, with the text that the cell has now."""
+        cell = self.chat_cell_of(run)
+        run.source, self.runs.current = cell.source, run
+        run.claimed.clear()
+        self.runs.revise(run, run.save)
+        try:
+            yield cell
+        finally:
+            self.runs.current = None
+            self.runs.revise(run, run.save)
+
+    def chat_cell_of(self, run: Run) -> Cell:
+        cell = self.page().cell(run.id)
+        if cell is None or cell.prompt is None:
+            raise ChatError("This is no longer a chat cell.")
+        return cell
+
+    def live_page(self) -> Page | None:
+        if page := self.plugin.page:
+            return page.read()
+        if not in_colab() or self.mode != "notebook":
+            return None
+        # Only a running cell can ask, as the answer comes the way of `input()`.
+        if self.identity.can_see_request and self.runs.current not in (None, self._colab[0]):
+            self._colab = self.runs.current, colab_page()
+        asked_by, answer = self._colab
+        if answer and asked_by:
+            # Since then, that cell and those after it have run.
+            for cell in answer.cells:
+                run = self.runs.ended.get(cell.id)
+                cell.pending = bool(run and asked_by.serial and run.serial >= asked_by.serial)
+        return answer
+
+    def footer_of(self, version: Version) -> Footer:
+        from notebook_chat.views.reply import footer_of
+
+        return footer_of(version)
+
+    def renumbered(self, cell: Cell, log: Log, version: Version) -> None:
+        from notebook_chat.views.reply import reply_bundle
+
+        bundle = reply_bundle(log.blobs, log.record.turns[version.start.turn], version)
+        record = reply_record(log, version, self.footer_of)
+        self.screen.renumber(cell, ahead_of_widget(bundle), record)
 
     def audience(self) -> Audience:
         return self._audience()
@@ -53,3 +148,19 @@ class ShellNotebook(Notebook):
 
         built_in = builtin_tools(self.shell, self._magics.run_code, self.secrets())
         return list({tool.spec.name: tool for tool in (*built_in, *super().tools())}.values())
+
+    def _saved_outputs(self, cell: Cell) -> Outputs:
+        saved = self.saved()
+        return saved.outputs(cell) if saved else ()
+
+    def _on_report(self, message: dict[str, Any]) -> None:
+        """A page speaks outside the queue of cells: it has connected, changed or been clicked."""
+        report = self.plugin.take(message, queued=False)
+        if report is None:
+            return
+        if report.hello:
+            with suppress(ChatError):
+                self.screen.restore(report.page, message)
+        if self.runs.current is None:
+            self.plugin.name = report.page
+            self.changed()

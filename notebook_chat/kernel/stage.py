@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from notebook_chat.kernel.outputs import Output, widget_view
-from notebook_chat.kernel.tap import Tap
-from notebook_chat.notebook.cell import Cell
+from notebook_chat.kernel.outputs import widget_view
+from notebook_chat.kernel.screen import Output
+from notebook_chat.kernel.shell_notebook import ShellNotebook
+from notebook_chat.notebook.cell import Run
 from notebook_chat.notebook.sessions import Sessions
 
 if TYPE_CHECKING:
@@ -21,23 +22,22 @@ _MOST_PANELS = 6
 
 
 class _Shown(NamedTuple):
-    cell: Cell | None
+    run: Run | None
     close: Callable[[], None]
 
 
 class Stage:
     """ipywidgets is imported with the first widget, so that no request waits for it."""
 
-    def __init__(self, shell: Any, sessions: Sessions) -> None:
-        self.shell, self.sessions = shell, sessions
-        self.tap = Tap(shell)
+    def __init__(self, notebook: ShellNotebook, sessions: Sessions) -> None:
+        self.notebook, self.sessions = notebook, sessions
+        self.tap, self.screen = notebook.tap(), notebook.screen
         self.replayed: Replayed = defaultdict(set)
         self.newest: NewestReply | None = None
         self._bar: Bar | None = None
         self._bar_output: Output | None = None
         self._panels: list[_Shown] = []
         self._undo = ExitStack()
-        self._undo.callback(self.tap.close)
 
     @cached_property
     def desk(self) -> "Desk":
@@ -60,28 +60,26 @@ class Stage:
     def show_bar(self, offer: "Offer", running: "Running | None" = None) -> None:
         """Brings the bar to the running cell."""
         self.hide_bar()
-        self._bar_output = Output(self.shell, widget_view(self.bar.moved(offer, running)))
+        self._bar_output = self.screen.add(widget_view(self.bar.moved(offer, running)))
         self.desk.changed()
 
     def hide_bar(self) -> None:
         if self.newest:
             self.newest.close()
         if self._bar and self._bar_output:
-            self._bar_output.update({})
+            self.screen.update(self._bar_output, {})
             self._bar.withdraw()
         self.newest = self._bar_output = None
 
     def keep_panel(self, close: Callable[[], None]) -> None:
         """Closes the panels of an earlier run of this cell, and the oldest if there are many."""
-        cell = self.sessions.notebook.running()
+        run = self.notebook.running()
         for shown in list(self._panels):
-            rerun = (
-                cell and shown.cell and cell.id == shown.cell.id != "" and cell is not shown.cell
-            )
+            rerun = run and shown.run and run.id == shown.run.id and run is not shown.run
             if rerun or len(self._panels) >= _MOST_PANELS:
                 self._panels.remove(shown)
                 shown.close()
-        self._panels.append(_Shown(cell, close))
+        self._panels.append(_Shown(run, close))
         self.tap.post(self.desk.list_models)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Messages for our widgets, taken out of the kernel's queue so that they need not wait for a cell.
+"""Messages from our widgets and plugin, taken out of the kernel's queue to pass waiting cells.
 
 This is the one place that uses ipykernel's private parts. Where they are missing, widget messages
 take their usual turn behind the cells.
@@ -14,7 +14,9 @@ from typing import Any
 
 from notebook_chat.conversation.interrupts import uninterrupted
 from notebook_chat.kernel.patching import patch
+from notebook_chat.notebook.records import METADATA_KEY
 
+_WIDGET_STATES = "jupyter.widget.control"  # where a page that has loaded asks for all widgets
 _NEEDED = ("_publish_status", "comm_manager", "pre_handler_hook", "post_handler_hook", "set_parent")
 
 
@@ -25,7 +27,9 @@ def on_main_thread() -> bool:
 class Tap:
     """Made while a cell runs. Every callback runs on the main thread, in order of arrival."""
 
-    def __init__(self, shell: Any) -> None:
+    def __init__(self, shell: Any, on_report: Callable[[dict[str, Any]], None]) -> None:
+        self._on_report = on_report  # for the plugin's messages
+        self.waiting_on_user = False  # a turn is on show, so a new page must get its widgets
         self.comms: set[str] = set()  # the widgets whose messages are taken
         self._kernel = shell.kernel
         self._stream = getattr(self._kernel, "shell_stream", None)
@@ -47,6 +51,11 @@ class Tap:
     def kernel_is_busy(self) -> bool:
         """Whether the callback in hand has come in the middle of other work."""
         return self._in_cell or self._pumping
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether `pump` would take in a message that the caller waits for."""
+        return self.works and on_main_thread() and not self._pumping
 
     def post(self, work: Callable[[], None]) -> None:
         """Runs `work` after the messages that have arrived so far. Any thread may call it."""
@@ -105,10 +114,15 @@ class Tap:
             _, parts = session.feed_identities(frames, copy=False)
             # This checks the signature, and does not yet count it as used.
             message = session.deserialize(parts, content=False, copy=False)
-            return (
-                message["msg_type"] == "comm_msg"
-                and session.unpack(message["content"])["comm_id"] in self.comms
-            )
+            kind = message["msg_type"]
+            if kind == "comm_info_request":
+                return METADATA_KEY in message["metadata"]
+            if kind not in ("comm_msg", "comm_open"):
+                return False
+            content = session.unpack(message["content"])
+            if self.waiting_on_user and content.get("target_name") == _WIDGET_STATES:
+                self.comms.add(content["comm_id"])
+            return content["comm_id"] in self.comms
         except Exception:  # the kernel reports a malformed message in its own way
             return False
 
@@ -117,8 +131,10 @@ class Tap:
         identities, parts = kernel.session.feed_identities(frames, copy=False)
         message = kernel.session.deserialize(parts, content=True, copy=False)
         with self._handling(identities, message):
-            if message["content"]["comm_id"] in self.comms:
-                kernel.comm_manager.comm_msg(self._stream, identities, message)
+            if message["msg_type"] == "comm_info_request":
+                self._on_report(message)
+            elif message["content"]["comm_id"] in self.comms:
+                getattr(kernel.comm_manager, message["msg_type"])(self._stream, identities, message)
 
     @contextmanager
     def _handling(self, identities: list[bytes], message: dict[str, Any]) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import re
 
 from notebook_chat.agent.question import MAX_PROMPT_BYTES
-from notebook_chat.notebook.cell import split_chat_cell
+from notebook_chat.notebook.syntax import may_hold_text, split_chat_cell
 
 _ASKING_LINE = re.compile(r"([ \t]*)%chat\s+(\S.*\?)\s*")
 
@@ -21,8 +21,8 @@ class ChatTransformer:
             # It will be refused, and IPython takes seconds to read much more.
             body = body[: 2 * MAX_PROMPT_BYTES]
             return [f"get_ipython().run_cell_magic('chat', {options!a}, {body or ' '!a})\n"]
-        if source.lstrip().startswith("%%") or '"""' in source or "'''" in source:
-            return lines  # a line in there may be text
+        if may_hold_text(source):
+            return lines
         return [
             f"{found[1]}get_ipython().run_line_magic('chat', {found[2]!a})\n"
             if (found := _ASKING_LINE.fullmatch(line))

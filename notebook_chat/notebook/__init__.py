@@ -1,1 +1,1 @@
-"""Keeping the conversation in step with the cells of a notebook."""
+"""From the cells of a notebook to its conversations."""

@@ -1,44 +1,136 @@
-"""One run of one cell."""
+"""A cell as the notebook shows it, and one run of a cell."""
 
-import re
+from collections.abc import Callable, Mapping, Sequence, Set
+from functools import cached_property
+from typing import Any
 
 from msgspec import Struct
 
 from notebook_chat.conversation.events import EntryId
+from notebook_chat.conversation.log import Log
+from notebook_chat.notebook.records import BadRecord, OutputRecord, read_record
+from notebook_chat.notebook.syntax import (
+    MagicLine,
+    magic_lines,
+    prompt_in,
+    source_digest,
+    split_wrapped_chat_cell,
+)
 from notebook_chat.text.plain import text_digest
 
-# Marks an id that holds for one kernel only, and that no saved notebook lists.
+# Marks an id that no notebook file lists.
 FLEETING = "~"
 
-# The kind of entry that `%chat new` and `%chat open` make. It outlives its cell.
-LINK = "session"
-
-_CHAT_CELL = re.compile(r"(?:[ \t]*(?:#.*|\r)?\n)*[^\S\n]*%%chat(?!\S)(.*)\n?")
-
-
-class Cell(Struct, eq=False):
-    id: str  # empty if the front end sends none
-    source: str
-    deleted: tuple[str, ...] = ()  # cells that the front end reports as deleted
-    claimed: set[tuple[str, EntryId]] = set()  # (log origin, entry)
+Outputs = Sequence[Mapping[str, Any]]  # as in a notebook file
 
 
 def is_lasting(cell_id: str) -> bool:
     return bool(cell_id) and not cell_id.startswith(FLEETING)
 
 
-def source_digest(source: str) -> str:
-    return text_digest(source.replace("\r\n", "\n").strip())
+class Cell(Struct, eq=False, dict=True):
+    id: str
+    type: str = "code"
+    source: str = ""
+    stamps: Sequence[bytes | str | OutputRecord] = ()  # its outputs' records, perhaps still JSON
+    shows: Set[str] = frozenset()  # its outputs' types and media types
+    count: int | None = None
+    pending: bool = False  # it is queued or running, and this is what it showed before
+    run: "Run | None" = None  # set where the outputs are those that this kernel knows of
+
+    @cached_property
+    def digest(self) -> str:
+        return source_digest(self.source)
+
+    @cached_property
+    def prompt(self) -> str | None:
+        """None unless it is a chat cell."""
+        parts = split_wrapped_chat_cell(self.source) if self.type == "code" else None
+        return prompt_in(parts[1]) if parts else None
+
+    @cached_property
+    def prompt_digest(self) -> str:
+        return text_digest(self.prompt or "")
+
+    @cached_property
+    def lines(self) -> list[MagicLine]:
+        return magic_lines(self.source) if self.type == "code" else []
+
+    @cached_property
+    def _read(self) -> tuple[list[OutputRecord], str]:
+        records, problem = [], ""
+        for stamp in self.stamps:
+            try:
+                records.append(stamp if isinstance(stamp, OutputRecord) else read_record(stamp))
+            except BadRecord as error:
+                problem = str(error)
+        return records, problem
+
+    @property
+    def records(self) -> list[OutputRecord]:
+        return self._read[0]
+
+    @property
+    def problem(self) -> str:
+        """What is wrong with a record that could not be read."""
+        return self._read[1]
+
+    @cached_property
+    def reply(self) -> OutputRecord | None:
+        """The record of the reply that a chat cell shows."""
+        replies = (record for record in reversed(self.records) if record.is_reply)
+        return next(replies, None) if self.prompt is not None else None
 
 
-def split_chat_cell(source: str) -> tuple[str, str] | None:
-    """The options and the body of a `%%chat` cell, which may begin with comments."""
-    found = _CHAT_CELL.match(source)
-    return (found[1].strip(), source[found.end() :]) if found else None
+class Run(Struct, eq=False, dict=True, weakref=True):
+    """One run of one cell in this kernel."""
+
+    sent_id: str  # as the front end named the cell
+    source: str
+    deleted: tuple[str, ...] = ()  # cells that the front end reports as deleted
+    batch: bool = False  # it was started together with the cell before it, as by Run All
+    is_cell: bool = True  # and not code that the front end runs by itself
+    after: "Run | None" = None  # what ran last before this cell first did
+    id: str = ""  # as the notebook names the cell
+    claimed: dict[tuple[Log, EntryId], None] = {}
+    records: list[OutputRecord] = []
+    failed: bool = False
+    count: int | None = None
+    serial: int = 0  # of its end, among this kernel's runs
+    save: int = 0  # the time of the save that was on disk when its outputs last changed
+    revision: int = 0  # of the last change to its outputs that a page was told of
+
+    def __post_init__(self) -> None:
+        self.id = self.id or self.sent_id
+
+    @cached_property
+    def cell(self) -> Cell:
+        """The cell as this run left it."""
+        shows = frozenset(["error"] * self.failed)
+        return Cell(self.id, "code", self.source, self.records, shows, self.count, run=self)
+
+    def forget_cell(self) -> None:
+        vars(self).pop("cell", None)
 
 
-def has_magic(source: str, kind: str) -> bool:
-    """Whether a cell has a magic that makes this kind of entry, also under `%%time` or the like."""
-    magics = {"turn": "%%chat", LINK: r"%chat\s+(new|open)"}
-    magic = magics.get(kind, rf"%chat\s+{re.escape(kind)}")
-    return re.search(rf"(?m)^[^\S\n]*{magic}(?!\S)", source) is not None
+class Page(Struct, eq=False, dict=True):
+    """The cells of a notebook at one moment."""
+
+    cells: list[Cell]
+    outputs: Callable[[Cell], Outputs] = lambda cell: ()  # read only when they are needed
+    live: bool = False
+    save: int = 0  # for a saved notebook, its modification time in nanoseconds
+    seen: int = 0  # for a live one, the last of the kernel's revisions that it shows
+    guessed: Set[str] = frozenset()  # the cells whose place is not known
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {cell.id: position for position, cell in enumerate(self.cells)}
+
+    @cached_property
+    def has_ids(self) -> bool:
+        return not self.cells or any(map(is_lasting, self.positions))
+
+    def cell(self, cell_id: str) -> Cell | None:
+        position = self.positions.get(cell_id)
+        return None if position is None else self.cells[position]

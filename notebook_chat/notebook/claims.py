@@ -1,78 +1,68 @@
-"""Which entry of a log a running cell stands for."""
+"""Which entry of a log a running cell's prompt or line stands for."""
+
+from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
-from notebook_chat.agent.workspace import new_entry_id
-from notebook_chat.conversation.events import CellRun
-from notebook_chat.conversation.history import history_of
+from notebook_chat.conversation.events import CellCommand, CellRemove, CellRun, EntryId
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.record import Record
-from notebook_chat.conversation.turns import Entry, Turn
-from notebook_chat.notebook.cell import LINK, Cell, has_magic, is_lasting, source_digest
-from notebook_chat.notebook.following import locate
-from notebook_chat.notebook.saved import SavedNotebook
+from notebook_chat.conversation.turns import Entry
+from notebook_chat.notebook.cell import Cell, Page, Run
+from notebook_chat.notebook.syntax import has_magic
 
 
-def find_entry(
-    log: Log, cell: Cell, kind: str, text: str, saved: SavedNotebook | None
-) -> Entry | None:
-    record, origin = log.record, log.start.origin
-    if cell.id and cell.id in record.cells:
-        own = [
-            entry
-            for entry in record.entries.values()
-            if entry.run.cell == cell.id
-            and entry.run.kind == kind
-            and (origin, entry.run.entry) not in cell.claimed
-            # A line typed again in a scratch cell is a new line.
-            and (kind == "turn" or not entry.removed or entry.removed.reason == "deleted")
-        ]
-        if own:
-            return min(own, key=lambda e: (e.run.text != text, bool(e.removed), e.run.index))
-    entry = _by_text(record, kind, text, saved)
-    if entry and kind == LINK:
-        # Links outlive their cells, and `%chat new` in a new cell must not take up an old one.
-        ids_lost = not is_lasting(cell.id) or bool(saved and saved.cells and not saved.positions)
-        return entry if ids_lost and (not saved or entry in locate(log, saved)) else None
-    return entry
-
-
-def _by_text(record: Record, kind: str, text: str, saved: SavedNotebook | None) -> Entry | None:
-    """An earlier kernel's entry with the same text, unless its own cell is still there."""
-    listed, opened = saved.positions if saved else {}, record.opened
-    matches = [
+def own_entry(log: Log, run: Run, kind: str, text: str, shown: Container[Entry]) -> Entry | None:
+    """One that an earlier run of the cell made."""
+    own = (
         entry
-        for entry in record.entries.values()
-        if entry.run.text == text
-        and entry.run.kind == kind
-        and entry.kernel != opened.seq
-        and entry.run.cell not in listed
-        and (opened.headless or not entry.removed)
-    ]
-    if opened.headless and len(matches) > 1:
-        context = history_of(record).fingerprints()[-1]
-        matches.sort(key=lambda entry: (not _answered_in(entry, context), bool(entry.removed)))
-    return matches[0] if matches else None
-
-
-def _answered_in(entry: Entry, context: int) -> bool:
-    versions = entry.versions if isinstance(entry, Turn) else ()
-    return any(version.start.context == context and version.replies for version in versions)
-
-
-def claim(log: Log, cell: Cell, kind: str, text: str, entry: Entry | None) -> Entry:
-    """Logs that the cell stands for that entry, or for a new one."""
-    run = CellRun(
-        entry.run.entry if entry else new_entry_id(log, kind),
-        cell.id,
-        kind,
-        len(cell.claimed),
-        text,
-        source_digest(cell.source),
-        has_magic(cell.source, kind),
+        for name, entry in log.record.cells.get(run.id, {}).items()
+        if entry.run.kind == kind
+        and (log, name) not in run.claimed
+        # A line typed again in a scratch cell is a new line.
+        and (kind == "turn" or not entry.removed)
     )
-    current = entry and entry.kernel == log.record.opened.seq and not entry.removed
-    if not (entry and current and replace(entry.run, seq=0, time=0.0) == run):
-        log.append(run)
-    cell.claimed.add((log.start.origin, run.entry))
-    return log.record.entries[run.entry]
+
+    def rank(entry: Entry) -> tuple[bool, bool, bool, int]:
+        is_shown = kind == "turn" and entry.run.magic and entry in shown
+        return not is_shown, entry.run.text != text, entry.removed, entry.run.index
+
+    return min(own, key=rank, default=None)
+
+
+def recorded_line(log: Log, page: Page, cell: Cell, run: Run, text: str) -> Entry | None:
+    """The `%chat model` line that the cell's output says it had, taken into the log."""
+    lines = [line for record in cell.records for line in record.lines if line.kind == "model"]
+    for line in sorted(lines, key=lambda line: line.digest != text):
+        entry = log.record.entries.get(line.id)
+        if entry is None and line.id and line.selection:
+            log.append(CellRun(line.id, cell.id, "model", text=line.digest))
+            about = line.text, line.context, line.selection, line.line
+            log.append(CellCommand(line.id, "model", *about))
+            return log.record.entries[line.id]
+        # In a duplicate of a cell, the line is a new one.
+        free = entry and entry.run.cell not in page.positions and (log, line.id) not in run.claimed
+        if entry and free and entry.run.kind == "model":
+            return entry
+    return None
+
+
+def claim(log: Log, run: Run, kind: str, text: str, name: EntryId) -> Entry:
+    """Logs that the running cell stands for the entry of that name, which may be new."""
+    magic = has_magic(run.source, kind)
+    event = CellRun(name, run.id, kind, len(run.claimed), text, run.cell.digest, magic)
+    entry = log.record.entries.get(name)
+    if entry is None or entry.removed or replace(entry.run, seq=0, time=0.0) != event:
+        log.append(event)
+    run.claimed[log, name] = None
+    return log.record.entries[name]
+
+
+def left_behind(log: Log, run: Run) -> Iterable[CellRemove]:
+    """For what the cell's code made before, and did not make in the run that has just ended."""
+    for name, entry in list(log.record.cells.get(run.id, {}).items()):
+        made = entry.run
+        if entry.removed or (log, name) in run.claimed or (made.magic and made.kind == "turn"):
+            continue
+        # A cell that failed may not have got that far.
+        if not run.failed or (made.magic and not has_magic(run.source, made.kind)):
+            yield CellRemove(name, "replaced")

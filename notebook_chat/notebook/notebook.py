@@ -1,67 +1,129 @@
-"""The workspace of a notebook, where cells own their turns."""
+"""The workspace of a notebook, where the cells decide what the conversation is."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence, Set
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from notebook_chat.agent.session import Session
 from notebook_chat.agent.settings import Settings
-from notebook_chat.agent.workspace import Workspace
-from notebook_chat.conversation.events import EntryId, Removal
-from notebook_chat.conversation.files import LOG_FOLDER
+from notebook_chat.agent.workspace import Workspace, new_line_id
+from notebook_chat.conversation.events import LINK, CellCommand, Footer
+from notebook_chat.conversation.files import LOG_FOLDER, spare_folder
+from notebook_chat.conversation.history import History, history_of
 from notebook_chat.conversation.log import Log, new_log_path
 from notebook_chat.conversation.routes import Selection
-from notebook_chat.conversation.turns import Entry, Line
-from notebook_chat.notebook.cell import Cell, has_magic, is_lasting
-from notebook_chat.notebook.claims import claim, find_entry
-from notebook_chat.notebook.following import entries_of, follow, lift_above_failed_turns, remove
-from notebook_chat.notebook.saved import NotebookFile, SavedNotebook
+from notebook_chat.conversation.turns import Entry, Line, Version
+from notebook_chat.errors import ChatError
+from notebook_chat.notebook.cell import Cell, Page, Run, is_lasting
+from notebook_chat.notebook.claims import claim, left_behind, own_entry, recorded_line
+from notebook_chat.notebook.following import Conversation, inherited_from, take_summary
+from notebook_chat.notebook.model_lines import RepeatedLines
+from notebook_chat.notebook.parts import Part, divide, links_in
+from notebook_chat.notebook.replies import next_number
+from notebook_chat.notebook.runs import Runs
+from notebook_chat.notebook.saved import NotebookFile
+from notebook_chat.text.plain import text_digest
 
 Mode = Literal["notebook", "headless", "terminal"]
-_Takes = Callable[[str, Entry], bool]  # given a log's origin and one of its entries
-
-
-class _Departure(NamedTuple):
-    reason: Removal
-    takes: _Takes
-    save: int = 0  # the time of the save that was on disk then, if that was looked up
 
 
 class Notebook(Workspace):
-    """Keeps each open log in step with the cells. `Sessions` says which log a cell belongs to."""
+    """Reads the page, and keeps each log in step with it. `Sessions` says which log is whose."""
 
     def __init__(self, settings: Settings, cwd: Path) -> None:
         super().__init__(settings)
         self.mode: Mode = "terminal"
         self.file: NotebookFile | None = None
         self.folder = self.started_in = cwd
+        self.main: Session | None = None  # the log of the first cells, which has the links
         self.opened: list[Session] = []
-        self.ran: dict[str, None] = {}  # lasting ids of the cells that this kernel has run
+        self.runs = Runs()
         self.listeners: list[Callable[[], None]] = []  # called when any conversation has changed
-        self._followed: dict[Log, SavedNotebook | None] = {}
-        self._gone: dict[str, _Departure] = {}  # by cell, for logs that are opened later
-        self._new_entries: set[EntryId] = set()
+        self._page: tuple[Page | None, int, Page] | None = None  # with what it was made from
+        self._parts: tuple[object, list[Part], Part] | None = None
+        self._conversations: dict[Log, tuple[list[Part], Conversation]] = {}
+        self._as_opened: dict[Log, tuple[list[Entry], bool | None]] = {}
+        self._told: set[tuple[str, str]] = set()
+        self._repeated = RepeatedLines(self.selector)
+        self._lines_run: dict[str, bool] = {}  # `%chat model` entries: whether each was new
+        self._in_batch = self._passing = self._held = False
+
+    # What the front end provides
+
+    def running(self) -> Run | None:
+        """The run whose code is calling, if any is."""
+        raise NotImplementedError
+
+    def live_page(self) -> Page | None:
+        """The notebook as the front end shows it now, if it can tell."""
+        raise NotImplementedError
+
+    def footer_of(self, version: Version) -> Footer:
+        raise NotImplementedError
+
+    def renumbered(self, cell: Cell, log: Log, version: Version) -> None:
+        """The cell shows a turn under the number of another, and `version` is its copy."""
+        raise NotImplementedError
+
+    # The page
 
     def identify(self, mode: Mode, path: Path | None) -> None:
         """What runs this kernel. It can be told anew until a log is opened."""
         self.mode, self.headless = mode, mode == "headless"
-        if mode == "notebook" and path and self.file is None:
+        if mode != "terminal" and path and self.file is None:
             self.file = NotebookFile(path)
-            self.folder = path.parent
+            self.folder = path.parent if mode == "notebook" else self.folder
 
-    def running(self) -> Cell | None:
-        """The cell whose code is running, if any is."""
-        raise NotImplementedError
+    def saved(self) -> Page | None:
+        return self.file.read(self.runs.ids.keys()) if self.file else None
 
-    def in_cell(self) -> bool:
-        return self.mode != "terminal" and self.running() is not None
+    def last_save(self) -> int:
+        return self.file.modified() if self.file and not self.headless else 0
 
-    def saved(self) -> SavedNotebook | None:
-        return self.file.read(self.ran.keys()) if self.file and self.mode == "notebook" else None
+    def page(self) -> Page:
+        """The cells now. While a cell runs, they stay as they were when it first asked."""
+        runs = self.runs
+        if self._page and self._page[1] == runs.changes and runs.current:
+            return self._page[2]
+        source = self.live_page() or self.saved()
+        if not (self._page and self._page[0] is source and self._page[1] == runs.changes):
+            self._page = source, runs.changes, runs.over(source, in_order=self.headless)
+        return self._page[2]
+
+    def parts(self) -> tuple[list[Part], Part]:
+        """The page between its `%chat new` and `open` lines, and the part of the running cell."""
+        assert self.main
+        page, main = self.page(), self.main.log
+        links = [
+            (e.command, (main, name) in self._claimed) for name, e in main.record.links.items()
+        ]
+        basis = page, main.record, links
+        if self._parts is None or self._parts[0] != basis:
+            self._parts = basis, *divide(page, main, self.runs.current, self.cells_in)
+        return self._parts[1:]
+
+    def last_reply(self, cell: Cell) -> Cell | None:
+        return self.runs.last_reply(cell)
+
+    def left_out(self, cell: Cell, why: str) -> None:
+        run = self.runs.current
+        if (cell.id, why) not in self._told and run and cell.id != run.id:
+            self._told.add((cell.id, why))
+            number = self.page().positions[cell.id] + 1
+            self.tell(
+                f"The reply in cell {number} is not in the conversation: {why}. "
+                "Run that cell to bring it back."
+            )
+
+    # The logs
 
     def new_path(self) -> Path:
-        return new_log_path(self.folder / LOG_FOLDER, self.file.path.stem if self.file else "chat")
+        named = self.file and self.mode == "notebook"
+        name = self.file.path.stem if self.file and named else "chat"
+        return new_log_path(self.folder / LOG_FOLDER, name)
 
     def open(self, path: Path) -> Session:
         path = Path(os.path.realpath(path))
@@ -70,91 +132,247 @@ class Notebook(Workspace):
             session = Session(path, workspace=self)
             session.listeners.append(self.changed)
             self.opened.append(session)
-            for cell_id, departure in self._gone.items():
-                self._apply(session.log, cell_id, departure)
+            self._as_opened[session.log] = list(session.log.record.shown), None
         return session
+
+    def target(self, link: Line) -> Session:
+        """The session that a link leads to."""
+        path = self._path_of(link)
+        own_folders = (self.folder.resolve(), spare_folder(self.folder / LOG_FOLDER))
+        if not (
+            any(path in session.log.paths for session in self.opened)
+            or any(map(path.is_relative_to, own_folders))
+        ):
+            raise ChatError(
+                f"This notebook's conversation is in {path}, outside its folder.\n"
+                "Run its %chat open line again to go on with it, or use %chat new."
+            )
+        return self.open(path)
+
+    def logs(self) -> list[Log]:
+        """All of this notebook's that can be read."""
+        for link in links_in(self.main.log) if self.main else ():
+            with suppress(ChatError):
+                self.target(link)
+        return [session.log for session in self.opened]
+
+    def cells_in(self, link: Line) -> Set[str]:
+        with suppress(ChatError):
+            return self.target(link).log.record.cells.keys()
+        return frozenset()
+
+    def is_committed(self, log: Log) -> bool:
+        return self.mode == "notebook" and log.path.parent.name != LOG_FOLDER
 
     def changed(self) -> None:
         for listener in list(self.listeners):
             listener()
 
-    def catch_up(self, log: Log, *, copied: bool = False) -> SavedNotebook | None:
-        """Takes in the cells deleted, and the save made, since the last look."""
-        if self.mode != "notebook":
+    def _path_of(self, link: Line) -> Path:
+        assert link.command
+        return (self.folder / link.command.text).resolve()
+
+    # The conversation
+
+    def in_cell(self) -> bool:
+        return self.mode != "terminal" and self.running() is not None
+
+    def history(self, log: Log, above: Entry | None = None) -> History:
+        conversation = self.follow(log)
+        return history_of(log.record, above, conversation.replies.readings if conversation else {})
+
+    def follow(self, log: Log) -> Conversation | None:
+        """Brings a log in step with the page. In a terminal there is none."""
+        if self.mode == "terminal" or self.main is None:
             return None
-        if cell := self.running():
-            self.note_start(cell)
-        saved = self.saved()
-        if saved is not self._followed.get(log):
-            self._followed[log] = saved
-            follow(log, saved, None, copied=copied)
-        return saved
+        known, conversation = self._conversations.get(log, (None, None))
+        if conversation and self.busy and conversation.record is log.record:
+            return conversation
+        self.running()
+        parts, here = self.parts()
+        if conversation is None or known is not parts or conversation.record is not log.record:
+            ours = [part for part in parts if self._leads_to(part, parts, log)]
+            inherited = self._inherited(log, ours[0]) if ours else []
+            orphans = partial(self._orphans, log)
+            conversation = Conversation(log, self.page(), self, inherited, orphans)
+            conversation.read(parts, set(ours), here, self.runs.current)
+            self._conversations[log] = parts, conversation
+            self._show(conversation)
+        return conversation
 
     def place(self, log: Log, kind: str, text: str) -> tuple[Entry, bool]:
-        cell = self.running()
-        if cell is None or self.mode == "terminal":
+        run = self.running()
+        conversation = None if kind == LINK else self.follow(log)
+        if run is None or self.mode == "terminal":
+            if conversation:
+                self._conversations.pop(log)
             return super().place(log, kind, text)
-        saved = self.catch_up(log)
-        found = find_entry(log, cell, kind, text, saved)
-        before = found.run if found else None
-        entry = claim(log, cell, kind, text, found)
-        self._gone.pop(cell.id, None)
-        if found is None:
-            self._new_entries.add(entry.run.entry)
-            if kind in ("forget", "compact"):
-                lift_above_failed_turns(log, entry)
-        moved = before is None or (before.cell, before.index) != (cell.id, entry.run.index)
-        shared = len(cell.claimed) > 1 or len(entries_of(log, cell.id)) > 1
-        if self.mode == "notebook" and (moved or not entry.saved) and (saved or shared):
-            follow(log, saved, cell)
-        return entry, before is not None and before.text == text
+        digest = text_digest(text)
+        found = self._find(log, run, kind, text, conversation)
+        unchanged = found is not None and found.run.text == digest
+        if found:
+            name = found.run.entry
+        elif kind == "turn":
+            name = self.next_turn(log)
+        else:
+            name = new_line_id()
+        entry = claim(log, run, kind, digest, name)
+        if kind == "model":
+            self._passing = self._passing or str(name) not in self._lines_run
+            self._lines_run[str(name)] = found is None
+        if conversation:
+            self._show(conversation)
+        return entry, unchanged
+
+    def next_turn(self, log: Log) -> int:
+        if self.mode == "terminal":
+            return super().next_turn(log)
+        return next_number(self.page(), [log, *(session.log for session in self.opened)])
+
+    @property
+    def _claimed(self) -> dict[tuple[Log, int | str], None]:
+        return self.runs.current.claimed if self.runs.current else {}
+
+    def _show(self, conversation: Conversation) -> None:
+        log, record = conversation.log, conversation.record
+        entries = (record.entries[name] for each, name in self._claimed if each is log)
+        since = record.opened.seq if self.headless else 0  # a headless run has only its own turns
+        conversation.show(
+            [entry for entry in entries if entry.run.kind != LINK],
+            lambda entry: not (entry.run.cell or entry.run.source) and entry.run.seq > since,
+        )
+
+    def _leads_to(self, part: Part, parts: list[Part], log: Log) -> bool:
+        if part.link:
+            return self._path_of(part.link) in log.paths
+        return part is parts[0] and self.main is not None and log is self.main.log
+
+    def _inherited(self, log: Log, part: Part) -> list[Entry]:
+        """What the `%chat open` line at the top of a part brought, when it first ran."""
+        command = part.link.command if part.link else None
+        if command is None or command.name != "open":
+            return []
+        if command.entries is None:  # format 1 did not note it
+            return inherited_from(log, part.cells, [self.owner]) or []
+        return [log.record.entries[name] for name in command.entries if name in log.record.entries]
+
+    def _orphans(self, log: Log) -> Sequence[Entry]:
+        """Entries whose cell may be on the page under another id, those last shown first."""
+        record, page = log.record, self.page()
+        shown, ids_lost = self._as_opened.get(log, ([], False))
+        if ids_lost is None:
+            ids_lost = self.headless or page.positions.keys().isdisjoint(record.cells)
+            self._as_opened[log] = shown, ids_lost
+        lost = [
+            entry
+            for cell_id in record.cells.keys() - page.positions.keys()
+            for entry in record.cells[cell_id].values()
+            if entry.run.source and entry.run.kind != LINK and not entry.removed
+            if not is_lasting(cell_id) or (ids_lost and entry.run.seq < record.opened.seq)
+        ]
+        places = {entry.run.entry: place for place, entry in enumerate(shown)} if lost else {}
+        return sorted(lost, key=lambda e: (places.get(e.run.entry, len(shown)), e.run.seq))
+
+    def _find(
+        self, log: Log, run: Run, kind: str, text: str, conversation: Conversation | None
+    ) -> Entry | None:
+        """What the line or prompt stood for before: by the log, by a record, or by its text."""
+        page, digest = self.page(), text_digest(text)
+        cell = page.cell(run.id)
+        assert cell
+        if conversation is None:
+            return self._next_link(log, run)
+        if entry := own_entry(log, run, kind, digest, conversation.own):
+            return entry
+        if kind == "model" and (entry := recorded_line(log, page, cell, run, digest)):
+            return entry
+        if kind == "compact" and (summary := take_summary(log, cell, conversation.history_above())):
+            entry = claim(log, run, kind, digest, new_line_id())
+            log.append(CellCommand(str(entry.run.entry), "compact", summary=summary))
+            del run.claimed[log, entry.run.entry]
+            return entry
+        # Python code can run the magic, and so show replies in a cell that is no chat cell.
+        for shown in cell.records if kind == "turn" and cell.prompt is None else ():
+            if shown.answers and shown.prompt == digest:
+                version = conversation.replies.shown(cell, shown, text)
+                if version and (log, version.start.turn) not in run.claimed:
+                    return log.record.turns[version.start.turn]
+        same = (e for e in self._orphans(log) if (e.run.kind, e.run.text) == (kind, digest))
+        return next((each for each in same if each not in conversation.inherited), None)
+
+    def _next_link(self, main: Log, run: Run) -> Entry | None:
+        """The link of the running cell's next `%chat new` or `open` line, if it has one."""
+        parts, here = self.parts()
+        following = next(iter(parts[parts.index(here) + 1 :]), None)
+        if following is None or run.id not in following.lines:
+            return None
+        if following.link is None and following.name:
+            claim(main, run, LINK, "", following.name)
+            del run.claimed[main, following.name]
+        return main.record.entries.get(following.name)
+
+    # `%chat model` lines
+
+    def repeat_line(self, selection: Selection, line: str) -> None:
+        if self.mode == "notebook":
+            self._repeated.lend(selection, line)
+        else:
+            super().repeat_line(selection, line)
 
     def line_selection(self, line: str) -> Selection | None:
         for session in self.opened:
-            record = session.log.record
-            entry = record.entries.get(line)
-            if not (isinstance(entry, Line) and entry.command):
-                continue
-            if entry.removed or not self.headless or entry.kernel == record.opened.seq:
+            entry = session.log.record.entries.get(line)
+            if isinstance(entry, Line) and entry.command:
+                was_shown = entry in self._as_opened[session.log][0]
+                if self.headless and was_shown and line not in self._lines_run:
+                    break
                 return entry.command.selection
         # Without cell ids an edited line looks new. Run in order, the last one is the one.
-        edited = self.headless and self.selector.line in self._new_entries
+        edited = self.headless and self._lines_run.get(self.selector.line)
         return self.selector.selection if edited else None
 
-    def note_start(self, cell: Cell) -> None:
-        if is_lasting(cell.id):
-            self.ran[cell.id] = None
-        deleted, cell.deleted = cell.deleted, ()
-        for cell_id in deleted:
-            if cell_id != cell.id:  # a cell that was cut and pasted back is reported too
-                self._drop(cell_id, _Departure("deleted", lambda *_: True, self._last_save()))
+    # The start and end of a cell
 
-    def note_end(self, cell: Cell, *, succeeded: bool) -> None:
-        """What the cell put in the conversation before, and did not this time, leaves it."""
-        if self.mode != "notebook" or not cell.id:
-            return
-        self.note_start(cell)
+    def begin(self, run: Run) -> None:
+        if self.runs.current:  # its end was not seen
+            self.runs.end(self.runs.current, self.last_save())
+        self.runs.begin(run, self.last_save())
+        if run.batch and not self._in_batch:
+            self.selector.picked = False  # Run All moves no cell to another model
+        self._in_batch, self._passing = run.batch, False
 
-        def takes(origin: str, entry: Entry) -> bool:
-            if succeeded:
-                return (origin, entry.run.entry) not in cell.claimed
-            # A cell that failed may not have got that far.
-            return entry.run.magic and not has_magic(cell.source, entry.run.kind)
+    def end(self, run: Run) -> None:
+        self.runs.end(run, self.last_save())
+        for session in self.opened if self.mode == "notebook" else ():
+            log = session.log
+            removals = [log.append(event) for event in left_behind(log, run)]
+            # A deleted cell that was never saved must not be taken for unsaved after a restart.
+            if removals or not log.record.cells.keys().isdisjoint(run.deleted):
+                with suppress(ChatError):
+                    self.follow(log)
+                    session.save()
 
-        self._drop(cell.id, _Departure("replaced", takes))
+    def settle_selection(self, run: Run) -> bool:
+        """At a cell's end. Tells whether its `%chat model` line gave way to a later choice."""
+        standing = self._repeated.standing_line
+        if standing is None:
+            return False
+        kinds = {log.record.entries[name].run.kind for log, name in run.claimed}
+        if "model" in kinds:
+            sets_up = "load_ext" in run.source or "reload_ext" in run.source
+            # In Run All, the cells down to the line that made the selection go by this line.
+            may_go_on = run.batch or not (sets_up or self.page().live)
+            self._held = may_go_on and self._is_below(standing, run)
+            passing = self._passing or run.batch or sets_up
+            return passing and not self._held and self._repeated.put_back()
+        if "turn" in kinds and not self._held:
+            # A replay right after the line shows that the notebook is being run through.
+            if self.selector.replayed:
+                self._repeated.put_back()
+            self._repeated.keep()
+        return False
 
-    def _drop(self, cell_id: str, departure: _Departure) -> None:
-        self._gone[cell_id] = departure
-        for session in self.opened:
-            if self._apply(session.log, cell_id, departure):
-                session.save_if_possible()
-
-    def _apply(self, log: Log, cell_id: str, departure: _Departure) -> bool:
-        present = (entry for entry in entries_of(log, cell_id) if not entry.removed)
-        entries = [entry for entry in present if departure.takes(log.start.origin, entry)]
-        if entries:
-            remove(log, entries, departure.reason, departure.save or self._last_save())
-        return bool(entries)
-
-    def _last_save(self) -> int:
-        return self.file.modified() if self.file else 0
+    def _is_below(self, line: str, run: Run) -> bool:
+        positions = self.page().positions
+        entries = filter(None, (session.log.record.entries.get(line) for session in self.opened))
+        return any(positions.get(entry.run.cell, -1) > positions[run.id] for entry in entries)

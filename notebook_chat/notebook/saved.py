@@ -1,34 +1,35 @@
-"""The notebook as it was last saved."""
+"""A notebook in its file format, and the file that a kernel's notebook is saved in."""
 
 import codecs
 import os
-from collections.abc import Set
-from functools import cached_property, lru_cache
+from collections import Counter
+from collections.abc import Callable, Set
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from notebook_chat.notebook.cell import source_digest
+from notebook_chat.notebook.cell import FLEETING, Cell, Outputs, Page
 
 _SIBLINGS_TRIED = 10
-
-
-class Stamp(Struct, frozen=True):
-    """What a reply's output carries in its metadata, to be known by later."""
-
-    log: str = ""
-    origin: str = ""
-    turn: int = 0
+_UNREADABLE = (OSError, ValueError, RecursionError)
 
 
 class _OutputMetadata(Struct):
-    notebook_chat: Stamp | None = None
+    notebook_chat: Raw = Raw()
 
 
 class _Output(Struct):
+    output_type: str = ""
+    data: dict[str, Raw] = {}
     metadata: _OutputMetadata | None = None
+
+
+class _CellMetadata(Struct):
+    id: Any = None  # where Colab keeps it
 
 
 class _Cell(Struct):
@@ -36,62 +37,69 @@ class _Cell(Struct):
     id: str = ""
     source: str | list[str] = ""
     outputs: list[_Output] = []
+    execution_count: int | None = None
+    metadata: _CellMetadata | None = None
 
 
 class _File(Struct):
     cells: list[_Cell]
 
 
-class SavedCell(NamedTuple):
-    id: str
-    type: str
-    source: str
-    stamps: tuple[Stamp, ...]
+class _CellOutputs(Struct):
+    outputs: Raw = Raw(b"[]")
 
 
-class SavedNotebook(Struct, frozen=True, eq=False, dict=True):
-    modified: int  # nanoseconds
-    cells: list[SavedCell]
-
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        return {cell.id: position for position, cell in enumerate(self.cells) if cell.id}
-
-    @cached_property
-    def digests(self) -> list[str]:
-        return [source_digest(cell.source) for cell in self.cells]
-
-    @cached_property
-    def stamps(self) -> set[Stamp]:
-        return {stamp for cell in self.cells for stamp in cell.stamps}
+class _FileOutputs(Struct):
+    cells: list[_CellOutputs]
 
 
-def read_saved(path: Path) -> SavedNotebook | None:
+def parse_notebook(read: Callable[[], bytes], *, colab: bool = False) -> Page:
+    """`read` is called again for a cell's outputs, so that a large notebook is not held."""
+    cells = []
+    seen: Counter[str] = Counter()
+    for saved in msgspec.json.decode(read(), type=_File).cells:
+        stamps = [bytes(each.metadata.notebook_chat) for each in saved.outputs if each.metadata]
+        shows = {kind for each in saved.outputs for kind in (each.output_type, *each.data)}
+        colab_id = saved.metadata.id if colab and saved.metadata else None
+        cell = Cell(str(colab_id or saved.id), saved.cell_type, "".join(saved.source))
+        cell.stamps, cell.shows = list(filter(None, stamps)), shows
+        cell.count = saved.execution_count
+        if not cell.id or cell.id in seen:  # an old format, or a merge gone wrong
+            cell.id = f"{FLEETING}{cell.digest}-{seen[cell.digest]}"
+            seen[cell.digest] += 1
+        seen[cell.id] += 1
+        cells.append(cell)
+
+    def outputs(cell: Cell) -> Outputs:
+        with suppress(*_UNREADABLE, KeyError):
+            listed = msgspec.json.decode(read(), type=_FileOutputs).cells
+            if len(listed) == len(cells):
+                raw = listed[page.positions[cell.id]].outputs
+                return msgspec.json.decode(raw, type=list[dict[str, Any]])
+        return ()
+
+    page = Page(cells, outputs)
+    return page
+
+
+def read_saved(path: Path) -> Page | None:
     """None if there is no notebook to read there, as in the middle of a save."""
     try:
         status = path.stat()
         return _parsed(path, status.st_mtime_ns, status.st_size, status.st_ino)
-    except (OSError, ValueError, RecursionError):
+    except _UNREADABLE:
         return None
 
 
 @lru_cache(maxsize=2 * _SIBLINGS_TRIED)
-def _parsed(path: Path, modified: int, *_identity: int) -> SavedNotebook:
-    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-    cells = [
-        SavedCell(
-            cell.id,
-            cell.cell_type,
-            "".join(cell.source),
-            tuple(
-                output.metadata.notebook_chat
-                for output in cell.outputs
-                if output.metadata and output.metadata.notebook_chat
-            ),
-        )
-        for cell in msgspec.json.decode(data, type=_File).cells
-    ]
-    return SavedNotebook(modified, cells)
+def _parsed(path: Path, modified: int, *_identity: int) -> Page:
+    page = parse_notebook(partial(_bytes_of, path))
+    page.save = modified
+    return page
+
+
+def _bytes_of(path: Path) -> bytes:
+    return path.read_bytes().removeprefix(codecs.BOM_UTF8)
 
 
 class NotebookFile:
@@ -101,20 +109,28 @@ class NotebookFile:
         self.path = path
         self._inode = _inode(path)
         self._recognised = False
+        self._last: Page | None = None
 
     def modified(self) -> int:
         status = _status(self.path)
         return status.st_mtime_ns if status else 0
 
-    def read(self, ran: Set[str]) -> SavedNotebook | None:
-        """`ran`: the ids of cells that this kernel has run, by which its notebook is known."""
+    def read(self, ran: Set[str]) -> Page | None:
+        """The last save that could be read.
+
+        `ran`: the ids of cells that this kernel has run, by which its notebook is known.
+        """
+        self._last = self._find(ran) or self._last
+        return self._last
+
+    def _find(self, ran: Set[str]) -> Page | None:
         saved = read_saved(self.path)
-        if not ran or (saved and saved.cells and not saved.positions):
+        if not ran or (saved and not saved.has_ids):
             return saved
         if saved and not ran.isdisjoint(saved.positions):
             self._inode, self._recognised = _inode(self.path), True
             return saved
-        if saved and _inode(self.path) == self._inode:
+        if _inode(self.path) == self._inode:
             return saved
         for sibling in self._likely_new_names():
             found = read_saved(sibling)

@@ -1,8 +1,4 @@
-"""The sessions of one notebook: its main log, and those that `new` and `open` lead on to.
-
-The main log holds a link for each such line. A cell belongs to the session of the nearest link
-above it, so Run All takes every cell back to the session that it was answered in.
-"""
+"""The sessions of one notebook: its main log, and those that `new` and `open` lead on to."""
 
 import os
 from contextlib import suppress
@@ -13,17 +9,18 @@ from msgspec.structs import replace
 from notebook_chat.agent.asking import refuse_if_busy
 from notebook_chat.agent.lines import place_line, settle
 from notebook_chat.agent.session import Session
-from notebook_chat.conversation.events import CellCommand, SessionBind
-from notebook_chat.conversation.files import LOG_FOLDER, spare_folder
-from notebook_chat.conversation.turns import Line
+from notebook_chat.agent.workspace import new_line_id
+from notebook_chat.conversation.events import LINK, CellCommand, CellRun, EntryId, SessionBind
+from notebook_chat.conversation.files import LOG_FOLDER
+from notebook_chat.conversation.turns import Line, Turn
 from notebook_chat.errors import ChatError
-from notebook_chat.notebook.cell import LINK, Cell, has_magic
-from notebook_chat.notebook.claims import find_entry
+from notebook_chat.notebook.cell import Cell, Page
 from notebook_chat.notebook.finding import find_log
-from notebook_chat.notebook.following import locate
+from notebook_chat.notebook.following import inherited_from
 from notebook_chat.notebook.notebook import Notebook
-from notebook_chat.notebook.saved import SavedNotebook
+from notebook_chat.notebook.parts import Part, links_in
 from notebook_chat.notebook.shelf import delete_log, named_log
+from notebook_chat.text.plain import text_digest
 
 _CELLS_NOTED = 8
 
@@ -32,25 +29,36 @@ class Sessions:
     def __init__(self, notebook: Notebook) -> None:
         self.notebook = notebook
         self.active: Session | None = None  # the one that a cell used last
-        self._main: Session | None = None
-        self._last_link: Line | None = None  # the one that this kernel ran last
+        notebook.listeners.append(self._keep_selection)
 
-    def current(self, prompt_digest: str = "") -> Session:
-        """The session of the running cell, in step with the notebook."""
-        notebook, cell = self.notebook, self.notebook.running()
-        if self.active and notebook.busy:
+    def current(self) -> Session:
+        """The session of the running cell."""
+        notebook, run = self.notebook, self.notebook.running()
+        if self.active and (notebook.busy or run is None or notebook.mode == "terminal"):
             return self.active
-        if notebook.mode != "notebook":
-            return self._activate(self.active or notebook.open(notebook.new_path()))
-        main = self._main or self._open_main()
-        saved = notebook.catch_up(main.log)
+        if notebook.mode == "terminal":
+            return self._activate(notebook.open(notebook.new_path()))
+        main = notebook.main or self._open_main()
+        parts, here = notebook.parts()
         self._bind(main)
-        if self.active and cell is None:
-            session = self.active
-        else:
-            session = self._session_of(main, cell, prompt_digest, saved)
-        notebook.catch_up(session.log)
-        return self._activate(session)
+        if here is parts[0]:
+            return self._activate(main)
+        return self._activate(notebook.target(here.link or self._stand_in(main, here)))
+
+    def opened_by(self, turn: Turn, session: Session) -> str:
+        """The link whose first turn this is, if other turns stand above that link."""
+        notebook, run = self.notebook, self.notebook.running()
+        if run is None or notebook.mode == "terminal":
+            return ""
+        parts, here = notebook.parts()
+        above = (cell for part in parts[: parts.index(here)] for cell in part.cells)
+        if not any(cell.prompt for cell in above):
+            return ""
+        cells, earlier = {cell.id for cell in here.cells}, session.history(above=turn).versions
+        turns = session.log.record.turns
+        return (
+            "" if any(turns[each.start.turn].run.cell in cells for each in earlier) else here.name
+        )
 
     def new(self) -> Session:
         return self._link(None)
@@ -80,7 +88,7 @@ class Sessions:
         if session:
             notebook.opened.remove(session)
             self.active = None if session is self.active else self.active
-            if session is self._main:
+            if session is notebook.main:
                 self._replace_main(session)
             notebook.changed()
         return True
@@ -91,16 +99,25 @@ class Sessions:
             self.notebook.changed()
         return session
 
+    def _keep_selection(self) -> None:
+        """The main log has the selection too, as that is where a restart looks for it."""
+        main, selection = self.notebook.main, self.notebook.selector.selection
+        logged = main.log.record.selected if main else None
+        if main and selection and not (logged and logged.selection == selection):
+            main.save_if_possible()
+
     def _open_main(self) -> Session:
         notebook = self.notebook
-        if cell := notebook.running():
-            notebook.note_start(cell)
-        saved = notebook.saved()
+        if notebook.headless:
+            return self._start_main(notebook.new_path())
+        page = notebook.page()
         path = notebook.file.path if notebook.file else None
-        found = find_log(path, notebook.folder, notebook.started_in, saved, notebook.ran.keys())
+        found = find_log(path, notebook.folder, notebook.started_in, page)
         main = self._start_main(found.log or notebook.new_path())
         if found.fork:
-            self._fork(main)
+            self._fork(main, page)
+        elif found.log and not page.live:
+            self._assume_unsaved(page)
         if found.note:
             notebook.tell(found.note)
         if not notebook.selector.recent:
@@ -109,134 +126,141 @@ class Sessions:
 
     def _start_main(self, path: Path) -> Session:
         self.notebook.owner = ""
-        self._main = self.notebook.open(path)
-        self.notebook.owner = self._main.log.start.origin
-        return self._main
+        main = self.notebook.main = self.notebook.open(path)
+        self.notebook.owner = main.log.start.origin
+        return main
+
+    def _assume_unsaved(self, page: Page) -> None:
+        """A cell that first ran after the last save is taken to be still in the notebook."""
+        notebook = self.notebook
+        entries = [
+            entry
+            for log in notebook.logs()
+            for entry in (*log.record.shown, *log.record.links.values())
+            if entry.run.cell and entry.owner == notebook.owner and not entry.removed
+            if entry.run.time * 1e9 > page.save
+        ]
+        saved = page.positions.keys() - page.guessed
+        cells = dict.fromkeys(entry.run.cell for entry in sorted(entries, key=lambda e: e.made))
+        sources = {e.run.cell: e.run.source for e in sorted(entries, key=lambda e: e.run.time)}
+        notebook.runs.assume(
+            ((name, sources[name]) for name in cells if name not in saved), page.save
+        )
 
     def _replace_main(self, deleted: Session) -> None:
         """The links outlive the main log, or the sessions after it would be cut adrift."""
-        main, self._last_link = self._start_main(self.notebook.new_path()), None
-        for link, command in _links(deleted):
-            main.log.append(replace(link.run))
-            main.log.append(replace(command))
+        main = self._start_main(self.notebook.new_path())
+        for link in links_in(deleted.log):
+            assert link.command
+            main.log.append(replace(link.run, cell="" if link.removed else link.run.cell))
+            main.log.append(replace(link.command))
         self._bind(main)
-        if _links(main):
+        if links_in(main.log):
             main.save()
 
-    def _fork(self, main: Session) -> None:
+    def _fork(self, main: Session, page: Page) -> None:
         notebook, bound = self.notebook, main.log.record.bound
         old_folder = Path(bound.notebook).parent if bound and bound.notebook else notebook.folder
         forks = [main]
-        for _, command in _links(main):
+        for link in links_in(main.log):
+            command = link.command
+            assert command
             source = (old_folder / command.text).resolve()
+            cells = {link.run.cell}
             if command.name == "new" and source.parent.name == LOG_FOLDER and source.exists():
                 forks.append(notebook.open(source))
                 forks[-1].log.fork(notebook.new_path())
-                main.log.append(replace(command, text=self._relative(forks[-1].path)))
+                command = replace(command, text=self._relative(forks[-1].path))
+                main.log.append(command)
+            if page.positions.keys().isdisjoint(cells | notebook.cells_in(link)):
+                main.log.append(replace(command, text=""))  # it came after the copy was made
         main.log.fork(notebook.new_path())
         self._bind(main)
         for session in forks:
-            notebook.catch_up(session.log, copied=True)
             session.save()
 
     def _resume_newest_selection(self, main: Session) -> None:
         sessions = [main]
-        with suppress(ChatError):
-            sessions += [self._target(link) for link, _ in _links(main)[-1:]]
+        with suppress(ChatError):  # format 1 kept it only in the log that was in use
+            sessions += map(self.notebook.target, links_in(main.log)[-1:])
         selected = [(each.log.record.selected, each) for each in sessions]
         max(selected, key=lambda pair: pair[0].time if pair[0] else 0)[1].resume_selection()
 
     def _bind(self, main: Session) -> None:
         notebook, bound = self.notebook, main.log.record.bound
         path = str(notebook.file.path) if notebook.file else ""
-        if bound is None or bound.notebook != path:
-            main.log.append(SessionBind(path, tuple(notebook.ran)[:_CELLS_NOTED]))
+        if notebook.mode == "notebook" and (bound is None or bound.notebook != path):
+            main.log.append(SessionBind(path, tuple(notebook.runs.ids)[:_CELLS_NOTED]))
             if bound:
                 main.save_if_possible()
-
-    def _session_of(
-        self, main: Session, cell: Cell | None, digest: str, saved: SavedNotebook | None
-    ) -> Session:
-        links = [link for link, _ in _links(main)]
-        if not links or cell is None:
-            return self._target(links[-1]) if links else main
-        positions = locate(main.log, saved) if saved else {}
-        here = saved.positions.get(cell.id) if saved else None
-        candidates: list[Line | None] = []
-        for link in reversed(links):
-            if cell.id and link.run.cell == cell.id:
-                ran = (main.log.start.origin, link.run.entry) in cell.claimed
-                above: bool | None = ran or not has_magic(cell.source, LINK)
-            else:
-                above = None if here is None or link not in positions else positions[link] < here
-            if above is not False:
-                candidates.append(link)
-            if above:
-                break
-        else:
-            candidates.append(None)
-
-        # Where the saved notebook cannot tell, the cell stays in the session that knows it.
-        for candidate in candidates if len(candidates) > 1 else ():
-            with suppress(ChatError):
-                session = self._target(candidate) if candidate else main
-                known = bool(cell.id) and cell.id in session.log.record.cells
-                if known or (digest and find_entry(session.log, cell, "turn", digest, saved)):
-                    return session
-        latest = self._last_link and self._last_link in candidates
-        chosen = self._last_link if latest else candidates[0]
-        return self._target(chosen) if chosen else main
-
-    def _target(self, link: Line) -> Session:
-        assert link.command
-        notebook = self.notebook
-        path = (notebook.folder / link.command.text).resolve()
-        own_folders = (notebook.folder.resolve(), spare_folder(notebook.folder / LOG_FOLDER))
-        if not (
-            any(map(path.is_relative_to, own_folders))
-            or any(path in session.log.paths for session in notebook.opened)
-        ):
-            raise ChatError(
-                f"This notebook's conversation is in {path}, outside its folder.\n"
-                "Run its %chat open line again to go on with it, or use %chat new."
-            )
-        return notebook.open(path)
 
     def _relative(self, path: Path) -> str:
         folder = self.notebook.folder.resolve()
         return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
 
+    def _stand_in(self, main: Session, part: Part) -> Line:
+        """A link for a line that has not run here. It gets a new log, and opens no path."""
+        name, cell = part.name or new_line_id(), part.starts_in or Cell("")
+        if name in main.log.record.entries and name not in main.log.record.links:
+            raise ChatError("The break above this cell has a damaged record.\nUse %chat new.")
+        main.log.append(
+            CellRun(name, cell.id, LINK, part.index, text_digest(""), cell.digest, True)
+        )
+        target, after = (
+            self._relative(self.notebook.new_path()),
+            self._cells_above(part.cells[0].id),
+        )
+        main.log.append(CellCommand(name, "new", target, after=after))
+        main.save_if_possible()
+        return main.log.record.links[name]
+
+    def _cells_above(self, cell_id: str) -> tuple[str, ...]:
+        page = self.notebook.page()
+        return tuple(cell.id for cell in page.cells[: page.positions.get(cell_id)][-_CELLS_NOTED:])
+
     def _link(self, path: Path | None) -> Session:
-        notebook = self.notebook
+        notebook, run = self.notebook, self.notebook.running()
         refuse_if_busy(notebook)
-        if notebook.mode != "notebook":
+        if notebook.mode == "terminal":
             session = notebook.open(path or notebook.new_path())
             self._take_selection(session)
             session.save()
             return self._activate(session)
 
-        main = self._main or self._main_or_clean()
+        main = notebook.main or self._main_or_clean()
         self._bind(main)
         if path:
             notebook.open(path)  # a file that cannot be opened must not become the link
         line, earlier = place_line(main, LINK, self._relative(path) if path else "")
         again = earlier and path is None
-        session = self._target(line) if again else notebook.open(path or notebook.new_path())
-        notebook.catch_up(session.log)
-        self._take_selection(session)
-        session.save()
-        entry, target = str(line.run.entry), self._relative(path or session.path)
-        settle(main, line, CellCommand(entry, "open" if path else "new", target))
+        session = notebook.target(line) if again else notebook.open(path or notebook.new_path())
+        if not (earlier and notebook.selector.selection):
+            self._take_selection(session)
+        command = CellCommand(str(line.run.entry), "open" if path else "new")
+        command.text = self._relative(path or session.path)
+        command.after = self._cells_above(run.id if run else "")
+        if path:
+            command.entries = earlier.entries if earlier else self._brought_by(session)
+        settle(main.log, line, command)
+        session.save(changed=not session.path.exists())
         main.save()
-        self._last_link = line
         return self._activate(session)
+
+    def _brought_by(self, session: Session) -> tuple[EntryId, ...]:
+        notebook, run = self.notebook, self.notebook.running()
+        page = (notebook.saved() if notebook.headless else None) or notebook.page()
+        here = page.positions.get(run.id, len(page.cells)) if run else len(page.cells)
+        entries = inherited_from(session.log, page.cells[here:], [])
+        if entries is None:
+            entries = [] if notebook.headless else session.log.record.shown
+        return tuple(entry.run.entry for entry in entries)
 
     def _main_or_clean(self) -> Session:
         """`new` and `open` are the way past a main log that is damaged."""
         try:
             return self._open_main()
         except ChatError:
-            return self._main or self._start_main(self.notebook.new_path())
+            return self.notebook.main or self._start_main(self.notebook.new_path())
 
     def _take_selection(self, session: Session) -> None:
         if self.notebook.selector.recent:
@@ -245,11 +269,3 @@ class Sessions:
             session.resume_selection()
         else:
             session.take_default()
-
-
-def _links(main: Session) -> list[tuple[Line, CellCommand]]:
-    return [
-        (entry, entry.command)
-        for entry in main.log.record.entries.values()
-        if entry.run.kind == LINK and isinstance(entry, Line) and entry.command
-    ]

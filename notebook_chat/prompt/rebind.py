@@ -21,6 +21,7 @@ _MARKS = {
     "broken": "[interrupted: the rest of this reply was lost]",
     "length": "[cut off at the output limit]",
 }
+_GONE = "is left out: it is no longer available"
 _START_OVER = Message("user", "[the reply above was interrupted; answer again from the start]")
 
 
@@ -118,6 +119,8 @@ class _Binder:
                 text = clip_to_tokens(attachment.text, self._clip, self._facts)
                 name = msgspec.json.encode(attachment.name).decode()
                 parts.append(f"<attachment name={name}>\n{text}\n</attachment>")
+            elif attachment.missing:
+                parts.append(f"[attachment {attachment.name} {_GONE}]")
         labels, images = self._images(message)
         return Message("user", _joined(*parts, *labels), images=images)
 
@@ -164,7 +167,8 @@ class _Binder:
         return ToolCall(call_id, name, call.arguments)
 
     def _images(self, message: Message) -> tuple[list[str], tuple[Image, ...]]:
-        labels, sent = [], []
+        labels = [f"[image {image.name} {_GONE}]" for image in message.images if image.missing]
+        sent = []
         for image in images_in(message):
             if self._images_to_leave:
                 self._images_to_leave -= 1

@@ -26,6 +26,13 @@ def clip(text: str, max_bytes: int) -> tuple[str, bool]:
     return head + _marker(len(text) - len(head))[:max_bytes], True
 
 
+def shortened(text: str, most: int) -> str:
+    """The first `most` characters and a count of the rest. Doing it twice changes nothing."""
+    if len(text) <= most or re.fullmatch(r"\n… [\d,]{1,20} more characters", text[most:]):
+        return text
+    return f"{text[:most]}\n… {len(text) - most:,} more characters"
+
+
 def without_addresses(text: str) -> str:
     return re.sub(r"(?: at| @) 0x[0-9a-fA-F]{6,16}\b| id='\d{8,}'", "", text)
 

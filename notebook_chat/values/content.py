@@ -7,3 +7,5 @@ class Content(Struct, frozen=True):
     text: str = ""
     image: bytes | None = None  # in any format that prepare_image reads
     clipped: bool = False
+    origin: str = ""  # the cell whose output it is
+    reworded: bool = False  # a traceback read from the page, which words it unlike a run does

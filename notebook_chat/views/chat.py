@@ -3,18 +3,24 @@
 from collections.abc import Sequence, Set
 from functools import partial
 
-from notebook_chat.conversation.events import AssistantMessage, MessageEvent, UserMessage
-from notebook_chat.conversation.history import History
+from notebook_chat.conversation.events import (
+    AssistantMessage,
+    HistorySummary,
+    MessageEvent,
+    UserMessage,
+)
+from notebook_chat.conversation.history import History, Reading
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.prompt.fit import Fit
+from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count
 from notebook_chat.views import parts
 from notebook_chat.views.figures import Spend, dotted
 from notebook_chat.views.markdown import blocks_html
 from notebook_chat.views.pictures import thumbnail_html
-from notebook_chat.views.safe import escape, label, literal, shortened
+from notebook_chat.views.safe import escape, label, literal
 from notebook_chat.views.style import (
     AMBER,
     SMALL,
@@ -50,19 +56,22 @@ def turns_html(
         pieces.append(fold("System prompt", verbatim(history.system, medium.written)))
     cut, fate, explanation = _left_out(history, fit)
     pieces.append(explanation)
-    contexts = history.fingerprints()
     for index in range(*page.indices(len(history.versions))):
         version = history.versions[index]
-        outdated = version.start.context != contexts[index]
+        outdated = version.start.context != history.contexts[index]
+        reading = history.readings.get(version, Reading())
         marks = (
             _which_version(log.record.turns[version.start.turn], version),
             "kept from a comparison" if version.start.group else "",
             "replayed" if version.id in replayed else "",
+            "edited since it was answered" if reading.edit else "",
+            "its cell shows no reply" if reading.hidden else "",
             fate if index < cut else "",
             "outdated: answered before a change above" if outdated else "",
         )
         body = _passage_html(version, history.passages[index], medium)
-        figures = dotted(f"turn {version.start.turn}", str(Spend.of(version.events)))
+        spent = "from its cell" if version.start.copied else str(Spend.of(version.events))
+        figures = dotted(f"turn {version.start.turn}", spent)
         by = author(version.route, version.routes)
         faded = ";opacity:.6" if index < cut else ""
         pieces.append(
@@ -74,6 +83,10 @@ def turns_html(
     if not history.versions:
         pieces.append(quiet("No turns yet. Start a cell with %%chat."))
     return "".join(pieces)
+
+
+def summary_bundle(summary: HistorySummary) -> dict[str, str]:
+    return {"text/html": view(fold("Summary", blocks_html(summary.text)))}
 
 
 def _left_out(history: History, fit: Fit | None) -> tuple[int, str, str]:
@@ -91,7 +104,7 @@ def _left_out(history: History, fit: Fit | None) -> tuple[int, str, str]:
 
 def _which_version(turn: Turn, version: Version) -> str:
     runs = turn.answered_runs()
-    own = next(number for number, run in enumerate(runs, 1) if version in run)
+    own = next((number for number, run in enumerate(runs, 1) if version in run), 1)
     return f"version {own} of {len(runs)}" if runs[1:] else ""
 
 
@@ -121,7 +134,9 @@ def _prompt_html(message: Message, medium: parts.Medium) -> str:
         *map(medium.picture, message.images),
     ]
     for attachment in message.attachments:
-        if attachment.text and medium.names_attachments:
+        if attachment.missing:
+            pieces.append(chip(dotted(parts.attachment_caption(attachment), "not available")))
+        elif attachment.text and medium.names_attachments:
             pieces.append(chip(parts.attachment_caption(attachment)))
         elif attachment.text:
             held = verbatim(attachment.text, medium.gathered)

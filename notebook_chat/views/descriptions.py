@@ -21,7 +21,7 @@ def _selected(selection: Selection) -> str:
 def _user(event: ev.UserMessage) -> str:
     message = event.message
     attached = len(message.attachments) + len(message.images)
-    return dotted(message.source, count(attached, "attachment") if attached else "")
+    return dotted(message.source, event.later, count(attached, "attachment") if attached else "")
 
 
 def _reply(event: ev.AssistantMessage) -> str:
@@ -67,6 +67,7 @@ def _first_line(text: str) -> str:
 
 _FACTS: dict[type, Callable[[Any], str]] = {
     ev.SessionStart: lambda e: f"format {e.format}",
+    ev.SessionUpgrade: lambda e: f"format {e.format}",
     ev.SessionOpen: lambda e: "headless" if e.headless else "",
     ev.SessionBind: attrgetter("notebook"),
     ev.ModelSelect: lambda e: _selected(e.selection),
@@ -74,13 +75,14 @@ _FACTS: dict[type, Callable[[Any], str]] = {
     ev.ProviderConsent: attrgetter("provider"),
     ev.CellRun: lambda e: _entry(e.entry),
     ev.CellCommand: _command,
+    ev.CellShown: lambda e: f"{len(e.entries):,} in place of {number(e.stop - e.start)}",
     ev.CellOrder: lambda e: count(len(e.entries), "cell"),
     ev.CellSaved: lambda e: count(len(e.entries), "cell"),
     ev.CellRemove: lambda e: f"{_entry(e.entry)} {e.reason}",
     ev.RequestSystem: lambda e: "",
     ev.RequestTools: lambda e: count(len(e.tools), "tool"),
     ev.HistorySummary: lambda e: f"{count(e.turns, 'turn')}, {e.credit}",
-    ev.TurnStart: lambda e: _selected(e.selection),
+    ev.TurnStart: lambda e: dotted(_selected(e.selection), "from its cell" if e.copied else ""),
     ev.TurnEnd: lambda e: dotted(e.status, _first_line(e.error)),
     ev.TurnChoose: lambda e: "",
     ev.UserMessage: _user,

@@ -6,12 +6,13 @@ from msgspec import Struct
 
 from notebook_chat.agent.calling import RUN_PYTHON, readable_arguments
 from notebook_chat.conversation.events import AssistantMessage, ToolResult
-from notebook_chat.conversation.messages import Attachment, Image, Message, ToolCall
+from notebook_chat.conversation.messages import LONGEST_RESULT, Attachment, Image, Message, ToolCall
 from notebook_chat.conversation.turns import Version
+from notebook_chat.text.plain import shortened
 from notebook_chat.views.figures import dotted, duration, number, size
 from notebook_chat.views.highlight import LONGEST_CODE, highlighted
 from notebook_chat.views.markdown import blocks_html
-from notebook_chat.views.safe import excerpt, label, shortened
+from notebook_chat.views.safe import excerpt, label
 from notebook_chat.views.style import (
     AMBER,
     RED,
@@ -24,7 +25,6 @@ from notebook_chat.views.style import (
     verbatim,
 )
 
-LONGEST_RESULT = 4000
 ENDINGS = {
     "switch": "Interrupted by a model switch.",
     "stopped": "Interrupted by the user.",
@@ -50,10 +50,15 @@ class Medium(Struct, frozen=True):
 
 
 def divider(notice: Message, by: Author) -> str:
-    line = f'<span style="flex:1 0 16px;border-top:1px solid {by.colour}"></span>'
+    return rule(notice.text, by.colour, "nbc-notice")
+
+
+def rule(text: str, colour: str, name: str) -> str:
+    """A line across the view with words in its middle. `name` is its class."""
+    line = f'<span style="flex:1 0 16px;border-top:1px solid {colour}"></span>'
     return (
-        f'<div class=nbc-notice style="display:flex;align-items:center;gap:8px;margin:4px 0 8px;'
-        f'{SMALL}">{line}<span style="opacity:.75">{label(notice.text, 600)}</span>{line}</div>'
+        f'<div class={name} style="display:flex;align-items:center;gap:8px;margin:4px 0 8px;'
+        f'{SMALL}">{line}<span style="opacity:.75">{label(text, 600)}</span>{line}</div>'
     )
 
 
@@ -68,13 +73,14 @@ def image_caption(image: Image) -> str:
 
 
 def attachment_caption(attachment: Attachment) -> str:
-    image, text = attachment.image, attachment.text
+    outline = attachment.outline
     return dotted(
         excerpt(attachment.name),
-        size(len(text.encode()) + (image.size if image else 0)),
-        "image" if image else "",
+        excerpt(attachment.origin),
+        size(outline.size),
+        "image" if outline.image else "",
         "clipped" if attachment.clipped else "",
-        "masked" if "[masked: " in text else "",
+        "masked" if outline.masked else "",
     )
 
 

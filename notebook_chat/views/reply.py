@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import takewhile
 
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.blobs import Blobs
@@ -15,6 +14,7 @@ from notebook_chat.views.pictures import picture_html
 from notebook_chat.views.safe import excerpt, literal, printable
 from notebook_chat.views.style import (
     AMBER,
+    GREY,
     RED,
     SMALL,
     author,
@@ -26,6 +26,7 @@ from notebook_chat.views.style import (
     view,
 )
 
+_BREAK = "another conversation starts here"
 _UNANSWERED = "No model answered, so this prompt is not in the conversation."
 
 
@@ -43,6 +44,8 @@ def reply_bundle(blobs: Blobs, turn: Turn, version: Version) -> dict[str, str]:
         html, text = notes_html(version.end.notes, AMBER), "\n".join(version.end.notes)
     else:
         return {}
+    if version.start.opens and version.replies:
+        html, text = parts.rule(_BREAK, GREY, "nbc-break") + html, f"[{_BREAK}]\n\n{text}"
     return {"text/html": view(html), "text/plain": printable(text)}
 
 
@@ -57,17 +60,11 @@ def progress_html(blobs: Blobs, version: Version) -> str:
     return view(html) if html else ""
 
 
-def _recorded(version: Version) -> list[ev.TurnEvent]:
-    """Later turns log notices and choices under this version too."""
-    end = version.end
-    return list(takewhile(lambda event: end is None or event.seq <= end.seq, version.events))
-
-
 def _steps(version: Version) -> Iterator[tuple[ev.AssistantMessage, Message | None]]:
     """Each reply, with the notice that its request held."""
     notices = {
         event.step: event.message
-        for event in _recorded(version)
+        for event in version.recorded()
         if isinstance(event, ev.UserMessage) and event.message.source == "notice"
     }
     return ((reply, notices.get(reply.step)) for reply in version.replies)
@@ -96,7 +93,7 @@ def _attached(version: Version) -> list[str]:
 
 
 def _notes(version: Version) -> list[str]:
-    messages = (e.message for e in _recorded(version) if isinstance(e, ev.MessageEvent))
+    messages = (e.message for e in version.recorded() if isinstance(e, ev.MessageEvent))
     return [*parts.masked_notes(messages), *(version.end.notes if version.end else ())]
 
 
@@ -113,14 +110,23 @@ def _version_html(blobs: Blobs, version: Version, error: str = "") -> str:
     )
 
 
+def footer_of(version: Version) -> ev.Footer:
+    if version.start.copied:
+        return version.start.copied.footer
+    events = version.recorded()
+    figures = dotted(str(Spend.of(events)), duration(events[-1].time - version.start.time))
+    routes = (version.route, *(reply.message.route for reply in version.replies))
+    colours = {route: version.routes[route] for route in routes}
+    return ev.Footer(figures, _trajectory(events), colours)
+
+
 def _footer(version: Version) -> str:
-    events = _recorded(version)
-    elapsed = duration(events[-1].time - version.start.time)
-    figures = dotted(f"turn {version.start.turn}", str(Spend.of(events)), elapsed, "Trajectory")
+    footer = footer_of(version)
+    figures = dotted(f"turn {version.start.turn}", footer.figures, "Trajectory")
     return (
         f'<details style="{SMALL};margin:4px 0"><summary style="cursor:pointer">'
         f"{byline(author(version.route, version.routes), figures)}</summary>"
-        f"{pre(literal(_trajectory(events)), wrap=False)}</details>"
+        f"{pre(literal(footer.trajectory), wrap=False)}</details>"
     )
 
 

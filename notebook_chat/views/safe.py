@@ -37,9 +37,3 @@ def excerpt(text: str, most: int = 200) -> str:
 
 def label(text: str, most: int = 200) -> str:
     return escape(excerpt(text, most))
-
-
-def shortened(text: str, most: int) -> str:
-    if len(text) <= most:
-        return text
-    return f"{text[:most]}\n… {len(text) - most:,} more characters"

@@ -7,7 +7,8 @@ in translucent greys and middle tones that suit a light page and a dark one alik
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from notebook_chat.views.safe import escape, label, literal, shortened
+from notebook_chat.text.plain import shortened
+from notebook_chat.views.safe import escape, label, literal
 
 SMALL = "font-size:12px"
 QUIET = f"{SMALL};opacity:.7"

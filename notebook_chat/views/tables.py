@@ -8,14 +8,14 @@ from pathlib import Path
 from notebook_chat.agent.outlook import Outlook
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.facts import ModelFacts
-from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.messages import LONGEST_RESULT, Message
 from notebook_chat.conversation.record import Record
 from notebook_chat.notebook.overview import Overview
+from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count
 from notebook_chat.views.figures import UNKNOWN, Spend, dotted, number
 from notebook_chat.views.inspector import body_html, heading_html, indented
-from notebook_chat.views.parts import LONGEST_RESULT
-from notebook_chat.views.safe import escape, excerpt, printable, shortened
+from notebook_chat.views.safe import escape, excerpt, printable
 from notebook_chat.views.style import (
     SMALL,
     author,
@@ -73,6 +73,8 @@ def usage_bundle(record: Record) -> dict[str, str]:
     spends: defaultdict[str, Spend] = defaultdict(Spend, {route: Spend() for route in requests})
     total = Spend()
     for event in record.events:
+        if isinstance(event, ev.AssistantMessage) and record.versions[event.version].start.copied:
+            continue  # it came with the notebook, and was paid for elsewhere
         if isinstance(event, ev.AssistantMessage | ev.SummaryReply):
             route = event.route if isinstance(event, ev.SummaryReply) else event.message.route
             spends[route].add(event)

@@ -22,39 +22,56 @@ class Offer(Struct):
     route: str = ""  # the reply's; none if the cell has -m
     next_route: Callable[[], str] = str  # the one that the cell would ask if it ran now
     remarks: Sequence[str] = ()
-    regenerate: Callable[[], None] | None = None
-    choices: "Choices | None" = None
-    below: Sequence[Any] = ()
+    buttons: "ReplyButtons | None" = None
 
 
-class Choices(Part):
-    """Buttons that step through the runs of a question, and pick the winner of a comparison."""
+class ReplyButtons(Part):
+    """Regenerate, the arrows that step through the runs of a question, and a comparison's Keep.
+
+    Each reply has its own: VS Code sends what a button outputs to the cell that made the button.
+    """
 
     def __init__(
-        self, desk: Desk, turn: Turn, shown: Version, choose: Callable[[Version], None]
+        self,
+        desk: Desk,
+        turn: Turn,
+        shown: Version,
+        choose: Callable[[Version], None],
+        regenerate: Callable[[], None] | None,
     ) -> None:
         super().__init__(desk)
-        self._choose = choose
+        self._choose, self._kept = choose, turn.kept
         # An answer to other words would not belong under this cell.
-        runs = [run for run in turn.answered_runs() if run[0].start.key == shown.start.key]
+        runs = [run for run in turn.answered_runs() if _same_question(run[0], shown)]
         own = next((run for run in runs if shown in run), [])
         self.steps = self._steps(runs, own) if own and len(runs) > 1 else []
         winners = [self._winner(each, each is shown) for each in own] if len(own) > 1 else []
         self.winners = [self.box("nbc-row nbc-winners", *winners)] if winners else []
+        self.again = [self.button("Regenerate", "Ask this again", regenerate)] if regenerate else []
 
     def _steps(self, runs: list[list[Version]], own: list[Version]) -> list[Any]:
         at = runs.index(own)
-        back = self.button("‹", "Previous version", lambda: self._choose(runs[at - 1][0]))
-        on = self.button("›", "Next version", lambda: self._choose(runs[at + 1][0]))
+        back = self.button("‹", "Previous version", lambda: self._go_to(runs[at - 1]))
+        on = self.button("›", "Next version", lambda: self._go_to(runs[at + 1]))
         back.disabled, on.disabled = at == 0, at == len(runs) - 1
         where = self.make(HTML, "nbc-where", value=f"{at + 1} / {len(runs)}")
         return [self.box("nbc-row nbc-versions", back, where, on)]
+
+    def _go_to(self, run: list[Version]) -> None:
+        kept = self._kept.get(run[0].start.group)
+        self._choose(kept if kept and kept in run else run[0])
 
     def _winner(self, version: Version, kept: bool) -> Any:
         label = f"{'Kept:' if kept else 'Keep'} {version.route}"
         button = self.button(label, "Go on from this answer", lambda: self._choose(version))
         button.disabled = kept
         return button
+
+
+def _same_question(one: Version, other: Version) -> bool:
+    if one.format == other.format:
+        return one.start.key == other.start.key
+    return one.prompt == other.prompt  # the formats make their keys differently
 
 
 class Bar(Part):
@@ -65,7 +82,6 @@ class Bar(Part):
         self._picker, self._browser = Picker(desk), Browser(desk)
         self._offer = Offer()
         self._running: Running | None = None
-        self._regenerate = self.button("Regenerate", "Ask this again", self._on_regenerate)
         self._adopt = self.button("", "Move this cell to that model", self._on_adopt)
         self._notes = self.make(HTML, "nbc-notes")
         self._toolbar = self.box("nbc-row nbc-toolbar")
@@ -79,7 +95,6 @@ class Bar(Part):
         """The widget to display in a new place. Closing the old box empties the old place."""
         self.withdraw()
         self._offer, self._running = offer, running
-        self._picker.refresh()
         self._draw()
         self._outer = self.desk.make(Box, "nbc-live", "nbc-stack", "nbc-bar", children=self._rows())
         return self._outer
@@ -95,10 +110,6 @@ class Bar(Part):
         self._draw()
         self._outer.children = self._rows()
 
-    def _on_regenerate(self) -> None:
-        if self._offer.regenerate and not self._running:
-            self._offer.regenerate()
-
     def _on_adopt(self) -> None:
         """The dropdown shows that model already, so it cannot be picked there."""
         if not self._running:
@@ -106,7 +117,6 @@ class Bar(Part):
 
     def _refresh(self) -> None:
         if self._outer:
-            self._picker.refresh()
             self._draw()
             self._browser.refresh()
 
@@ -115,10 +125,11 @@ class Bar(Part):
         head = [self._toolbar, self._notes, self._browser.widget]
         if running:
             return [self._style, *head, running.widget]
-        return [self._style, *offer.below, *(offer.choices.winners if offer.choices else ()), *head]
+        return [self._style, *(offer.buttons.winners if offer.buttons else ()), *head]
 
     def _draw(self) -> None:
         desk, offer = self.desk, self._offer
+        self._picker.refresh(self._running.route if self._running else "")
         notes = self._picker.notes
         if self._running:
             actions = [self._running.stop]
@@ -132,9 +143,9 @@ class Bar(Part):
             elif offer.route not in ("", selected):
                 notes.append(f"If this cell runs next, it too asks {selected}.")
             actions = [
-                *(offer.choices.steps if offer.choices else ()),
+                *(offer.buttons.steps if offer.buttons else ()),
                 *([self._adopt] if kept else ()),
-                *([self._regenerate] if offer.regenerate else ()),
+                *(offer.buttons.again if offer.buttons else ()),
             ]
             just_picked = selector.recent and not desk.notebook.busy
             notes += [*offer.remarks, *offer.notes, desk.switch_note() if just_picked else ""]

@@ -15,8 +15,9 @@ from notebook_chat.views.widgets.stylesheet import stylesheet
 class Panel(Part):
     """With no `tab` to open it is the dropdown, the effort and the meter alone."""
 
-    def __init__(self, desk: Desk, tab: str | None) -> None:
+    def __init__(self, desk: Desk, tab: str | None, note: str = "") -> None:
         super().__init__(desk)
+        self._note = note, desk.notebook.selector.selection  # it holds for that selection
         self._picker = Picker(desk, effort=True)
         self.on_close(self._picker.close)
         self._meter = self.make(HTML, "nbc-meter")
@@ -57,8 +58,9 @@ class Panel(Part):
         if not desk.notebook.busy:
             outlook = desk.outlook()
             self._meter.value = meter_html(outlook) if isinstance(outlook, Outlook) else ""
+        note = self._note[0] if desk.notebook.selector.selection is self._note[1] else ""
         switch = "" if desk.notebook.busy else desk.switch_note()
-        self._notes.value = notes_html(list(filter(None, [*self._picker.notes, switch])))
+        self._notes.value = notes_html(list(filter(None, [note, *self._picker.notes, switch])))
 
 
 def meter_html(outlook: Outlook) -> str:

@@ -51,8 +51,9 @@ class Picker(Part):
         self.widgets.append(effort)
         return effort
 
-    def refresh(self) -> None:
-        before, selected = list(self._options), self.desk.selection_route()
+    def refresh(self, route: str = "") -> None:
+        """Shows that route, or else the selected one."""
+        before, selected = list(self._options), route or self.desk.selection_route()
         if (wanted := self._filter.value.strip()) != self._filtered_by:
             self._filtered_by, self._options = wanted, {}
         self._add_options(selected)

@@ -163,10 +163,21 @@ class Running(Part):
         for column in self._columns:
             self.on_close(column.close)
         self._next_frame = 0.0
+        self._lives, self._selection = lives, desk.notebook.selector.selection
         self.stop = self.button("Stop", "End this turn, and keep what has come", self._stop)
         self._row = self.box("nbc-lanes", *(column.widget for column in self._columns))
         self.widget = self.box("nbc-stack nbc-running", self._row)
         self.draw()
+
+    @property
+    def route(self) -> str:
+        """The one route that is being asked, unless the user has picked another since."""
+        picked = self.desk.notebook.selector.selection is not self._selection
+        return (
+            ""
+            if picked or len(self._lives) != 1 or not self._lives[0].version
+            else self._lives[0].route
+        )
 
     def _stop(self) -> None:
         if self.desk.session:

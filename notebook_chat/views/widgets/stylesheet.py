@@ -83,8 +83,8 @@ font-size:var(--jp-code-font-size,13px);line-height:1.35}
 .nbc-still:not(.jp-OutputArea *),
 .jp-OutputArea-child:has(.nbc-still):has(+* .nbc-panel:not(.jupyter-widgets-disconnected)),
 .nbc-live.nbc-live.jupyter-widgets-disconnected{display:none}
-.jp-OutputArea-child:has(.nbc-mark):has(+* .nbc-running:not(.jupyter-widgets-disconnected)),
-.jp-OutputArea-child:has(.nbc-mark):has(+* .nbc-newer){opacity:.4}
+.jp-OutputArea-child:has(.nbc-mark):has(+* .nbc-running:not(.jupyter-widgets-disconnected))
+{opacity:.4}
 """
 
 

@@ -1,0 +1,65 @@
+"""A version as it travels in a cell's output: its messages, and the id that is made from them."""
+
+import hashlib
+from collections.abc import Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from notebook_chat.conversation.events import MessageEvent, UserMessage
+from notebook_chat.conversation.messages import LONGEST_RESULT, Message
+from notebook_chat.conversation.turns import Version
+from notebook_chat.text.plain import shortened, text_digest
+
+
+def portable_events(version: Version) -> list[MessageEvent]:
+    """The messages of the steps that got a reply, with the notices that were sent then."""
+    answered = {reply.step for reply in version.replies}
+    events = (event for event in version.recorded() if isinstance(event, MessageEvent))
+    return [event for event in events if event.step in answered]
+
+
+def portable_messages(version: Version) -> list[Message]:
+    """With nothing that the cell hides: no attachment's content, signature or end of a result.
+
+    A prompt that was sent as typed is left to the cell, so that what is cut from there is gone.
+    """
+    events = portable_events(version)
+    messages = [_portable(event.message) for event in events]
+    if events and isinstance(events[0], UserMessage):
+        if copied := version.start.copied:
+            messages[0] = messages[0].with_text(copied.opening)
+        elif text_digest(messages[0].text) == version.prompt:
+            messages[0] = messages[0].with_text("")
+    return messages
+
+
+def _portable(message: Message) -> Message:
+    if message.attachments:
+        outlined = (
+            replace(each, text="", image=None, missing=each.outline) for each in message.attachments
+        )
+        return replace(message, attachments=tuple(outlined))
+    if message.role == "tool":
+        images = tuple(replace(image, missing=False) for image in message.images)
+        return replace(message, text=shortened(message.text, LONGEST_RESULT), images=images)
+    return message if message.state is None else replace(message, state=None)
+
+
+def began(version: Version) -> float:
+    return version.start.copied.began if version.start.copied else version.start.time
+
+
+def content_id(version: Version) -> str:
+    return id_of(began(version), version.prompt, portable_messages(version))
+
+
+def id_of(time: float, prompt: str, messages: Sequence[Message]) -> str:
+    return hashlib.sha256(msgspec.json.encode((float(time), prompt, messages))).hexdigest()[:24]
+
+
+def mark_of(version: Version, content: str) -> int:
+    """Format 1 built its fingerprints from version numbers, and its turns must still replay."""
+    if version.start.copied:
+        return version.start.copied.mark
+    return version.id if version.format == 1 else int(content[:12], 16)

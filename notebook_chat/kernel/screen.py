@@ -1,0 +1,138 @@
+"""Our outputs in cells, kept on the page through reloads and later changes."""
+
+import os
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import msgspec
+
+from notebook_chat.errors import ChatError
+from notebook_chat.kernel.outputs import Bundle
+from notebook_chat.kernel.plugin import Plugin
+from notebook_chat.notebook.cell import Cell, Run
+from notebook_chat.notebook.notebook import Notebook
+from notebook_chat.notebook.records import METADATA_KEY, OutputRecord
+
+
+class Output:
+    """One output of a cell, which can be changed at any later time."""
+
+    def __init__(self, run: Run | None, bundle: Bundle, record: OutputRecord | None) -> None:
+        self.run, self.bundle, self.record = run, bundle, record
+        self.transient = {"display_id": os.urandom(8).hex()}
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return {METADATA_KEY: msgspec.to_builtins(self.record)} if self.record else {}
+
+    def as_saved(self) -> dict[str, Any]:
+        return {"output_type": "display_data", "data": self.bundle, "metadata": self.metadata}
+
+
+class Screen:
+    def __init__(self, shell: Any, notebook: Notebook, plugin: Plugin) -> None:
+        self._shell, self._notebook, self._plugin = shell, notebook, plugin
+        self._outputs: WeakKeyDictionary[Run, list[Output]] = WeakKeyDictionary()
+        self._reloaded: tuple[str, Any] | None = None  # the newest page, and when it connected
+        self._mirror = ""  # a page that shows the running cell, and did not start it
+
+    def add(self, bundle: Bundle, record: OutputRecord | None = None) -> Output:
+        """Shows it in the running cell."""
+        output = Output(self._notebook.running(), bundle, record)
+        self._shell.display_pub.publish(bundle, output.metadata, transient=output.transient)
+        if run := output.run:
+            self._outputs.setdefault(run, []).append(output)
+            run.records += filter(None, [record])
+            self._follow(run)
+        return output
+
+    def update(self, output: Output, bundle: Bundle) -> None:
+        output.bundle = bundle
+        publisher = self._shell.display_pub
+        publisher.publish(bundle, output.metadata, transient=output.transient, update=True)
+        if output.run:
+            self._follow(output.run)
+
+    def replace_reply(self, output: Output, bundle: Bundle, record: OutputRecord) -> None:
+        """Puts another reply in a cell that has ended."""
+        run, earlier = output.run, output.record
+        assert run
+        run.records = [record if each is earlier else each for each in run.records]
+        output.record = record
+        if self._plugin.page:
+            # The page finds the output by its cell, which lasts through a reload or a move.
+            output.bundle = bundle
+            run.revision = self._replace(run.id, earlier.id if earlier else "", output)
+        else:
+            self.update(output, bundle)
+        self._notebook.runs.revise(run, self._notebook.last_save())
+
+    def renumber(self, cell: Cell, bundle: Bundle, record: OutputRecord) -> None:
+        """Redraws a reply that came to this cell under another turn's number."""
+        if self._plugin.page and not (cell.pending or cell.run):
+            self._replace(cell.id, record.id, Output(None, bundle, record))
+
+    def begin(self, request: dict[str, Any]) -> None:
+        """A cell that was queued before the page was reloaded is shown on the new page."""
+        self._mirror = ""
+        if self._reloaded and self._plugin.name != self._reloaded[0]:
+            with suppress(TypeError, KeyError):
+                if request["header"]["date"] < self._reloaded[1]:
+                    self._mirror = self._reloaded[0]
+
+    def end(self, run: Run, error: BaseException | None, inserted: list[str]) -> None:
+        """`inserted` is the code that the cell puts below itself."""
+        if self._mirror and run in self._outputs:
+            self._show(self._mirror, run, error=error, inserted=inserted)
+        self._mirror = ""
+
+    def restore(self, name: str, request: dict[str, Any]) -> None:
+        """Gives a page that has just connected what this kernel has output since the last save."""
+        notebook, page = self._notebook, self._plugin.named(name).read()
+        self._reloaded, saved = (name, request["header"]["date"]), notebook.last_save()
+        for run in notebook.runs.ended.values():
+            cell = page.cell(run.id)
+            replies = [record.id for record in run.records if record.is_reply]
+            if cell and replies and (cell.source, run.save) == (run.source, saved):
+                shown = cell.reply.id if cell.reply else ""
+                is_running = notebook.runs.current and notebook.runs.current.id == run.id
+                if shown != replies[-1] and not is_running:
+                    self._show(name, run)
+        if (running := notebook.runs.current) and self._plugin.name != name:
+            self._mirror = name
+            self._follow(running)
+
+    def _follow(self, run: Run) -> None:
+        if self._mirror and run is self._notebook.runs.current and run in self._outputs:
+            self._show(self._mirror, run, running=True)
+
+    def _replace(self, cell_id: str, earlier: str, output: Output) -> int:
+        fields = {"cell": cell_id, "earlier": earlier, "output": output.as_saved()}
+        return self._plugin.send("replace", self._plugin.name, **fields)
+
+    def _show(
+        self,
+        page: str,
+        run: Run,
+        *,
+        running: bool = False,
+        error: BaseException | None = None,
+        inserted: list[str] | None = None,
+    ) -> None:
+        held = self._outputs.get(run, ())
+        outputs = [output.as_saved() for output in held if output.bundle or output.record]
+        if error is not None:
+            name = type(error).__name__
+            lines = f"{name}: {error}".removesuffix(": ").splitlines()
+            outputs.append(
+                {"output_type": "error", "ename": name, "evalue": str(error), "traceback": lines}
+            )
+        above: list[str] = []
+        with suppress(ChatError):
+            cells = self._notebook.page()
+            above = [cell.id for cell in cells.cells[: cells.positions.get(run.id, 0)]]
+        about = {"source": run.source, "above": above, "running": running, "count": run.count}
+        run.revision = self._plugin.send(
+            "show", page, cell=run.id, outputs=outputs, inserted=inserted or [], **about
+        )

@@ -1,0 +1,144 @@
+"""Dividing a notebook at its `%chat new` and `%chat open` lines.
+
+The main log has a link for each such line, which names the log of the cells below it. A link
+outlives its cell, since people type these lines in a scratch cell.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Set
+
+from msgspec import Struct
+
+from notebook_chat.conversation.events import LINK
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.turns import Line
+from notebook_chat.notebook.cell import Cell, Page, Run, is_lasting
+from notebook_chat.notebook.syntax import MagicLine
+
+
+class Part(Struct, eq=False):
+    """A stretch of cells. A cell with one of those lines is in the parts on both sides of it."""
+
+    link: Line | None = None  # none for the first part, and for a line that has not run here
+    name: str = ""  # the link's entry, if the log or a record tells it
+    starts_in: Cell | None = None  # the cell of a line that has not run here
+    index: int = 0  # of that line, among those of its cell
+    cells: list[Cell] = []
+    lines: dict[str, list[MagicLine]] = {}  # for a divided cell, its lines that are in this part
+
+
+def links_in(main: Log) -> list[Line]:
+    lines = main.record.links.values()
+    return [line for line in lines if line.command and line.command.text]
+
+
+def divide(
+    page: Page, main: Log, running: Run | None, cells_of: Callable[[Line], Set[str]]
+) -> tuple[list[Part], Part]:
+    """The parts, and the one that the running code is in. `cells_of` looks in a link's log."""
+    links = links_in(main)
+    own = _lines_by_cell(page, main, links, running)
+    placed = {part.name for parts in own.values() for part in parts}
+    breaks = _breaks(
+        page, [link for link in links if link.run.entry not in placed], placed, cells_of
+    )
+
+    parts = [Part()]
+    here = None
+    for position, cell in enumerate(page.cells):
+        if position in breaks:
+            parts += breaks[position]
+        parts[-1].cells.append(cell)
+        if running and cell.id == running.id:
+            here = parts[-1]
+        if cell.id in own:
+            stretches = _stretches(cell)
+            parts[-1].lines[cell.id] = stretches.pop(0)
+            for part in own[cell.id]:
+                part.cells, part.lines = [cell], {cell.id: stretches.pop(0) if stretches else []}
+                parts.append(part)
+                if running and (main, part.name) in running.claimed:
+                    here = part
+    parts += breaks.get(len(page.cells), ())
+    return parts, here or parts[-1]
+
+
+def _stretches(cell: Cell) -> list[list[MagicLine]]:
+    stretches: list[list[MagicLine]] = [[]]
+    for line in cell.lines:
+        if line.kind == LINK:
+            stretches.append([])
+        else:
+            stretches[-1].append(line)
+    return stretches
+
+
+def _lines_by_cell(
+    page: Page, main: Log, links: list[Line], running: Run | None
+) -> dict[str, list[Part]]:
+    """The parts that start at a line which is on the page."""
+    claimed = running.claimed if running else {}
+    ran: defaultdict[str, list[Line]] = defaultdict(list)
+    for link in sorted(links, key=lambda e: ((main, e.run.entry) not in claimed, e.run.index)):
+        if not link.removed:
+            ran[link.run.cell].append(link)
+    free = {link.run.entry: link for link in links if link.run.cell not in page.positions}
+
+    found = {}
+    for cell in page.cells:
+        if not (cell.lines or cell.id in ran):
+            continue
+        written = sum(line.kind == LINK for line in cell.lines)
+        own = ran.get(cell.id, [])
+        own = [e for n, e in enumerate(own) if n < written or e.run.source == cell.digest]
+        parts = [Part(link, str(link.run.entry)) for link in own]
+        names = [line.id for record in cell.records for line in record.lines if line.kind == LINK]
+        for index in range(len(own), written):
+            name = names[index] if index < len(names) else _by_text(page, cell, free)
+            if name in free:
+                parts.append(Part(free.pop(name), name))
+            else:
+                parts.append(Part(None, "" if name in main.record.entries else name, cell, index))
+        if parts:
+            found[cell.id] = parts
+    return found
+
+
+def _by_text(page: Page, cell: Cell, free: dict[int | str, Line]) -> str:
+    """Where cells have no ids that last, the link that a cell with the same text made."""
+    for name, link in free.items():
+        unnamed = not (is_lasting(link.run.cell) and page.has_ids)
+        if unnamed and not link.removed and link.run.source == cell.digest:
+            return str(name)
+    return ""
+
+
+def _breaks(
+    page: Page, links: list[Line], placed: Set[str], cells_of: Callable[[Line], Set[str]]
+) -> dict[int, list[Part]]:
+    """By the position of their first cell, the parts whose line is gone."""
+    shown: dict[str, int] = {}
+    for position, cell in enumerate(page.cells):
+        if cell.stamps and cell.reply and cell.reply.opens and cell.reply.opens not in placed:
+            shown.setdefault(cell.reply.opens, position)
+    breaks: defaultdict[int, list[Part]] = defaultdict(list)
+    known = {str(link.run.entry): link for link in links}
+    for name, link in known.items():
+        if name not in shown:
+            breaks[_unmarked_position(page, link, cells_of)].append(Part(link, name))
+    for name, position in shown.items():
+        breaks[position].append(Part(known.get(name), name))
+    return breaks
+
+
+def _unmarked_position(page: Page, link: Line, cells_of: Callable[[Line], Set[str]]) -> int:
+    """For a link whose line is gone, and whose break no reply shows."""
+    assert link.command
+    after = link.command.after
+    if after == ():
+        return 0
+    if above := [page.positions[name] for name in after or () if name in page.positions]:
+        return above[-1] + 1
+    if asked := [page.positions[name] for name in cells_of(link) if name in page.positions]:
+        return min(asked)
+    return max((index + 1 for index, cell in enumerate(page.cells) if cell.reply), default=0)

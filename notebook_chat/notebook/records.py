@@ -1,0 +1,208 @@
+"""The record in an output's metadata. docs/log-format.md describes it.
+
+A record may come from anybody, so reading one checks and bounds it.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.portable import began, id_of, portable_events, portable_messages
+from notebook_chat.conversation.routes import EFFORTS, Selection
+from notebook_chat.conversation.turns import Line, Version, is_answer
+
+METADATA_KEY = "notebook_chat"
+MAX_RECORD_BYTES = 20_000_000
+
+Name = Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z|\Asetting\Z")]
+Number = Annotated[int, Meta(ge=0, le=1_000_000)]
+Fingerprint = Annotated[int, Meta(ge=0, lt=2**53)]
+_ROUTE = re.compile(r"[^\s/]{1,100}/[^\n]{1,400}")
+
+
+class Answer(Struct, frozen=True, omit_defaults=True):
+    """One version of a turn."""
+
+    id: Name
+    began: float
+    mark: Fingerprint
+    selection: Selection
+    messages: Annotated[list[Message], Meta(max_length=20_000)]
+    footer: ev.Footer
+    status: ev.Status = "done"
+    error: str = ""
+    notes: tuple[str, ...] = ()
+    seconds: tuple[float, ...] = ()  # of each tool that ran
+    local: bool = False  # only local models had seen it
+
+
+class LineRecord(Struct, frozen=True, omit_defaults=True):
+    """What a `%chat` line stood for."""
+
+    id: Name
+    kind: Literal["model", "compact", "session"]
+    digest: Name
+    selection: Selection | None = None
+    line: Name = ""
+    text: Annotated[str, Meta(max_length=100_000)] = ""  # the note on a switch, or a summary
+    context: Fingerprint = 0
+    route: str = ""  # the summary's writer
+
+
+class OutputRecord(Struct, frozen=True, omit_defaults=True):
+    """Format 1 has only `log`, `origin` and `turn`."""
+
+    format: int = 1
+    log: Name = ""
+    origin: Name = ""
+    turn: Number = 0
+    prompt: Name = ""
+    key: Name = ""
+    context: Fingerprint = 0
+    options: ev.Options = ev.Options()
+    line: Name = ""
+    opens: Name = ""
+    answers: Annotated[list[Answer], Meta(max_length=100)] = []
+    kept: Number = 0  # which of the answers is the turn
+    lines: Annotated[list[LineRecord], Meta(max_length=10_000)] = []
+
+    @property
+    def id(self) -> str:
+        return self.answers[self.kept].id if self.answers else ""
+
+    @property
+    def is_reply(self) -> bool:
+        return bool(self.answers or (self.format == 1 and self.turn))
+
+
+class BadRecord(Exception):
+    """Says what is wrong with it, as the end of a sentence."""
+
+
+class _Format(Struct):
+    format: int = 1
+
+
+def read_record(data: bytes | str) -> OutputRecord:
+    if len(data) > MAX_RECORD_BYTES:
+        raise BadRecord("is over the limit of 20 MB")
+    try:
+        if msgspec.json.decode(data, type=_Format).format > ev.FORMAT:
+            raise BadRecord("was written by a newer notebook_chat")
+        record = msgspec.json.decode(data, type=OutputRecord)
+        if record.answers and not record.answers[record.kept].messages:
+            raise ValueError
+        for answer in record.answers:
+            _check_answer(record, answer)
+        for line in record.lines:
+            _check_routes(line.selection, *filter(None, [line.route]))
+    except (ValueError, LookupError, RecursionError):
+        raise BadRecord("is damaged, or was edited by hand") from None
+    return record
+
+
+def _check_answer(record: OutputRecord, answer: Answer) -> None:
+    messages = answer.messages
+    if not record.turn or answer.id != id_of(answer.began, record.prompt, messages):
+        raise ValueError
+    _check_routes(answer.selection, *(m.route for m in messages if m.role == "assistant"))
+    if messages and not (_is_prompt(messages[0]) and messages[-1].role != "user"):
+        raise ValueError
+    awaited = 0  # results
+    for message in messages:
+        sound = (
+            (message.role == "tool") == (awaited > 0)
+            and message.state is None
+            and all(each.missing and not (each.text or each.image) for each in message.attachments)
+            and (message.role == "user" or not (message.attachments or message.source))
+            and (is_answer(message) if message.role == "assistant" else not message.calls)
+        )
+        if not sound:
+            raise ValueError
+        awaited += len(message.calls) - (message.role == "tool")
+    if awaited:
+        raise ValueError
+
+
+def _is_prompt(message: Message) -> bool:
+    return message.role == "user" and message.source != "notice"
+
+
+def _check_routes(selection: Selection | None, *routes: str) -> None:
+    named = (*routes, selection.route) if selection else routes
+    if not all(map(_ROUTE.fullmatch, named)):
+        raise ValueError
+    if selection and selection.effort not in (None, *EFFORTS):
+        raise ValueError
+
+
+def reply_record(
+    log: Log, version: Version, footer_of: Callable[[Version], ev.Footer], key: str = ""
+) -> OutputRecord:
+    """`key` replaces the version's own."""
+    start, turn = version.start, log.record.turns[version.start.turn]
+    compared = turn.compared_with(version) if version.replies else []
+    local = all(map(_stayed_local, compared))
+    return OutputRecord(
+        ev.FORMAT,
+        log.start.id,
+        log.start.origin,
+        start.turn,
+        version.prompt,
+        key or start.key,
+        start.context,
+        start.options,
+        start.line,
+        start.opens if compared else "",
+        [_answer(each, footer_of(each), local) for each in compared],
+        compared.index(version) if compared else 0,
+    )
+
+
+def _stayed_local(version: Version) -> bool:
+    if version.start.copied:
+        return version.start.copied.local
+    return not any(step.header.remote for step in version.steps.values() if step.header)
+
+
+def _answer(version: Version, footer: ev.Footer, local: bool) -> Answer:
+    end = version.end
+    assert end
+    results = (event for event in portable_events(version) if isinstance(event, ev.ToolResult))
+    return Answer(
+        end.id,
+        began(version),
+        version.mark,
+        version.start.selection,
+        portable_messages(version),
+        footer,
+        end.status,
+        end.error,
+        end.notes,
+        tuple(result.seconds for result in results),
+        local,
+    )
+
+
+def lines_record(lines: Sequence[Line]) -> OutputRecord | None:
+    """For the `%chat model`, `new` and `open` lines of a cell. The others need none."""
+    records = []
+    for line in lines:
+        name, command = str(line.run.entry), line.command
+        if command and command.name == "model":
+            about = command.selection, command.line, command.text, command.context
+            records.append(LineRecord(name, "model", line.run.text, *about))
+        elif command and line.run.kind == ev.LINK:
+            records.append(LineRecord(name, "session", line.run.text))
+    return OutputRecord(ev.FORMAT, lines=records) if records else None
+
+
+def summary_record(summary: ev.HistorySummary) -> OutputRecord:
+    line = LineRecord("", "compact", "", None, "", summary.text, summary.context, summary.route)
+    return OutputRecord(ev.FORMAT, lines=[line])

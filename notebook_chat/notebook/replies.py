@@ -1,0 +1,184 @@
+"""Which version of which turn a chat cell shows."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from notebook_chat.agent.masking import masked
+from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.history import Reading
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.turns import Entry, Turn, Version
+from notebook_chat.notebook.cell import Cell, Page
+from notebook_chat.notebook.copying import Typed, copy_turn
+from notebook_chat.notebook.records import OutputRecord, reply_record
+from notebook_chat.text.plain import text_digest
+
+
+class Surroundings(Protocol):
+    """What is needed of a notebook besides its cells."""
+
+    def logs(self) -> Sequence[Log]: ...
+    def secrets(self) -> Mapping[str, str]: ...
+    def footer_of(self, version: Version) -> ev.Footer: ...
+    def last_reply(self, cell: Cell) -> Cell | None: ...
+    def left_out(self, cell: Cell, why: str) -> None: ...
+    def renumbered(self, cell: Cell, log: Log, version: Version) -> None: ...
+
+
+class _Held(NamedTuple):
+    log: Log
+    version: Version
+
+
+def next_number(page: Page, logs: Sequence[Log]) -> int:
+    """For a new turn. No reply on the page has it, whichever conversation that is in."""
+    shown = (record.turn for cell in page.cells if cell.stamps for record in cell.records)
+    return 1 + max([0, *shown, *(max(log.record.turns, default=0) for log in logs)])
+
+
+class Replies:
+    """Makes one log hold, as the chosen version of a turn of its own, what each cell shows."""
+
+    def __init__(
+        self, log: Log, page: Page, notebook: Surroundings, taken: Callable[[Entry], bool]
+    ) -> None:
+        self._log, self._record, self._page = log, log.record, page
+        self._notebook, self._taken = notebook, taken
+        self.readings: dict[Version, Reading] = {}
+
+    def turn_of(self, cell: Cell) -> Turn | None:
+        """None if the cell adds nothing to the conversation."""
+        if not cell.prompt or cell.prompt.isspace():
+            return None
+        if cell.reply:
+            version = self.shown(cell, cell.reply, cell.prompt)
+        elif cell.problem:
+            self._notebook.left_out(cell, f"its record {cell.problem}")
+            return None
+        else:
+            version = self._unshown(cell, cell.prompt)
+        if version is None:
+            return None
+        turn = self._record.turns[version.start.turn]
+        if turn.chosen is not version:
+            self._log.append(ev.TurnChoose(version=version.id))
+        copied, digest = version.start.copied, cell.prompt_digest
+        if digest != version.prompt or (copied and digest != copied.read):
+            edit = "" if digest == version.prompt else digest
+            self.readings[version] = Reading(self._edited(cell.prompt, version), edit)
+        return turn
+
+    def shown(self, cell: Cell, shown: OutputRecord, prompt: str) -> Version | None:
+        """The version of a record in that cell, which is copied into the log if need be."""
+        held = None
+        if not (content := shown.id):
+            if (held := self._stamped(cell, shown)) is None:
+                return None
+            content = held.version.end.id if held.version.end else ""
+        versions = self._record.by_content.get(content, ())
+        for version in versions:
+            turn = self._record.turns[version.start.turn]
+            if turn.run.cell == cell.id and version.replies and not self._taken(turn):
+                return version
+        holders = [
+            _Held(log, version)
+            for log in (self._log, *self._notebook.logs())
+            for version in log.record.by_content.get(content, ())
+        ]
+        if not all(each.version.replies for each in holders):
+            return None  # it was purged
+        for version in versions:
+            turn = self._record.turns[version.start.turn]
+            owner = self._page.cell(turn.run.cell)
+            if not self._taken(turn) and not (owner and owner.prompt):
+                self._log.append(self._run(cell, turn.number, version.prompt))
+                return version
+        if held:
+            shown = reply_record(held.log, held.version, self._notebook.footer_of)
+        return self._copy(cell, shown, prompt, holders)
+
+    def _stamped(self, cell: Cell, stamp: OutputRecord) -> _Held | None:
+        """A stamp of format 1 names only the turn, so the cell's text tells which version."""
+        logs = [self._log] if self._log.start.origin == stamp.origin else self._notebook.logs()
+        for log in logs:
+            if log.start.origin == stamp.origin and (turn := log.record.turns.get(stamp.turn)):
+                version = _answer_to(turn, cell.prompt_digest, format=1) or turn.chosen
+                return _Held(log, version) if version else None
+        self._notebook.left_out(cell, "an earlier notebook_chat wrote it, and its log is not here")
+        return None
+
+    def _unshown(self, cell: Cell, prompt: str) -> Version | None:
+        """The last answer to this cell and text, for a cell whose output has no record."""
+        entries = reversed(self._record.cells.get(cell.id, {}).values())
+        turns = (each for each in entries if isinstance(each, Turn) and not self._taken(each))
+        version = next(filter(None, (_answer_to(each, cell.prompt_digest) for each in turns)), None)
+        before = None if version else self._notebook.last_reply(cell)
+        if before and before.reply and before.reply.prompt == cell.prompt_digest:
+            version = self.shown(cell, before.reply, prompt)
+        has_text = "text/plain" in cell.shows and not cell.records
+        if version:
+            self.readings[version] = Reading(hidden=not has_text)
+        elif has_text:
+            self._notebook.left_out(cell, "its output has lost its record")
+        return version
+
+    def _copy(self, cell: Cell, shown: OutputRecord, prompt: str, holders: list[_Held]) -> Version:
+        number = self._number(cell, shown, holders)
+        twin = any(each.log is self._log for each in holders)
+        typed = Typed(masked(Message("user", prompt), self._secrets).text, text_digest(prompt))
+        version = copy_turn(
+            self._log,
+            self._run(cell, number, shown.prompt),
+            replace(shown, opens="") if twin else shown,
+            typed,
+            partial(self._page.outputs, cell),
+            holders[0].log if holders else None,
+        )
+        if number != shown.turn:
+            self._notebook.renumbered(cell, self._log, version)
+        return version
+
+    def _number(self, cell: Cell, shown: OutputRecord, holders: list[_Held]) -> int:
+        """The number that the reply shows, unless another turn has it."""
+        number, logs = shown.turn, self._notebook.logs()
+        if turn := self._record.turns.get(number):
+            free = turn.run.cell == cell.id and not self._taken(turn)
+        else:
+            others = {log for log in logs if number in log.record.turns}
+            free = self._first_cells.get(number, cell) is cell
+            free = free and others <= {each.log for each in holders}
+        return number if free else next_number(self._page, [self._log, *logs])
+
+    def _run(self, cell: Cell, number: int, prompt: str) -> ev.CellRun:
+        return ev.CellRun(number, cell.id, "turn", 0, prompt, cell.digest, cell.prompt is not None)
+
+    def _edited(self, prompt: str, version: Version) -> Message:
+        """An attachment stays as long as the prompt still mentions it."""
+        held = version.attachments
+        kept = tuple(
+            each for each in held if re.search(rf"(?a){re.escape(each.name)}(?!\w)", prompt)
+        )
+        return masked(Message("user", prompt, source="prompt", attachments=kept), self._secrets)
+
+    @cached_property
+    def _secrets(self) -> Mapping[str, str]:
+        return self._notebook.secrets()
+
+    @cached_property
+    def _first_cells(self) -> dict[int, Cell]:
+        """For each turn number on the page, the first cell that shows it."""
+        return {cell.reply.turn: cell for cell in reversed(self._page.cells) if cell.reply}
+
+
+def _answer_to(turn: Turn, prompt: str, format: int = ev.FORMAT) -> Version | None:
+    """The chosen version, or else the newest, that answers that prompt."""
+    if turn.chosen and turn.chosen.prompt == prompt and turn.chosen.format <= format:
+        return turn.chosen
+    runs = reversed(turn.answered_runs())
+    versions = (turn.kept.get(run[0].start.group) if run[1:] else run[0] for run in runs)
+    return next((v for v in versions if v and v.prompt == prompt and v.format <= format), None)

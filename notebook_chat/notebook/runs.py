@@ -1,0 +1,156 @@
+"""What this kernel has run, laid over what a source says of the notebook."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
+
+from notebook_chat.notebook.cell import Cell, Page, Run, is_lasting
+from notebook_chat.notebook.syntax import has_magic
+
+_NO_CELLS = Page([])
+
+
+class Runs:
+    def __init__(self) -> None:
+        self.current: Run | None = None
+        self.ended: dict[str, Run] = {}  # the last run of each cell, in order of first run
+        self.ids: dict[str, None] = {}  # the lasting ids among them
+        self.changes = 0
+        self._last: Run | None = None
+        self._serials = count(1)
+        self._deleted: dict[str, int | None] = {}  # with the save that came before, if one did
+        self._last_save: int | None = None
+        self._before: dict[str, str] = {}  # unsaved cells that do not go last, and where instead
+        self._replies: dict[str, Cell] = {}  # each cell as it last was with a reply
+
+    def begin(self, run: Run, save: int) -> None:
+        self.current, self.changes = run, self.changes + 1
+        if earlier := self.ended.get(run.sent_id):
+            run.id = earlier.id
+        run.after = earlier.after if earlier else self._last
+        if is_lasting(run.sent_id):
+            self.ids[run.sent_id] = None
+        for cell_id in run.deleted:
+            self.ended.pop(cell_id, None)
+            # An undo is never reported, so a save that may have come later has the last word.
+            self._deleted[cell_id] = save if save == self._last_save else None
+        self._deleted.pop(run.sent_id, None)  # a cell that was cut and pasted back is reported too
+        self._last_save = save
+
+    def end(self, run: Run, save: int) -> None:
+        run.serial = next(self._serials)
+        self.ended[run.sent_id], self.current = run, None
+        self._last = run if run.is_cell else self._last
+        self.revise(run, save)
+
+    def revise(self, run: Run, save: int) -> None:
+        """The run's outputs have changed."""
+        run.save, self.changes = save, self.changes + 1
+        run.forget_cell()
+
+    def assume(self, cells: Iterable[tuple[str, str]], save: int) -> None:
+        """Takes for unsaved the cells (id, digest) that an earlier kernel ran after `save`."""
+        earlier = {}
+        for cell_id, digest in cells:
+            if cell_id not in self._deleted:
+                run = earlier[cell_id] = Run(cell_id, "", save=save)
+                vars(run.cell)["digest"] = digest
+        self.ended, self.changes = earlier | self.ended, self.changes + 1
+
+    def behind(self, cell: Cell) -> Run | None:
+        """The run of this kernel whose outputs the cell shows."""
+        if cell.run:
+            return cell.run
+        runs = (run for run in self.ended.values() if run.id == cell.id)
+        run = self.ended.get(cell.id) or (next(runs, None) if cell.shows else None)
+        return run if run and cell.shows and run.count and run.count == cell.count else None
+
+    def last_reply(self, cell: Cell) -> Cell | None:
+        """The cell as it was before its outputs were cleared, as Run All does ahead of time."""
+        return self._replies.get(cell.id)
+
+    def over(self, source: Page | None, *, in_order: bool = False) -> Page:
+        """The notebook now. `in_order`: the runs alone, with what `source` had in their cells."""
+        read = source or _NO_CELLS
+        if not read.live:
+            self._locate(read)
+        ended = {run.id: run for run in self.ended.values() if in_order or run.is_cell}
+        if in_order:
+            cells = [run.cell for run in ended.values()]
+        elif read.live:
+            cells = [self._live(cell, ended.get(cell.id), read.seen) for cell in read.cells]
+        else:
+            cells = self._saved(read, ended)
+        page = Page(cells, read.outputs, read.live, read.save)
+        if run := self.current:
+            shown = page.cell(run.id) or (read.cell(run.id) if in_order else None) or Cell(run.id)
+            running = Cell(run.id, "code", run.source, shown.records, shown.shows, run=shown.run)
+            if run.id in page.positions:
+                cells[page.positions[run.id]] = running
+            else:
+                cells.insert(self._place(run, page), running)
+                page = Page(cells, read.outputs, read.live, read.save)
+        if not in_order:
+            page.guessed = page.positions.keys() - read.positions.keys()
+        self._replies.update((cell.id, cell) for cell in cells if cell.stamps and cell.reply)
+        return page
+
+    def _live(self, cell: Cell, run: Run | None, seen: int) -> Cell:
+        if run is None or not (cell.pending or 0 < seen < run.revision):
+            return cell
+        if self.current and run is not self.current and run.id == self.current.id and cell.pending:
+            return cell  # the page knows better what it showed before this run
+        left = run.cell
+        if cell.source == run.source:
+            return left
+        return Cell(cell.id, cell.type, cell.source, left.stamps, left.shows, left.count, run=run)
+
+    def _saved(self, saved: Page, ended: dict[str, Run]) -> list[Cell]:
+        newer = {name: run.cell for name, run in ended.items() if run.save == saved.save}
+        cells = [
+            newer.pop(cell.id, cell)
+            for cell in saved.cells
+            if self._deleted.get(cell.id) != saved.save
+        ]
+        for cell in newer.values():
+            before = self._before.get(cell.id)
+            places = (index for index, each in enumerate(cells) if each.id == before)
+            cells.insert(next(places, len(cells)) if before else len(cells), cell)
+        return cells
+
+    def _place(self, run: Run, page: Page) -> int:
+        """An unsaved cell goes last, but a remedy for a failed chat cell goes above that."""
+        place = len(page.cells)
+        if has_magic(run.source, "forget") or has_magic(run.source, "compact"):
+            for index, cell in reversed(list(enumerate(page.cells))):
+                if cell.reply:
+                    break
+                if cell.prompt is not None and "error" in cell.shows:
+                    place, self._before[run.id] = index, cell.id
+        return place
+
+    def _locate(self, saved: Page) -> None:
+        """Finds runs in a saved notebook whose ids are not theirs: by a reply, else by the text."""
+        runs = [*self.ended.values(), *filter(None, [self.current])]
+        lost = [
+            run
+            for run in runs
+            if run.id not in saved.positions and not (saved.has_ids and is_lasting(run.id))
+        ]
+        if not lost:
+            return
+        taken = {run.id for run in runs if run.source}
+        free: defaultdict[str, list[str]] = defaultdict(list)
+        assumed = [run.cell for run in lost if not run.source]
+        for cell in (*saved.cells, *assumed):
+            if cell.type == "code":
+                for clue in filter(None, (cell.reply.id if cell.reply else "", cell.digest)):
+                    free[clue].append(cell.id)
+        found: dict[str, str] = {}
+        for run in (run for run in lost if run.source):
+            clues = (*(record.id for record in run.records), run.cell.digest)
+            matches = (name for clue in clues for name in free[clue] if name not in taken)
+            if match := found.get(run.sent_id) or next(matches, None):
+                run.id = found[run.sent_id] = match
+                run.forget_cell()
+                taken.add(match)
