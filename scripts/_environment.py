@@ -10,6 +10,8 @@ import sys
 import venv
 from pathlib import Path
 
+import _plugin
+
 ROOT = Path(__file__).resolve().parents[1]
 HOME = ROOT / ".venv"
 PROGRAMS = HOME / ("Scripts" if os.name == "nt" else "bin")
@@ -17,9 +19,15 @@ PYTHON = PROGRAMS / ("python.exe" if os.name == "nt" else "python")
 
 
 def prepare(extra: str) -> None:
-    """Installs the project with that extra, unless pyproject.toml is as it was last time."""
+    """Installs the project with that extra, and links its JupyterLab plugin to the checkout."""
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("notebook_chat needs Python 3.10 or later.")
+    _install(extra)
+    _plugin.link(HOME / _plugin.PLACE)
+
+
+def _install(extra: str) -> None:
+    """Does nothing if pyproject.toml is as it was last time."""
     stamp = HOME / f"installed-{extra}"
     wanted = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()
     if stamp.exists() and stamp.read_text() == wanted:
