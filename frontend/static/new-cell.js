@@ -23,6 +23,7 @@ export async function editNewCell(notebook, index, source) {
   await cell.ready;
   const editor = cell.editor;
   if (!editor || notebook.activeCell !== cell) return;
-  editor.setCursorPosition(editor.getPositionAt(cell.model.sharedModel.getSource().length));
+  const line = editor.lineCount - 1;
+  editor.setCursorPosition({ line, column: editor.getLine(line)?.length ?? 0 });
   editor.focus();
 }

@@ -13,6 +13,7 @@
  *   "@jupyterlab/notebook": typeof import("@jupyterlab/notebook"),
  *   "@jupyterlab/services": typeof import("@jupyterlab/services"),
  *   "@jupyterlab/ui-components": typeof import("@jupyterlab/ui-components"),
+ *   "@lezer/common": typeof import("@lezer/common"),
  * }} Modules
  */
 
