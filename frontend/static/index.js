@@ -6,7 +6,9 @@ import { sharedFrom } from "./shared.js";
 /** @type {(() => Promise<{ plugin(shared: Shared): Promise<Plugin> }>)[]} */
 const MODULES = [
   // Imported one by one, so that a module that fails takes no other with it.
+  () => import("./code-buttons.js"),
   () => import("./insert.js"),
+  () => import("./prose.js"),
 ];
 
 /** @param {Scope} scope */
