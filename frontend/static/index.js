@@ -8,6 +8,7 @@ const MODULES = [
   // Imported one by one, so that a module that fails takes no other with it.
   () => import("./code-buttons.js"),
   () => import("./insert.js"),
+  () => import("./live.js"),
   () => import("./prose.js"),
 ];
 
