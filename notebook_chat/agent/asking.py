@@ -102,7 +102,7 @@ def answer(
             number = len(record.versions) + 1
             start = ev.TurnStart(turn.number, each, key, context, options, line, version=number)
             start.group, start.prompt = group, turn.run.text
-            start.opens, start.tentative = asked.opens, tentative
+            start.tentative = tentative
             log.append(start)
             versions.append(record.versions[number])
             loops.append(StepLoop(workspace, log, audience, wake, fitter, versions[-1]))

@@ -21,7 +21,6 @@ class Question(Struct, frozen=True):
     options: Options
     fresh: bool = False
     notes: tuple[str, ...] = ()
-    opens: str = ""  # the `%chat new` or `open` entry, if this is the first turn after it
     regenerate: bool = False  # the cell goes on showing its reply meanwhile
 
     def key(self, system: str) -> str:
@@ -42,8 +41,7 @@ class Question(Struct, frozen=True):
         """`key` is this question's under that system prompt."""
         start = version.start
         return start.key == key or (
-            (version.format == 1 or start.copied is not None)
-            and start.key == self.format1_key(system, start.options)
+            version.format == 1 and start.key == self.format1_key(system, start.options)
         )
 
 

@@ -38,6 +38,7 @@ class Asking(Struct, frozen=True):
     turn: Turn
     question: Question
     edited: bool = False  # its cell has changed since it last ran
+    opens: str = ""  # the `%chat new` or `open` entry, if this is the first turn after it
 
 
 class Session:

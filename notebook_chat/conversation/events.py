@@ -176,6 +176,7 @@ class Copied(Struct, frozen=True, omit_defaults=True):
     read: str  # digest of the cell's prompt when it was taken
     opening: str = ""  # the text of the record's first message
     local: bool = False
+    format: int = FORMAT  # of the log that it was first written in
 
 
 class TurnEvent(Event, kw_only=True):
@@ -193,7 +194,6 @@ class TurnStart(TurnEvent, tag="turn/start"):
     line: str = ""
     group: int = 0  # in a comparison, its first version
     prompt: str = ""  # digest of the prompt as typed
-    opens: str = ""  # the `%chat new` or `open` entry whose first turn this is
     tentative: bool = False  # the turn keeps its finished reply unless this one finishes
     copied: Copied | None = None
 

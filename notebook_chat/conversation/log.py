@@ -6,6 +6,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -81,6 +82,10 @@ class Log:
             self._write(sync)
             return
         except InUse:
+            with suppress(InUse, ChatError):
+                self._reopen()
+                self._write(sync)
+                return
             before = self.path.name
             self._step_aside(self.path.parent)
             self.notes.append(
@@ -96,6 +101,16 @@ class Log:
             self._step_aside(spare_folder(folder))
             self.notes.append(f"Cannot write in {folder}, so the log is {self.path}.")
         self._write(sync)
+
+    def _reopen(self) -> None:
+        """Takes up a file that was written anew with this log or its start, as git does."""
+        data = self.path.read_bytes()
+        record, whole = read_record(data, self.path)
+        count = len(record.events)
+        if record.events != self.record.events[:count]:
+            raise InUse
+        self.close()
+        self._size, self._whole, self._written = len(data), whole, count
 
     def _write(self, sync: bool) -> None:
         if self._writer is None:

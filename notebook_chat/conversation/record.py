@@ -152,7 +152,8 @@ class Record:
         turn, copied = self.turns[event.turn], event.copied
         routes = copied.footer.colours if copied else self.routes
         prompt = event.prompt or turn.run.text
-        version = Version(event, [], routes, prompt, self.format, mark=event.version)
+        written_in = copied.format if copied else self.format
+        version = Version(event, [], routes, prompt, written_in, mark=event.version)
         turn.latest = self.versions[event.version] = version
         self.routes.setdefault(event.selection.route, len(self.routes))
         turn.versions.append(version)

@@ -25,8 +25,14 @@ class ChatCells:
         self._code_that_ran: list[str] = []
 
     def run(self, line: str, body: str) -> None:
-        presenter = self._magics.presenter
-        asking = self.prepare(line, body)
+        presenter, session = self._magics.presenter, self._magics.sessions.current()
+        # Running the cell has cleared its reply, which so far only the page may have had.
+        self._magics.notebook.follow(session.log)
+        try:
+            asking = self.prepare(line, body)
+        except ChatError:
+            session.save_if_possible()
+            raise
         try:
             outcome = presenter.turn(asking, self)
         except NothingSelected:
@@ -47,11 +53,10 @@ class ChatCells:
         attachments, notes = self._attach(session, turn, prompt, secrets)
         message = masked(Message("user", prompt, source="prompt", attachments=attachments), secrets)
         notes += self._place_note(session, turn)
-        question = Question(
-            message, options, fresh, tuple(notes), sessions.opened_by(turn, session)
-        )
+        question = Question(message, options, fresh, tuple(notes))
         edited = turn.run.seq >= seq and not any(v.start.seq >= seq for v in turn.versions)
-        return Asking(session, turn, question, edited)
+        conversation = notebook.follow(session.log)
+        return Asking(session, turn, question, edited, conversation.opens if conversation else "")
 
     def bind(self, options: Options, version: Version) -> None:
         if options.to:

@@ -16,13 +16,11 @@ from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.audiences import Watch
 from notebook_chat.kernel.grammar import read_options
-from notebook_chat.kernel.outputs import ahead_of_widget
+from notebook_chat.kernel.outputs import reply_output
 from notebook_chat.kernel.screen import Output
 from notebook_chat.kernel.stage import Stage
 from notebook_chat.notebook.cell import Cell
-from notebook_chat.notebook.records import reply_record
 from notebook_chat.notebook.syntax import split_wrapped_chat_cell
-from notebook_chat.views.reply import footer_of, reply_bundle
 from notebook_chat.views.widgets.bar import Offer, ReplyButtons
 
 _GIVEN_UP = "The new attempt did not finish, so the earlier reply stays."
@@ -42,7 +40,7 @@ class NewestReply:
         self._session, self._options = asking.session, asking.question.options
         self._outcome, self._output, self._run = outcome, output, output.run
         self._front_end = stage.tap.front_end
-        self._acting = False
+        self._opens, self._acting = asking.opens, False
         self._offer = self._new_offer()
         self._offer.remarks = [_GIVEN_UP] if outcome.given_up and not outcome.error else []
         stage.show_bar(self._offer)
@@ -108,6 +106,7 @@ class NewestReply:
                 outcome = asking.session.run(asking.turn, question, watch)
                 if outcome.version is asking.turn.chosen and not outcome.given_up:
                     self._session, self._options = asking.session, question.options
+                    self._opens = asking.opens
                     self._show(outcome)
             return str(outcome.error or "") or (_GIVEN_UP if outcome.given_up else "")
 
@@ -137,9 +136,7 @@ class NewestReply:
     def _show(self, outcome: Outcome) -> None:
         log, version, earlier = self._session.log, outcome.version, self._offer.buttons
         self._outcome = outcome
-        bundle = ahead_of_widget(reply_bundle(log.blobs, outcome.turn, version))
-        record = reply_record(log, version, footer_of)
-        self._notebook.screen.replace_reply(self._output, bundle, record)
+        self._notebook.screen.replace_reply(self._output, *reply_output(log, version, self._opens))
         self._cells.bind(self._options, version)
         self._offer = self._new_offer()
         self._stage.bar.update(self._offer)

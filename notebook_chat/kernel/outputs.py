@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.turns import Version
+from notebook_chat.notebook.records import OutputRecord, reply_record
+
 Bundle = Mapping[str, Any]
 
 # After a restart, JupyterLab shows "model not found" in place of a widget. It does so only in a
@@ -16,6 +20,17 @@ _HIDE_DEAD_WIDGET = (
 def ahead_of_widget(bundle: Bundle) -> Bundle:
     """The static output to put right above a widget that outlasts its cell."""
     return {**bundle, "text/html": bundle.get("text/html", "") + _HIDE_DEAD_WIDGET}
+
+
+def reply_output(
+    log: Log, version: Version, opens: str, key: str = ""
+) -> tuple[Bundle, OutputRecord]:
+    """What a chat cell shows of a version, which may be nothing, and the record of that."""
+    from notebook_chat.views.reply import footer_of, reply_bundle
+
+    turn = log.record.turns[version.start.turn]
+    bundle = reply_bundle(log.blobs, turn, version, first=bool(opens))
+    return bundle and ahead_of_widget(bundle), reply_record(log, version, footer_of, opens, key)
 
 
 def widget_view(widget: Any) -> Bundle:

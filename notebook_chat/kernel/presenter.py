@@ -15,12 +15,12 @@ from notebook_chat.conversation.events import HistorySummary, RequestHeader
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.record import Record
 from notebook_chat.kernel.audiences import QuietWatch, Unseen, Watch
-from notebook_chat.kernel.outputs import Bundle, ahead_of_widget, widget_view
+from notebook_chat.kernel.outputs import Bundle, ahead_of_widget, reply_output, widget_view
 from notebook_chat.kernel.screen import Output
 from notebook_chat.kernel.stage import Stage
 from notebook_chat.kernel.tap import on_main_thread
 from notebook_chat.notebook.overview import Overview
-from notebook_chat.notebook.records import reply_record, summary_record
+from notebook_chat.notebook.records import summary_record
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
@@ -49,7 +49,7 @@ class Presenter:
         if stage := self._live_stage():
             return self._watched_turn(stage, asking, cells)
         outcome = session.run(turn, question, self.audience())
-        self._show_reply(session, outcome)
+        self._show_reply(asking, outcome)
         return outcome
 
     def audience(self) -> Audience:
@@ -167,7 +167,7 @@ class Presenter:
         watch = Watch(stage, host, can_ask=self._notebook.identity.can_ask)
         try:
             outcome = session.run(asking.turn, asking.question, watch)
-            output = self._show_reply(session, outcome, before=stage.hide_bar)
+            output = self._show_reply(asking, outcome, before=stage.hide_bar)
         except BaseException:
             if watch.running:
                 stage.hide_bar()
@@ -184,16 +184,13 @@ class Presenter:
         return outcome
 
     def _show_reply(
-        self, session: Session, outcome: Outcome, before: Callable[[], None] = lambda: None
+        self, asking: Asking, outcome: Outcome, before: Callable[[], None] = lambda: None
     ) -> Output | None:
-        from notebook_chat.views.reply import footer_of, reply_bundle
-
-        bundle = reply_bundle(session.log.blobs, outcome.turn, outcome.version)
+        bundle, record = reply_output(
+            asking.session.log, outcome.version, asking.opens, outcome.key
+        )
         before()
-        if not bundle:
-            return None
-        record = reply_record(session.log, outcome.version, footer_of, outcome.key)
-        return self._notebook.screen.add(ahead_of_widget(bundle), record)
+        return self._notebook.screen.add(bundle, record) if bundle else None
 
     def _show_panel(self, still: Callable[[], Bundle], tab: str | None) -> None:
         """The still stands in wherever the widget is not alive."""

@@ -7,8 +7,10 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
-from notebook_chat.kernel.outputs import Bundle
+from notebook_chat.kernel.outputs import Bundle, reply_output
 from notebook_chat.kernel.plugin import Plugin
 from notebook_chat.notebook.cell import Cell, Run
 from notebook_chat.notebook.notebook import Notebook
@@ -68,9 +70,14 @@ class Screen:
             self.update(output, bundle)
         self._notebook.runs.revise(run, self._notebook.last_save())
 
-    def renumber(self, cell: Cell, bundle: Bundle, record: OutputRecord) -> None:
-        """Redraws a reply that came to this cell under another turn's number."""
-        if self._plugin.page and not (cell.pending or cell.run):
+    def redraw(self, cell: Cell, log: Log, version: Version, opens: str) -> None:
+        """Draws again the reply of a cell that is not running. Only the plugin can."""
+        running = self._notebook.runs.current
+        if self._plugin.page and not (
+            cell.pending or cell.run or (running and running.id == cell.id)
+        ):
+            key = cell.reply.key if cell.reply else ""
+            bundle, record = reply_output(log, version, opens, key)
             self._replace(cell.id, record.id, Output(None, bundle, record))
 
     def begin(self, request: dict[str, Any]) -> None:

@@ -16,13 +16,12 @@ from notebook_chat.conversation.turns import Line, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.colab import colab_page, in_colab
 from notebook_chat.kernel.identity import Identity
-from notebook_chat.kernel.outputs import ahead_of_widget
 from notebook_chat.kernel.plugin import Plugin
 from notebook_chat.kernel.screen import Screen
 from notebook_chat.kernel.tap import Tap
 from notebook_chat.notebook.cell import Cell, Outputs, Page, Run
 from notebook_chat.notebook.notebook import Notebook
-from notebook_chat.notebook.records import lines_record, reply_record
+from notebook_chat.notebook.records import lines_record
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
@@ -126,12 +125,8 @@ class ShellNotebook(Notebook):
 
         return footer_of(version)
 
-    def renumbered(self, cell: Cell, log: Log, version: Version) -> None:
-        from notebook_chat.views.reply import reply_bundle
-
-        bundle = reply_bundle(log.blobs, log.record.turns[version.start.turn], version)
-        record = reply_record(log, version, self.footer_of)
-        self.screen.renumber(cell, ahead_of_widget(bundle), record)
+    def redraw(self, cell: Cell, log: Log, version: Version, opens: str) -> None:
+        self.screen.redraw(cell, log, version, opens)
 
     def audience(self) -> Audience:
         return self._audience()

@@ -52,16 +52,12 @@ def copy_turn(
                 messages[0] = messages[0].with_text(typed.masked)
             read = record.prompt if opening else typed.digest
             start = ev.TurnStart(
-                *(int(run.entry), answer.selection, record.key, record.context, record.options),
-                line=record.line,
-                group=first if len(record.answers) > 1 else 0,
-                prompt=record.prompt,
-                opens=record.opens,
-                copied=ev.Copied(
-                    answer.began, answer.mark, answer.footer, read, opening, answer.local
-                ),
-                version=number,
+                int(run.entry), answer.selection, record.key, record.context, version=number
             )
+            start.options, start.line, start.prompt = record.options, record.line, record.prompt
+            start.group = first if len(record.answers) > 1 else 0
+            about = answer.began, answer.mark, answer.footer, read, opening
+            start.copied = ev.Copied(*about, answer.local, answer.format)
             for event in (start, *_events(number, messages, answer)):
                 log.append(event)
         log.append(ev.TurnChoose(version=first + record.kept))

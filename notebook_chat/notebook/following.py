@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from itertools import islice
 
 from notebook_chat.agent.lines import settle, system_text
 from notebook_chat.agent.workspace import new_line_id
@@ -38,23 +39,32 @@ class Conversation:
         self.above: list[Entry] = []
         self.own: list[Entry] = []  # what the running cell showed or made before this run
         self.below: list[Entry] = []
+        self.opens = ""  # the link whose break the running cell's reply shows
 
     def read(
         self, parts: Sequence[Part], ours: Collection[Part], here: Part, run: Run | None
     ) -> None:
         start = stop = None
+        chat_above = False
         for part in parts:
+            # The first reply after a `%chat new` or `open` shows the break, if there is one to see.
+            opens, is_ours = part.name * chat_above, part in ours
             for cell in part.cells:
+                before = len(self._entries)
                 is_running = run is not None and part is here and cell.id == run.id
-                if is_running:
-                    start = len(self._entries)
-                if part in ours:
-                    self._add(cell, [] if is_running else part.lines.get(cell.id, cell.lines))
+                if is_ours:
+                    self._add(
+                        cell, [] if is_running else part.lines.get(cell.id, cell.lines), opens
+                    )
                 elif cell.id in self.record.cells:
                     # Python code can hold a session, and use it below a `%chat new`.
                     self._extend(each for each in self._made_by(cell) if not each.run.magic)
                 if is_running:
-                    stop = len(self._entries)
+                    start, stop = before, len(self._entries)
+                    self.opens = opens if cell.prompt else ""
+                chat_above = chat_above or bool(cell.prompt)
+                if opens and ((is_running and cell.prompt) or self._has_turn_from(before)):
+                    opens = ""
         entries = list(self._entries)
         start, stop = (len(entries),) * 2 if start is None or stop is None else (start, stop)
         self.above, self.own, self.below = entries[:start], entries[start:stop], entries[stop:]
@@ -76,13 +86,13 @@ class Conversation:
     def history_above(self) -> History:
         return history_from(self.record, self.above, self.replies.readings)
 
-    def _add(self, cell: Cell, lines: list[MagicLine]) -> None:
+    def _add(self, cell: Cell, lines: list[MagicLine], opens: str) -> None:
         if cell.type != "code":
             return
         if cell.id not in self.record.cells and not cell.reply:
             self._adopt(cell)
         if cell.prompt is not None:
-            if turn := self.replies.turn_of(cell):
+            if turn := self.replies.turn_of(cell, opens):
                 self._entries[turn] = None
         elif lines or cell.id in self.record.cells:
             made = self._made_by(cell)
@@ -91,6 +101,9 @@ class Conversation:
                 self._add_as_written(cell, lines)
             else:
                 self._extend(made)
+
+    def _has_turn_from(self, place: int) -> bool:
+        return any(isinstance(entry, Turn) for entry in islice(self._entries, place, None))
 
     def _extend(self, entries: Iterable[Entry]) -> None:
         self._entries.update(dict.fromkeys(entries))

@@ -49,7 +49,7 @@ class Notebook(Workspace):
         self._told: set[tuple[str, str]] = set()
         self._repeated = RepeatedLines(self.selector)
         self._lines_run: dict[str, bool] = {}  # `%chat model` entries: whether each was new
-        self._in_batch = self._passing = self._held = False
+        self._first = False  # the running cell has one that this kernel had not run
 
     # What the front end provides
 
@@ -64,8 +64,8 @@ class Notebook(Workspace):
     def footer_of(self, version: Version) -> Footer:
         raise NotImplementedError
 
-    def renumbered(self, cell: Cell, log: Log, version: Version) -> None:
-        """The cell shows a turn under the number of another, and `version` is its copy."""
+    def redraw(self, cell: Cell, log: Log, version: Version, opens: str) -> None:
+        """The cell shows that version under another turn's number, or with the wrong break."""
         raise NotImplementedError
 
     # The page
@@ -137,7 +137,7 @@ class Notebook(Workspace):
 
     def target(self, link: Line) -> Session:
         """The session that a link leads to."""
-        path = self._path_of(link)
+        path = self.path_of(link)
         own_folders = (self.folder.resolve(), spare_folder(self.folder / LOG_FOLDER))
         if not (
             any(path in session.log.paths for session in self.opened)
@@ -168,7 +168,7 @@ class Notebook(Workspace):
         for listener in list(self.listeners):
             listener()
 
-    def _path_of(self, link: Line) -> Path:
+    def path_of(self, link: Line) -> Path:
         assert link.command
         return (self.folder / link.command.text).resolve()
 
@@ -218,7 +218,7 @@ class Notebook(Workspace):
             name = new_line_id()
         entry = claim(log, run, kind, digest, name)
         if kind == "model":
-            self._passing = self._passing or str(name) not in self._lines_run
+            self._first = self._first or str(name) not in self._lines_run
             self._lines_run[str(name)] = found is None
         if conversation:
             self._show(conversation)
@@ -244,7 +244,7 @@ class Notebook(Workspace):
 
     def _leads_to(self, part: Part, parts: list[Part], log: Log) -> bool:
         if part.link:
-            return self._path_of(part.link) in log.paths
+            return self.path_of(part.link) in log.paths
         return part is parts[0] and self.main is not None and log is self.main.log
 
     def _inherited(self, log: Log, part: Part) -> list[Entry]:
@@ -337,9 +337,8 @@ class Notebook(Workspace):
         if self.runs.current:  # its end was not seen
             self.runs.end(self.runs.current, self.last_save())
         self.runs.begin(run, self.last_save())
-        if run.batch and not self._in_batch:
-            self.selector.picked = False  # Run All moves no cell to another model
-        self._in_batch, self._passing = run.batch, False
+        self._repeated.begin(run)
+        self._first = False
 
     def end(self, run: Run) -> None:
         self.runs.end(run, self.last_save())
@@ -354,22 +353,14 @@ class Notebook(Workspace):
 
     def settle_selection(self, run: Run) -> bool:
         """At a cell's end. Tells whether its `%chat model` line gave way to a later choice."""
-        standing = self._repeated.standing_line
-        if standing is None:
+        if self.mode != "notebook" or not run.claimed:
             return False
         kinds = {log.record.entries[name].run.kind for log, name in run.claimed}
+        live, is_below = self.page().live, partial(self._is_below, run=run)
         if "model" in kinds:
-            sets_up = "load_ext" in run.source or "reload_ext" in run.source
-            # In Run All, the cells down to the line that made the selection go by this line.
-            may_go_on = run.batch or not (sets_up or self.page().live)
-            self._held = may_go_on and self._is_below(standing, run)
-            passing = self._passing or run.batch or sets_up
-            return passing and not self._held and self._repeated.put_back()
-        if "turn" in kinds and not self._held:
-            # A replay right after the line shows that the notebook is being run through.
-            if self.selector.replayed:
-                self._repeated.put_back()
-            self._repeated.keep()
+            return self._repeated.end_line(run, first=self._first, live=live, is_below=is_below)
+        if "turn" in kinds:
+            self._repeated.end_turn(run, live=live)
         return False
 
     def _is_below(self, line: str, run: Run) -> bool:

@@ -14,6 +14,7 @@ from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Line
 from notebook_chat.notebook.cell import Cell, Page, Run, is_lasting
 from notebook_chat.notebook.syntax import MagicLine
+from notebook_chat.text.plain import text_digest
 
 
 class Part(Struct, eq=False):
@@ -95,6 +96,8 @@ def _lines_by_cell(
         names = [line.id for record in cell.records for line in record.lines if line.kind == LINK]
         for index in range(len(own), written):
             name = names[index] if index < len(names) else _by_text(page, cell, free)
+            # Every copy of the notebook gives a line that has no record the same name.
+            name = name or text_digest(f"{cell.id} {index}")[:8]
             if name in free:
                 parts.append(Part(free.pop(name), name))
             else:

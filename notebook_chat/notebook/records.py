@@ -40,6 +40,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     notes: tuple[str, ...] = ()
     seconds: tuple[float, ...] = ()  # of each tool that ran
     local: bool = False  # only local models had seen it
+    format: Literal[1, 2] = 2  # of the log that it was first written in
 
 
 class LineRecord(Struct, frozen=True, omit_defaults=True):
@@ -143,7 +144,7 @@ def _check_routes(selection: Selection | None, *routes: str) -> None:
 
 
 def reply_record(
-    log: Log, version: Version, footer_of: Callable[[Version], ev.Footer], key: str = ""
+    log: Log, version: Version, footer_of: Callable[[Version], ev.Footer], opens: str, key: str = ""
 ) -> OutputRecord:
     """`key` replaces the version's own."""
     start, turn = version.start, log.record.turns[version.start.turn]
@@ -159,7 +160,7 @@ def reply_record(
         start.context,
         start.options,
         start.line,
-        start.opens if compared else "",
+        opens if compared else "",
         [_answer(each, footer_of(each), local) for each in compared],
         compared.index(version) if compared else 0,
     )
@@ -187,6 +188,7 @@ def _answer(version: Version, footer: ev.Footer, local: bool) -> Answer:
         end.notes,
         tuple(result.seconds for result in results),
         local,
+        1 if version.format == 1 else 2,
     )
 
 

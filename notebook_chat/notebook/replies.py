@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
-from msgspec.structs import replace
-
 from notebook_chat.agent.masking import masked
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.history import Reading
@@ -27,7 +25,7 @@ class Surroundings(Protocol):
     def footer_of(self, version: Version) -> ev.Footer: ...
     def last_reply(self, cell: Cell) -> Cell | None: ...
     def left_out(self, cell: Cell, why: str) -> None: ...
-    def renumbered(self, cell: Cell, log: Log, version: Version) -> None: ...
+    def redraw(self, cell: Cell, log: Log, version: Version, opens: str) -> None: ...
 
 
 class _Held(NamedTuple):
@@ -51,8 +49,8 @@ class Replies:
         self._notebook, self._taken = notebook, taken
         self.readings: dict[Version, Reading] = {}
 
-    def turn_of(self, cell: Cell) -> Turn | None:
-        """None if the cell adds nothing to the conversation."""
+    def turn_of(self, cell: Cell, opens: str) -> Turn | None:
+        """None if the cell adds nothing. `opens` is the link whose break its reply should show."""
         if not cell.prompt or cell.prompt.isspace():
             return None
         if cell.reply:
@@ -67,6 +65,10 @@ class Replies:
         turn = self._record.turns[version.start.turn]
         if turn.chosen is not version:
             self._log.append(ev.TurnChoose(version=version.id))
+        if shown := cell.reply:
+            renumbered = shown.turn != turn.number
+            if renumbered or (shown.opens != opens and shown.answers):
+                self._notebook.redraw(cell, self._log, version, opens)
         copied, digest = version.start.copied, cell.prompt_digest
         if digest != version.prompt or (copied and digest != copied.read):
             edit = "" if digest == version.prompt else digest
@@ -99,7 +101,7 @@ class Replies:
                 self._log.append(self._run(cell, turn.number, version.prompt))
                 return version
         if held:
-            shown = reply_record(held.log, held.version, self._notebook.footer_of)
+            shown = reply_record(held.log, held.version, self._notebook.footer_of, "")
         return self._copy(cell, shown, prompt, holders)
 
     def _stamped(self, cell: Cell, stamp: OutputRecord) -> _Held | None:
@@ -129,19 +131,15 @@ class Replies:
 
     def _copy(self, cell: Cell, shown: OutputRecord, prompt: str, holders: list[_Held]) -> Version:
         number = self._number(cell, shown, holders)
-        twin = any(each.log is self._log for each in holders)
         typed = Typed(masked(Message("user", prompt), self._secrets).text, text_digest(prompt))
-        version = copy_turn(
+        return copy_turn(
             self._log,
             self._run(cell, number, shown.prompt),
-            replace(shown, opens="") if twin else shown,
+            shown,
             typed,
             partial(self._page.outputs, cell),
             holders[0].log if holders else None,
         )
-        if number != shown.turn:
-            self._notebook.renumbered(cell, self._log, version)
-        return version
 
     def _number(self, cell: Cell, shown: OutputRecord, holders: list[_Held]) -> int:
         """The number that the reply shows, unless another turn has it."""

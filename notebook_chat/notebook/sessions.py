@@ -12,7 +12,7 @@ from notebook_chat.agent.session import Session
 from notebook_chat.agent.workspace import new_line_id
 from notebook_chat.conversation.events import LINK, CellCommand, CellRun, EntryId, SessionBind
 from notebook_chat.conversation.files import LOG_FOLDER
-from notebook_chat.conversation.turns import Line, Turn
+from notebook_chat.conversation.turns import Line
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Page
 from notebook_chat.notebook.finding import find_log
@@ -29,7 +29,6 @@ class Sessions:
     def __init__(self, notebook: Notebook) -> None:
         self.notebook = notebook
         self.active: Session | None = None  # the one that a cell used last
-        notebook.listeners.append(self._keep_selection)
 
     def current(self) -> Session:
         """The session of the running cell."""
@@ -44,21 +43,6 @@ class Sessions:
         if here is parts[0]:
             return self._activate(main)
         return self._activate(notebook.target(here.link or self._stand_in(main, here)))
-
-    def opened_by(self, turn: Turn, session: Session) -> str:
-        """The link whose first turn this is, if other turns stand above that link."""
-        notebook, run = self.notebook, self.notebook.running()
-        if run is None or notebook.mode == "terminal":
-            return ""
-        parts, here = notebook.parts()
-        above = (cell for part in parts[: parts.index(here)] for cell in part.cells)
-        if not any(cell.prompt for cell in above):
-            return ""
-        cells, earlier = {cell.id for cell in here.cells}, session.history(above=turn).versions
-        turns = session.log.record.turns
-        return (
-            "" if any(turns[each.start.turn].run.cell in cells for each in earlier) else here.name
-        )
 
     def new(self) -> Session:
         return self._link(None)
@@ -98,13 +82,6 @@ class Sessions:
             self.active = session
             self.notebook.changed()
         return session
-
-    def _keep_selection(self) -> None:
-        """The main log has the selection too, as that is where a restart looks for it."""
-        main, selection = self.notebook.main, self.notebook.selector.selection
-        logged = main.log.record.selected if main else None
-        if main and selection and not (logged and logged.selection == selection):
-            main.save_if_possible()
 
     def _open_main(self) -> Session:
         notebook = self.notebook
@@ -180,9 +157,11 @@ class Sessions:
             session.save()
 
     def _resume_newest_selection(self, main: Session) -> None:
-        sessions = [main]
-        with suppress(ChatError):  # format 1 kept it only in the log that was in use
-            sessions += map(self.notebook.target, links_in(main.log)[-1:])
+        """The selection is in the log that was in use when it was made."""
+        notebook, sessions = self.notebook, [main]
+        links = sorted(links_in(main.log), key=lambda link: _modified(notebook.path_of(link)))
+        with suppress(ChatError):
+            sessions += map(notebook.target, links[-1:])
         selected = [(each.log.record.selected, each) for each in sessions]
         max(selected, key=lambda pair: pair[0].time if pair[0] else 0)[1].resume_selection()
 
@@ -269,3 +248,10 @@ class Sessions:
             session.resume_selection()
         else:
             session.take_default()
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0

@@ -30,7 +30,10 @@ _BREAK = "another conversation starts here"
 _UNANSWERED = "No model answered, so this prompt is not in the conversation."
 
 
-def reply_bundle(blobs: Blobs, turn: Turn, version: Version) -> dict[str, str]:
+def reply_bundle(
+    blobs: Blobs, turn: Turn, version: Version, *, first: bool = False
+) -> dict[str, str]:
+    """`first`: of a conversation that is not the notebook's first."""
     compared = turn.compared_with(version)
     if len(compared) > 1:
         columns = "".join(_column(blobs, each, each is version) for each in compared)
@@ -44,7 +47,8 @@ def reply_bundle(blobs: Blobs, turn: Turn, version: Version) -> dict[str, str]:
         html, text = notes_html(version.end.notes, AMBER), "\n".join(version.end.notes)
     else:
         return {}
-    if version.start.opens and version.replies:
+    # A reply of format 1 replays as it was saved, or strict nbval would fail on it.
+    if first and version.replies and version.format > 1:
         html, text = parts.rule(_BREAK, GREY, "nbc-break") + html, f"[{_BREAK}]\n\n{text}"
     return {"text/html": view(html), "text/plain": printable(text)}
 

@@ -1,15 +1,24 @@
+import shutil
+
 import pytest
 
 from tests.support.front_end import FrontEnd
 
 
+@pytest.fixture(params=[True, False], ids=["live", "saved"])
+def live(request):
+    """Whether the kernel has the page from the plugin, or only the saved file."""
+    return request.param
+
+
 @pytest.fixture
-def open_notebook(tmp_path, server):
+def open_notebook(tmp_path, server, live):
     opened = []
 
     def opener(name="analysis.ipynb", cells=None, **settings):
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        opened.append(FrontEnd(tmp_path / name, server, **{"model": "lab/a", **settings}))
+        settings = {"model": "lab/a", "live": live, **settings}
+        opened.append(FrontEnd(tmp_path / name, server, **settings))
         opened[-1].cells = dict(cells or {})
         return opened[-1]
 
@@ -30,6 +39,25 @@ def three(notebook):
         notebook.chat(f"c{number}", prompt)
     notebook.save()
     return notebook
+
+
+@pytest.fixture
+def shown(live):
+    """Lets the kernel learn of a notebook's edits: without the plugin, that takes a save."""
+    return lambda notebook: live or notebook.save()
+
+
+@pytest.fixture
+def mail(open_notebook, tmp_path):
+    """Saves a notebook, and opens the file alone in an empty folder."""
+
+    def mailed(notebook, name="inbox/mailed.ipynb", **settings):
+        notebook.save()
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(notebook.path, tmp_path / name)
+        return open_notebook(name, **settings).load()
+
+    return mailed
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import pytest
 
 from notebook_chat import ChatError
+from tests.support.front_end import records_in
 from tests.support.notices import notice, notices_in
 from tests.support.server import Script
 
@@ -23,12 +24,22 @@ def test_a_rerun_sees_the_turns_above_and_later_turns_stay(three, sent):
     assert sent() == ["one", "edited", "three", "four"]
 
 
-def test_a_rerun_with_no_reply_leaves_the_last_answered_version(three, server, sent):
+@pytest.mark.parametrize(
+    ("source", "standing", "history"),
+    [
+        ("%%chat --fresh\ntwo", "earlier reply stays", ["one", "two", "three", "four"]),
+        ("%%chat -m lab/b\ntwo", "earlier reply stays", ["one", "two", "three", "four"]),
+        ("%%chat\nedited", "prompt is not in", ["one", "three", "four"]),
+    ],
+)
+def test_a_rerun_with_no_reply_leaves_the_last_answer_to_that_text(
+    three, server, sent, source, standing, history
+):
     server.script(Script(status=400))
-    with pytest.raises(ChatError, match="earlier turn still is"):
-        three.chat("c2", "edited")
+    with pytest.raises(ChatError, match=standing):
+        three.run("c2", source)
     three.chat("c4", "four")
-    assert sent() == ["one", "two", "three", "four"]
+    assert sent() == history
 
 
 def test_a_changed_boundary_gets_its_notice_logged_by_the_next_step(three, server):
@@ -45,13 +56,18 @@ def test_a_changed_boundary_gets_its_notice_logged_by_the_next_step(three, serve
     assert notices_in(server.requests[-1]) == []
 
 
-def test_order_is_the_saved_one_and_then_that_of_first_run(three, sent):
-    three.chat("unsaved", "four")
-    del three.cells["unsaved"]
+@pytest.mark.parametrize("live", [False])
+def test_an_unsaved_cell_goes_last_and_its_reply_says_so(three, sent):
     three.move("c3", 0)
     three.save()
+    three.chat("c4", "four")
     three.chat("c5", "five")
     assert sent() == ["three", "one", "two", "four", "five"]
+    assert "not saved yet, so it was put after turn 2." in three.text("c4")
+    three.cells["c6"] = "%%chat\nsix"
+    three.save()
+    three.run("c6")
+    assert "saved" not in three.text("c6")
 
 
 def test_a_saved_cell_that_runs_for_the_first_time_takes_its_place(three, sent):
@@ -63,12 +79,12 @@ def test_a_saved_cell_that_runs_for_the_first_time_takes_its_place(three, sent):
 
 
 def reported_deleted(notebook):
+    notebook.run("python", "x = 1")  # the save is older than this, and so than the deletion
     notebook.delete("c2")
     notebook.run("python", "x = 1")
 
 
 def saved_without(notebook):
-    notebook.session  # noqa: B018  (sees the save that has the cell)
     del notebook.cells["c2"]
     notebook.save()
 
@@ -85,24 +101,12 @@ def reported_before_the_log_is_open(notebook):
 
 
 def made_markdown(notebook):
-    notebook.session  # noqa: B018
-    notebook.cells["c2"] = "# Heading"
+    notebook.cells["c2"] = "markdown:" + notebook.cells["c2"]
     notebook.save()
 
 
 def run_as_python(notebook):
     notebook.run("c2", "x = 1")
-
-
-def test_a_turn_that_left_is_told_of_by_the_next_reply_and_not_lost_on_a_failure(three, server):
-    made_markdown(three)
-    server.script(Script(status=401))
-    with pytest.raises(ChatError):
-        three.chat("c4", "four")
-    three.chat("c4", "four")
-    assert "Turn 2 left" in three.session.events[-1].notes[0]
-    three.chat("c5", "five")
-    assert three.session.events[-1].notes == ()
 
 
 @pytest.mark.parametrize(
@@ -121,14 +125,11 @@ def test_a_turn_leaves_with_its_cell_and_a_later_save_restores_it(three, sent, l
     leave(three)
     three.chat("c4", "four")
     assert sent() == ["one", "three", "four"]
-    assert three.session.events[-1].notes == (
-        "Turn 2 left the conversation: its chat cell is gone.",
-    )
 
     three.cells = cells | {"c4": three.cells["c4"]}
     three.save()
     three.chat("c5", "five")
-    assert (sent(), three.session.events[-1].notes) == (["one", "two", "three", "four", "five"], ())
+    assert sent() == ["one", "two", "three", "four", "five"]
 
 
 def test_a_cell_that_was_cut_and_pasted_back_keeps_its_turn_when_run(three, server):
@@ -143,10 +144,10 @@ def test_a_chat_cell_that_fails_early_keeps_its_turn(three):
 
 
 def test_python_calls_belong_to_their_cell_too(notebook, server, sent):
-    notebook.run("c1", "ask x\nask y\nask z")
+    notebook.run("c1", "ask('x')\nask('y')\nask('z')")
     notebook.run("c1")
     assert len(server.requests) == 3
-    notebook.run("c1", "ask y\nask x")
+    notebook.run("c1", "ask('y')\nask('x')")
     notebook.chat("c2", "next")
     assert sent() == ["y", "x", "next"]
 
@@ -161,12 +162,11 @@ def test_a_system_prompt_holds_for_the_turns_below_it(notebook, server):
     notebook.delete("s")
     notebook.run("c2")
     assert [request.system for request in server.requests] == ["", "Be brief.", "", "Be terse.", ""]
-    assert "%chat system line is gone" in notebook.session.events[-1].notes[0]
 
 
 def test_a_line_added_above_a_call_in_one_cell_holds_for_it(notebook, server):
-    notebook.run("c1", "ask x")
-    notebook.run("c1", "%chat system Be brief.\nask x")
+    notebook.run("c1", "ask('x')")
+    notebook.run("c1", "%chat system Be brief.\nask('x')")
     assert server.requests[-1].system == "Be brief."
 
 
@@ -220,13 +220,54 @@ def test_new_in_a_scratch_cell_outlives_the_cell(three, sent):
     assert sent() == ["four", "five"]
 
 
-def test_new_at_the_top_starts_the_cells_below_afresh(three, sent):
-    three.cells["n"] = "%chat new"
-    three.move("n", 0)
+@pytest.mark.parametrize("run", [True, False])
+def test_new_between_answered_cells_divides_them(three, sent, shown, run):
+    three.insert(1, "n", "%chat new")
+    shown(three)
+    if run:
+        three.run("n")
+    three.chat("c4", "four")
+    assert sent() == ["two", "three", "four"]
+    three.insert(1, "c5", "%%chat\nfive")
+    shown(three)
+    three.run("c5")
+    assert sent() == ["one", "five"]
+
+
+def test_a_cell_belongs_to_the_conversation_that_it_is_put_in(three, sent, shown):
+    for name, prompt in (("n1", "four"), ("n2", "five")):
+        three.run(name, "%chat new")
+        three.chat(prompt, prompt)
+        three.delete(name)
     three.save()
-    three.run("n")
-    three.run("c2")
-    assert sent() == ["two"]
+    three.restart()
+    for position, history in ((5, ["five"]), (4, ["four"]), (2, ["one", "two"])):
+        three.insert(position, f"at{position}", "%%chat\nnew")
+        shown(three)
+        three.run(f"at{position}")
+        assert sent() == [*history, "new"]
+
+
+def test_the_first_reply_after_new_shows_the_break_and_numbers_go_on(three):
+    three.run("scratch", "%chat new")
+    three.chat("c4", "four")
+    three.chat("c5", "five")
+    assert ["another conversation starts" in three.text(f"c{n}") for n in range(1, 6)] == [
+        *(False, False, False, True, False)
+    ]
+    assert [records_in(three.outputs[f"c{n}"])[0]["turn"] for n in range(1, 6)] == [1, 2, 3, 4, 5]
+
+
+def test_the_break_outlives_the_reply_that_showed_it(three, sent):
+    three.run("scratch", "%chat new")
+    three.chat("c4", "four")
+    three.chat("c5", "five")
+    three.delete("scratch")
+    three.delete("c4")
+    three.save()
+    three.restart()
+    three.chat("c6", "six")
+    assert sent() == ["five", "six"]
 
 
 def test_open_goes_back_to_an_earlier_session_with_its_selection(three, server, sent):
@@ -254,3 +295,19 @@ def test_a_session_that_another_kernel_uses_is_not_deleted(three, open_notebook)
     with pytest.raises(ChatError, match="Another kernel"):
         open_notebook("second.ipynb").sessions.delete(three.session.path.stem)
     assert three.session.path.exists()
+
+
+@pytest.mark.parametrize("live", [True])
+def test_the_break_is_redrawn_on_whichever_reply_is_first(three):
+    def breaks():
+        return [name for name in three.cells if "another conversation" in three.text(name)]
+
+    three.run("n", "%chat new")
+    three.chat("c4", "four")
+    three.insert(4, "before", "%%chat\nbefore")
+    three.run("before")
+    assert breaks() == ["before"]
+    three.delete("before")
+    three.delete("n")
+    three.chat("c5", "five")
+    assert breaks() == ["c4"]

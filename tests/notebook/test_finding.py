@@ -10,6 +10,12 @@ from tests.support.front_end import write_notebook
 ALL = ["one", "two", "three", "next"]
 
 
+def stamped(origin):
+    """The outputs of a reply of format 1."""
+    stamp = {"origin": origin, "turn": 1}
+    return [{"output_type": "display_data", "data": {}, "metadata": {"notebook_chat": stamp}}]
+
+
 def logs(folder):
     return sorted(folder.glob(".notebook_chat/*.jsonl"))
 
@@ -119,24 +125,25 @@ def test_a_notebook_moved_to_another_folder_takes_its_conversation(three, tmp_pa
 
 
 def test_replies_whose_log_is_nowhere_near_are_pointed_out(notebook):
-    write_notebook(notebook.path, {"c1": "%%chat\none"}, {"c1": {"origin": "elsewhere"}})
-    notebook.chat("c2", "next")
+    write_notebook(notebook.path, {"c1": "%%chat\none"}, {"c1": stamped("abc")})
+    notebook.load().chat("c2", "next")
     assert "%chat open" in notebook.told[0]
+    assert "cell 1 is not in the conversation: an earlier notebook_chat" in notebook.told[1]
 
 
 def test_the_log_of_a_headless_run_is_offered_to_the_notebook_that_shows_it(open_notebook):
     run = open_notebook(mode="headless")
     run.chat("c1", "one")
     notebook = open_notebook()
-    write_notebook(notebook.path, run.cells, {"c1": {"origin": run.session.log.start.origin}})
-    notebook.chat("c2", "next")
+    write_notebook(notebook.path, run.cells, {"c1": stamped(run.session.log.start.origin)})
+    notebook.load().chat("c2", "next")
     assert notebook.told[0].endswith(f"%chat open {run.session.path.stem}")
 
 
 def test_a_notebook_that_names_its_log_is_told_nothing(notebook, tmp_path):
     cells = {"o": f"%chat open {tmp_path / 'kept.jsonl'}", "c1": "%%chat\none"}
-    write_notebook(notebook.path, cells, {"c1": {"origin": "elsewhere"}})
-    notebook.run("o", cells["o"])
+    write_notebook(notebook.path, cells, {"c1": stamped("abc")})
+    notebook.load().run("o")
     assert notebook.told == []
 
 
@@ -170,7 +177,9 @@ def test_new_is_the_way_past_a_damaged_log(three, sent):
     path.write_bytes(damaged)
     with pytest.raises(ChatError, match="damaged at line"):
         three.chat("c4", "next")
-    three.run("n", "%chat new")
+    three.insert(3, "n", "%chat new")
+    three.save()
+    three.run("n")
     three.run("c4")
     three.save()
     three.restart()

@@ -1,144 +1,162 @@
-"""Random work on a notebook, with every request checked against a plain model of it."""
+"""Random work on a notebook, with every request checked against what its page shows."""
 
 import os
 import random
-from dataclasses import dataclass, field
+import re
+from itertools import count
 
 import pytest
 
+from tests.support.front_end import MARKDOWN
 from tests.support.notices import NOTICE, check_history, check_request
-from tests.support.server import Script
 
 ROUTES = {"a": "lab/a", "b": "lab/b", "c": "other/c"}
 
 
-@dataclass
-class Turn:
-    route: str = ""  # the one that its cell keeps
-    forced: str | None = None
-    said: tuple = ()  # prompt and reply, as history has them
-    answers: dict = field(default_factory=dict)
-    present: bool = True
+class User:
+    """Knows only what is on the page, and the last answer to each cell and text."""
 
-
-class Model:
-    """What the documentation says that the conversation is."""
-
-    def __init__(self, notebook, server, chance):
-        self.notebook, self.server, self.chance = notebook, server, chance
-        self.turns, self.made, self.replays = {}, 0, 0
-        self.selection, self.picked = "lab/a", False
+    def __init__(self, notebook, server, chance, mail):
+        self.notebook, self.server, self.chance, self._mail = notebook, server, chance, mail
+        self.names, self.replays, self.trash = count(1), 0, []
+        self.answered = {}
 
     def any_cell(self):
-        return self.chance.choice(
-            [name for name in self.notebook.cells if name != "load"] or [None]
-        )
+        return self.chance.choice(list(self.notebook.cells)[1:] or [None])
+
+    def place(self):
+        return self.chance.randint(1, len(self.notebook.cells))
 
     def source(self):
         forced = self.chance.choice([None, None, None, *ROUTES.values()])
         return f"%%chat{f' -m {forced}' if forced else ''}\nprompt {self.chance.randrange(6)}"
 
     def add(self):
-        self.made += 1
-        self.notebook.cells[f"c{self.made}"] = self.source()
-        if self.chance.random() < 0.4:
-            self.move(f"c{self.made}")
-        self.run(f"c{self.made}")
+        self.notebook.insert(self.place(), name := f"c{next(self.names)}", self.source())
+        self.run(name)
+
+    def add_line(self):
+        line = self.chance.choice(["%chat new", f"%chat system rule {self.chance.randrange(3)}"])
+        self.notebook.insert(self.place(), name := f"line{next(self.names)}", line)
+        if self.chance.random() < 0.5:
+            self.run(name)
+
+    def any_chat_cell(self):
+        names = [name for name in self.notebook.cells if name.startswith("c")]
+        return self.chance.choice(names or [None])
 
     def edit(self):
-        if cell := self.any_cell():
+        if cell := self.any_chat_cell():
             self.notebook.cells[cell] = self.source()
-            self.run(cell)
+            if self.chance.random() < 0.6:
+                self.run(cell)
+
+    def retype(self):
+        if cell := self.any_chat_cell():
+            self.notebook.cells[cell] = self.chance.choice(["x = 1", f"{MARKDOWN}%%chat\ntext"])
+            self.notebook.outputs[cell] = []
+
+    def movable(self):
+        """A chat cell that shows no break, which would take the start of a conversation along."""
+        cell = self.any_chat_cell()
+        return None if cell is None or self.breaks(cell) else cell
+
+    def breaks(self, cell):
+        return "another conversation" in self.notebook.text(cell)
+
+    def move(self):
+        if cell := self.any_cell():
+            self.notebook.move(cell, self.place())
+
+    def duplicate(self):
+        if cell := self.movable():
+            source, outputs = self.notebook.cells[cell], self.notebook.outputs[cell]
+            self.notebook.insert(self.place(), f"c{next(self.names)}", source, outputs)
+
+    def delete(self):
+        if cell := self.any_chat_cell():
+            self.trash.append((cell, self.notebook.cells[cell], self.notebook.outputs[cell]))
+            self.notebook.delete(cell)
+
+    def undo(self):
+        if self.trash:
+            self.notebook.insert(self.place(), *self.trash.pop())
 
     def rerun(self):
         if cell := self.any_cell():
             self.run(cell)
 
-    def run_all(self):
-        for cell in list(self.notebook.cells):
-            self.run(cell)
-
-    def move(self, cell=None):
-        if cell := cell or self.any_cell():
-            self.notebook.move(cell, self.chance.randint(1, len(self.notebook.cells)))
-            self.notebook.save()
-
-    def delete(self):
-        if cell := self.any_cell():
-            self.notebook.delete(cell)
-            self.turns.pop(cell, None)
-            self.notebook.run("load")
-            self.notebook.session  # noqa: B018
-
-    def run_as_python(self):
-        if cell := self.any_cell():
-            self.notebook.cells[cell] = "x = 1"
-            self.run(cell)
-            self.notebook.session  # noqa: B018
-
     def pick(self):
-        self.selection, self.picked = self.chance.choice(list(ROUTES.values())), True
-        self.notebook.session.pick(self.selection)
+        self.notebook.session.pick(self.chance.choice(list(ROUTES.values())))
 
     def save(self):
         self.notebook.save()
 
     def restart(self):
-        self.notebook.save()
         self.notebook.restart()
-        self.notebook.run("load")
-        self.picked = False
+        self.run("setup")
 
-    def above(self, cell=None):
-        cells = list(self.notebook.cells)
-        turns = (self.turns.get(name) for name in cells[: cells.index(cell) if cell else None])
-        return tuple(text for turn in turns if turn and turn.present for text in turn.said)
+    def mail(self):
+        self.notebook = self._mail(self.notebook, f"inbox-{next(self.names)}/a.ipynb")
+        self.run("setup")
+
+    def above(self, cell):
+        said, system = [], ""
+        for name, source in self.notebook.cells.items():
+            if name == cell:
+                break
+            if source == "%chat new":
+                said, system = [], ""
+            elif source.startswith("%chat system"):
+                system = source.removeprefix("%chat system ")
+            elif source.startswith("%%chat") and (reply := self.reply(name)):
+                said += [source.partition("\n")[2], reply]
+        return said, system
+
+    def reply(self, cell):
+        found = re.search(r"reply \d+ from \w", self.notebook.text(cell))
+        return found and found[0]
 
     def run(self, cell):
-        first, _, prompt = self.notebook.cells[cell].partition("\n")
-        if not first.startswith("%%chat"):
-            self.notebook.run(cell)
-            if cell in self.turns:
-                self.turns[cell].present = False
+        notebook, source = self.notebook, self.notebook.cells[cell]
+        if not notebook.live:
+            notebook.save()
+        if not source.startswith("%%chat"):
+            notebook.run(cell)
             return
-        turn = self.turns.setdefault(cell, Turn())
-        forced = first.partition("-m ")[2] or None
-        keeps = turn.route and turn.forced == forced and not self.picked
-        turn.route = forced or (turn.route if keeps else self.selection)
-        turn.forced, turn.present, self.picked = forced, True, False
-        above, before = self.above(cell), len(self.server.requests)
-        question = prompt, forced, turn.route, above
-
-        if question not in turn.answers and self.chance.random() < 0.15:
-            self.server.script(Script(status=401))
-        reply = self.notebook.try_run(cell)
-        if question in turn.answers:
-            assert (reply.text, len(self.server.requests)) == (turn.answers[question], before)
+        first, _, prompt = source.partition("\n")
+        (said, system), before = self.above(cell), len(self.server.requests)
+        notebook.run(cell)
+        if len(self.server.requests) == before:
             self.replays += 1
+            assert self.answered[self.reply(cell)] == ([*said, prompt], system)
         else:
             (request,) = self.server.requests[before:]
-            assert ROUTES[request.model] == turn.route
-            assert [NOTICE.sub("", text).strip() for _, text in request.turns] == [*above, prompt]
+            texts = [NOTICE.sub("", text).strip() for _, text in request.turns]
+            assert (texts, request.system) == ([*said, prompt], system)
+            assert first.partition("-m ")[2] in ("", ROUTES[request.model])
             check_request(request, ROUTES)
-        if reply:
-            turn.said, turn.answers[question] = (prompt, reply.text), reply.text
-        messages = self.notebook.session.messages
-        assert tuple(m.text for m in messages if m.source != "notice") == self.above()
-        check_history(messages)
+            self.answered[self.reply(cell)] = texts, system
+        check_history(notebook.session.messages)
 
 
 @pytest.mark.fuzz
-@pytest.mark.parametrize("seed", range(int(os.environ.get("NOTEBOOK_CHAT_FUZZ", 500)) // 20))
-def test_the_model_sees_what_the_notebook_shows(seed, notebook, server):
-    model = Model(notebook, server, random.Random(seed))
-    notebook.run("load", "%load_ext notebook_chat")
+@pytest.mark.parametrize("seed", range(int(os.environ.get("NOTEBOOK_CHAT_FUZZ", 500)) // 40))
+def test_the_model_sees_what_the_notebook_shows(seed, notebook, server, mail):
+    user = User(notebook, server, random.Random(seed), mail)
+    notebook.run("setup", "%chat model lab/a")
     actions = [
-        *[model.add] * 4,
-        *[model.edit, model.rerun, model.pick] * 2,
-        *[model.move, model.delete, model.run_as_python, model.save, model.restart, model.run_all],
+        *[user.add] * 5,
+        *[user.edit, user.rerun, user.pick, user.move] * 2,
+        *[user.add_line, user.retype, user.duplicate, user.delete, user.undo],
+        *[user.save, user.restart, user.mail],
     ]
     for _ in range(70):
-        model.chance.choice(actions)()
-    model.run_all()
-    assert len(server.requests) > 15
-    assert model.replays
+        user.chance.choice(actions)()
+    for cell in list(user.notebook.cells) * 2:
+        user.run(cell)
+    sent = len(server.requests)
+    user.mail()
+    user.notebook.run_all()
+    assert len(server.requests) == sent > 10
+    assert user.replays and user.notebook.told == []

@@ -1,16 +1,23 @@
 """Which route a cell runs on, and when it is answered from the log."""
 
 import shutil
+import threading
 
 import pytest
 
 from notebook_chat import ChatError
 from tests.support.server import Script
-from tests.support.watching import has_shown, watch
 
 
 def models(server, since):
     return [request.model for request in server.requests[since:]]
+
+
+def switch_in_mid_stream(notebook, server, route):
+    """Picks that route when the next reply is under way."""
+    server.script(held := Script("half of it", hold_after=4))
+    session = notebook.session
+    threading.Thread(target=lambda: held.held.wait(30) and session.pick(route)).start()
 
 
 @pytest.fixture
@@ -98,16 +105,17 @@ def test_fresh_asks_again(mixed):
 
 
 @pytest.mark.parametrize("model", [None, "lab/m"])
-def test_a_turn_switched_mid_stream_replays_whole_on_its_last_route(notebook, server, model):
-    server.script(Script("half of it", hold_after=4))
+def test_a_turn_switched_mid_stream_replays_whole_and_m_asks_its_own_model_anew(
+    notebook, server, model
+):
+    switch_in_mid_stream(notebook, server, "lab/b")
     session = notebook.session
-    watch(notebook.notebook, has_shown("half"), lambda: session.pick("lab/b"))
     notebook.chat("c1", "one", model=model)
     before = session.messages
     notebook.restart()
     assert (notebook.run_all(), notebook.session.messages) == (["reply 2 from b"], before)
     notebook.chat("c1", "edited", model=model)
-    assert models(server, 2) == ["b"]
+    assert models(server, 2) == ["m" if model else "b"]
 
 
 def test_a_turn_that_broke_off_is_asked_again_unless_others_follow(notebook, server):
@@ -123,6 +131,8 @@ def test_a_turn_that_broke_off_is_asked_again_unless_others_follow(notebook, ser
 def test_a_comparison_replays_with_its_pick(notebook, server):
     notebook.run("c1", "%%chat -m lab/a -m lab/b\none")
     notebook.session.choose(notebook.session.log.record.versions[2])
+    notebook.outputs.clear()
+    notebook.save()
     notebook.restart()
     assert (notebook.run("c1").route, len(server.requests)) == ("lab/b", 2)
 
@@ -156,7 +166,7 @@ def test_a_headless_run_replays_and_writes_nothing(recorded, open_notebook, tmp_
 
 def test_offline_a_cell_that_cannot_replay_fails(recorded, open_notebook, server):
     run = open_notebook(cells=recorded | {"c3": "%%chat\nnew"}, mode="headless", offline=True)
-    with pytest.raises(ChatError, match=r"Offline, and kept\.jsonl has no recorded reply"):
+    with pytest.raises(ChatError, match="Offline, and no recorded reply of lab/a fits"):
         run.run_all()
     assert len(server.requests) == 4
 
@@ -172,8 +182,10 @@ def test_a_headless_run_follows_an_edited_model_line(recorded, open_notebook, se
     assert models(server, 4) == ["e", "b", "b"]
 
 
-def test_a_headless_run_without_open_starts_clean(three, open_notebook, server):
-    three.close()
+def test_a_headless_run_replays_the_saved_outputs_and_else_starts_clean(three, open_notebook):
+    assert open_notebook(cells=three.cells, mode="headless").run_all()[0] == "reply 1 from a"
+    three.outputs.clear()
+    three.save()
     assert open_notebook(cells=three.cells, mode="headless").run_all()[0] == "reply 4 from a"
     three.restart()
     assert three.run_all()[0] == "reply 1 from a"
@@ -199,9 +211,7 @@ def test_a_terminal_appends(recorded, open_notebook, sent):
 
 def test_a_cell_stays_on_the_route_that_took_over_in_mid_stream(notebook, server):
     notebook.run("m", "%chat model lab/a")
-    server.script(Script("half of it", hold_after=4))
-    session = notebook.session
-    watch(notebook.notebook, has_shown("half"), lambda: session.pick("other/b"))
+    switch_in_mid_stream(notebook, server, "other/b")
     for prompt in ("one", "edited", "edited again"):
         notebook.chat("c1", prompt)
     notebook.run_all()
@@ -239,6 +249,8 @@ def test_a_bad_default_blocks_nothing_and_can_be_put_right(open_notebook, server
 def test_a_headless_run_keeps_the_route_of_a_line_that_was_deleted(
     recorded, notebook, open_notebook
 ):
+    notebook.save()
+    notebook.restart()
     notebook.run("scratch", "%chat model other/z")
     reply = notebook.chat("c4", "four").text
     notebook.delete("scratch")
@@ -263,3 +275,103 @@ def test_a_headless_run_outdates_the_one_before_it(open_notebook, open_session, 
         run.run_all()
         run.close()
     assert [message.text for message in open_session().messages[::2]] == ["one", "edited"]
+
+
+def test_m_asks_its_model_again_after_a_switch_in_mid_run(notebook, server):
+    switch_in_mid_stream(notebook, server, "other/c")
+    assert notebook.chat("c1", "one", model="lab/b").route == "other/c"
+    assert notebook.run("c1", "%%chat -m lab/b --fresh\none").route == "lab/b"
+
+
+SET_UP = "%load_ext notebook_chat\n%chat model lab/a"
+
+
+@pytest.mark.parametrize("set_up", [f"# {SET_UP}", "%chat model lab/a"], ids=["set-up", "line"])
+@pytest.mark.parametrize("restart", [True, False], ids=["restart", "same kernel"])
+@pytest.mark.parametrize("by_line", [True, False], ids=["chosen by a line", "picked"])
+def test_the_set_up_cell_and_run_all_leave_the_selection(
+    notebook, server, set_up, restart, by_line
+):
+    notebook.run("setup", set_up)
+    notebook.chat("c1", "one")
+    if by_line:
+        notebook.run("scratch", "%chat model other/b")
+        notebook.delete("scratch")
+    else:
+        notebook.session.pick("other/b")
+    notebook.save()
+    if restart:
+        notebook.restart()
+    if restart or "load_ext" in set_up:
+        notebook.run("setup")
+        assert notebook.session.selection.route == "other/b"
+    notebook.run_all()
+    notebook.chat("c2", "two")
+    assert models(server, 0) == ["a", "b"]
+
+
+def test_run_all_gives_a_new_cell_the_line_above_it_and_ends_on_the_selection(mixed, server):
+    mixed.insert(2, "new", "%%chat\nnew")
+    mixed.save()
+    mixed.restart()
+    mixed.run_all()
+    assert (models(server, 4)[0], mixed.session.selection.route) == ("a", "lab/d")
+
+
+def test_a_select_in_python_holds_for_the_rest_of_its_cell(notebook, server):
+    loop = "for route in 'lab/x', 'lab/y':\n    session().select(route)\n    ask(route)"
+    notebook.run("loop", loop)
+    notebook.session.pick("lab/b")
+    notebook.save()
+    notebook.restart()
+    notebook.run("loop", loop + "\nask('more')")
+    assert (models(server, 0), notebook.session.selection.route) == (["x", "y", "y"], "lab/b")
+
+
+def test_to_and_code_do_not_change_what_is_asked(notebook, server):
+    server.script(Script("```python\nx = 1\n```"))
+    notebook.run("c1", "%%chat --to a\none")
+    notebook.chat("c2", "two")
+    notebook.cells["c1"] = "%%chat --to b --code\none"
+    for _ in range(2):
+        notebook.run_all()
+    assert (len(server.requests), notebook.inserted) == (2, ["x = 1"])
+    assert notebook.variables["b"] == notebook.variables["a"]
+
+
+def test_a_new_cell_with_the_words_of_an_unsaved_one_is_a_new_turn(notebook, sent):
+    notebook.run("setup", "%chat model lab/a")
+    notebook.save()
+    notebook.chat("c1", "continue")
+    notebook.restart()
+    assert notebook.chat("c2", "continue").text == "reply 2 from a"
+    assert sent() == ["continue"] * 2
+
+
+def test_rows_that_are_asked_and_forgotten_are_each_asked_alone(notebook, server):
+    loop = "for row in {}:\n    ask(row)\n    session().forget()"
+    for rows in (["a", "b", "c"], ["x", "a", "y", "z"], ["z", "b"]):
+        notebook.run("loop", loop.format(rows))
+        assert notebook.session.messages == []
+    assert {len(request.turns) for request in server.requests} == {1}
+
+
+def test_a_replay_in_the_notebook_leaves_the_committed_log_as_it_was(recorded, notebook, tmp_path):
+    notebook.save()
+    before = (tmp_path / "kept.jsonl").read_bytes()
+    for clone in (False, True):
+        if clone:
+            shutil.rmtree(tmp_path / ".notebook_chat")
+        notebook.restart()
+        assert notebook.run_all() == RECORDED
+    assert (tmp_path / "kept.jsonl").read_bytes() == before
+
+
+@pytest.mark.parametrize("ending", [Script("Half", cut=True), Script(status=400)])
+def test_a_fresh_attempt_that_breaks_leaves_the_finished_reply(notebook, server, ending):
+    notebook.run("c1", "%%chat --to answer\none")
+    server.script(ending)
+    with pytest.raises(ChatError, match="earlier reply stays"):
+        notebook.run("c1", "%%chat --fresh --to answer\none")
+    assert notebook.text("c1") == notebook.variables["answer"] == "reply 1 from a"
+    assert notebook.session.messages[-1].text == "reply 1 from a"

@@ -11,6 +11,8 @@ def test_a_line_typed_again_after_something_else_is_a_new_line(notebook, sent):
     notebook.run("scratch", "%chat forget")
     notebook.run("scratch", "x = 1")
     notebook.chat("c2", "two")
+    notebook.move("scratch", 2)
+    notebook.save()
     notebook.run("scratch", "%chat forget")
     notebook.chat("c3", "three")
     assert sent() == ["one", "three"]
@@ -52,6 +54,8 @@ def test_new_typed_a_second_time_is_a_second_conversation(three, sent, retyped):
     three.chat("c4", "four")
     if retyped:
         three.run("scratch", "x = 1")
+        three.move("scratch", 4)
+        three.save()
     else:
         three.delete("scratch")
         three.save()
@@ -61,7 +65,8 @@ def test_new_typed_a_second_time_is_a_second_conversation(three, sent, retyped):
     assert sent() == ["five"]
 
 
-def test_a_remedy_for_a_failed_cell_counts_as_above_it(three, server, sent):
+@pytest.mark.parametrize("live", [False])
+def test_an_unsaved_remedy_for_a_failed_cell_counts_as_above_it(three, server, sent):
     server.script(Script(status=400))
     three.try_run("c4", "%%chat\nfour")
     three.run("scratch", "%chat forget 1")
@@ -92,10 +97,12 @@ def test_a_wrapped_chat_cell_keeps_its_turn_when_edited(notebook, sent):
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_cell_that_fails_before_it_asks_keeps_its_turn(notebook, sent, restart):
-    notebook.run("c1", "ask one")
+    notebook.variables["ready"] = True
+    notebook.run("c1", "ready\nask('one')")
+    del notebook.variables["ready"]
     notebook.save()
     if restart:
         notebook.restart()
-    notebook.try_run("c1", "fail\nask one")
+    notebook.try_run("c1")
     notebook.chat("c2", "two")
     assert sent() == ["one", "two"]

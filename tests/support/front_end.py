@@ -1,30 +1,30 @@
-"""A notebook with no kernel: the cells, the file and the engine, quick enough to fuzz."""
+"""A notebook on a real IPython shell in this process, with no sockets: quick enough to fuzz."""
 
+import io
 import json
 import os
+import sys
 import time
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from itertools import count
+from types import SimpleNamespace
 
-from notebook_chat import ChatError
-from notebook_chat.agent import lines
-from notebook_chat.agent.settings import plain_settings
-from notebook_chat.notebook.cell import Cell
-from notebook_chat.notebook.notebook import Notebook
-from notebook_chat.notebook.sessions import Sessions
-from notebook_chat.text.plain import text_digest
+from IPython.core.displaypub import DisplayPublisher
+from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
+
+from notebook_chat import ChatError, load_ipython_extension, unload_ipython_extension
 
 
-def write_notebook(path, cells, stamps=None):
+def write_notebook(path, cells, outputs=None):
     """`cells` maps ids to sources. Each save is later than all that came before it."""
     saved = [
         {
             "id": cell_id,
-            "cell_type": "markdown" if source.startswith("# Heading") else "code",
+            "cell_type": _type_of(source),
             "metadata": {},
-            "source": source,
-            "outputs": [{"metadata": {"notebook_chat": stamps[cell_id]}}]
-            if cell_id in (stamps or {})
-            else [],
+            "source": source.removeprefix(MARKDOWN),
+            "outputs": (outputs or {}).get(cell_id, []),
         }
         for cell_id, source in cells.items()
     ]
@@ -35,43 +35,104 @@ def write_notebook(path, cells, stamps=None):
     time.sleep(0.002)
 
 
-class _Notebook(Notebook):
-    cell = None
+MARKDOWN = "markdown:"  # a source that begins so is a Markdown cell's
 
-    def running(self):
-        return self.cell
 
-    def tell(self, note):
-        self.told.append(note)
+def _type_of(source):
+    return "markdown" if source.startswith(MARKDOWN) else "code"
+
+
+def records_in(outputs):
+    metadata = (output.get("metadata", {}) for output in outputs)
+    return [each["notebook_chat"] for each in metadata if "notebook_chat" in each]
+
+
+class _Publisher(DisplayPublisher):
+    def publish(self, data, metadata=None, source=None, *, transient=None, update=False, **_):
+        output = json.loads(json.dumps({"data": data, "metadata": metadata or {}}))
+        displays = self.shell.displays
+        name = (transient or {}).get("display_id")
+        if update:
+            displays[name].update(output)
+        else:
+            displays[name] = {"output_type": "display_data", **output}
+            self.shell.outputs.append(displays[name])
+
+
+class _Shell(InteractiveShell):
+    display_pub_class = _Publisher
+
+    def showtraceback(self, *_, **__):
+        """The error is raised in the test instead."""
+
+    def set_next_input(self, text, replace=False):
+        self.inserted.append(text)
+
+    def init_sys_modules(self):
+        """It must not become this process's __main__."""
+
+    def init_virtualenv(self):
+        pass
 
 
 class FrontEnd:
-    """Cells are `%%chat [-m ROUTE]`, lines of `%chat COMMAND ARGUMENT`, or anything else."""
+    """With `live`, it reports its cells as the plugin does. They can call `session` and `ask`."""
 
-    def __init__(self, path, server, mode="notebook", **settings):
-        self.path, self.mode, self.cells, self.deleted = path, mode, {}, []
+    def __init__(self, path, server, mode="notebook", live=False, **settings):
+        self.path, self.mode, self.live = path, mode, live
+        self.cells, self.outputs, self.deleted = {}, {}, []
         providers = {name: {"url": server.url()} for name in ("lab", "other")}
-        self.settings = {"providers": providers, **settings}
-        self.notebook, self.told = None, []
+        self.settings = {"providers": providers, "controls": False, **settings}
+        self.shell, self.told, self.printed, self.inserted = None, [], "", []
+        self._pending, self._serials = {}, count(1)
         self.restart()
 
     def restart(self):
         self.close()
-        self.notebook = _Notebook(plain_settings(self.settings), self.path.parent)
-        self.notebook.told = self.told
-        self.notebook.identify(self.mode, self.path)
-        self.sessions = Sessions(self.notebook)
+        config = Config(ChatMagics=self.settings, HistoryManager={"enabled": False})
+        shell = self.shell = _Shell(config=config)
+        self._request = {}
+        shell.kernel = SimpleNamespace(
+            get_parent=lambda: self._request,
+            session=SimpleNamespace(send=self._hear),
+            iopub_socket=None,
+        )
+        shell.displays, shell.inserted = {}, self.inserted
+        load_ipython_extension(shell)
+        self.magics = shell.magics_manager.registry["ChatMagics"]
+        self.notebook, self.sessions = self.magics.notebook, self.magics.sessions
+        self.notebook.folder = self.notebook.started_in = self.path.parent
+        shell.user_ns["session"] = self.sessions.current
+        shell.user_ns["ask"] = lambda *given, **how: self.sessions.current().ask(*given, **how)
+        if self.path.parent.exists():
+            shell.user_ns["__vsc_ipynb_file__"] = "" if self.mode == "terminal" else str(self.path)
+        self.run_aside("pass")
 
     def close(self):
-        for session in self.notebook.opened if self.notebook else ():
-            session.close()
+        if self.shell:
+            for session in self.notebook.opened:
+                session.close()
+            unload_ipython_extension(self.shell)
+            self.shell = None
 
     @property
     def session(self):
         return self.sessions.current()
 
+    @property
+    def variables(self):
+        return self.shell.user_ns
+
     def save(self):
-        write_notebook(self.path, self.cells)
+        write_notebook(self.path, self.cells, self.outputs)
+
+    def load(self):
+        """Shows what the file has, as a reload does."""
+        saved = json.loads(self.path.read_text())["cells"]
+        mark = {"code": "", "markdown": MARKDOWN}
+        self.cells = {cell["id"]: mark[cell["cell_type"]] + cell["source"] for cell in saved}
+        self.outputs = {cell["id"]: cell["outputs"] for cell in saved}
+        return self
 
     def delete(self, cell_id):
         del self.cells[cell_id]
@@ -82,59 +143,102 @@ class FrontEnd:
         others.insert(position, (cell_id, self.cells[cell_id]))
         self.cells = dict(others)
 
+    def insert(self, position, cell_id, source, outputs=()):
+        self.cells[cell_id], self.outputs[cell_id] = source, json.loads(json.dumps(list(outputs)))
+        self.move(cell_id, position)
+
+    def text(self, cell_id):
+        """What a cell's displays read as."""
+        outputs = self.outputs.get(cell_id, ())
+        return "".join(output.get("data", {}).get("text/plain", "") for output in outputs)
+
     def chat(self, cell_id, prompt, model=None):
         return self.run(cell_id, f"%%chat{f' -m {model}' if model else ''}\n{prompt}")
 
-    def run(self, cell_id, source=None):
-        """Returns a chat cell's reply."""
+    def run(self, cell_id, source=None, batch=False):
+        """Returns the last message of the reply that the cell then shows."""
         source = self.cells[cell_id] = self.cells[cell_id] if source is None else source
-        sent_id = cell_id if self.mode == "notebook" else ""
-        cell = self.notebook.cell = Cell(sent_id, source, tuple(self.deleted))
-        self.deleted, succeeded = [], False
+        if _type_of(source) != "code":
+            return None
+        self._pending.setdefault(cell_id, self.outputs.get(cell_id, []))
+        metadata = {"cellId": cell_id, "deletedCells": self.deleted}
+        if self.live:
+            metadata["notebook_chat"] = self._report(batch)
+        self.deleted, self.outputs[cell_id] = [], []
         try:
-            reply = self._execute(source)
-            succeeded = True
-            return reply
+            self._execute(
+                source, metadata if self.mode == "notebook" else {}, self.outputs[cell_id]
+            )
         finally:
-            self.notebook.cell = None
-            self.notebook.note_end(cell, succeeded=succeeded)
-
-    def run_all(self):
-        return [reply.text for cell_id in list(self.cells) if (reply := self.run(cell_id))]
-
-    def try_run(self, cell_id, source=None):
-        with suppress(ChatError):
-            return self.run(cell_id, source)
-
-    def _execute(self, source):
-        first, _, prompt = source.removeprefix("%%time\n").partition("\n")
-        if first.startswith("%%chat"):
-            words = first.split()
-            models = [words[i + 1] for i, word in enumerate(words) if word == "-m"]
-            session = self.sessions.current(text_digest(prompt))
-            return session.ask(prompt, model=models, fresh="--fresh" in words)
-        for line in source.splitlines():
-            magic, name, argument = [*line.split(None, 2), "", ""][:3]
-            if magic == "%chat":
-                self._command(name, argument)
-            elif magic == "ask":
-                self.session.ask(name)
-            elif magic == "fail":
-                raise ChatError("the cell failed")
+            del self._pending[cell_id]
+        for record in records_in(self.outputs[cell_id]):
+            if "answers" in record:
+                return SimpleNamespace(**record["answers"][record.get("kept", 0)]["messages"][-1])
         return None
 
-    def _command(self, name, argument):
-        if name == "model":
-            route, _, effort = argument.partition("--effort")
-            lines.select(self.session, route.strip() or None, effort.strip() or None)
-        elif name == "system":
-            self.session.set_system(argument)
-        elif name == "forget":
-            number = argument.removesuffix("--purge")
-            self.session.forget(int(number) if number else None, purge=number != argument)
-        elif name == "compact":
-            self.session.compact()
-        elif name == "new":
-            self.sessions.new()
-        else:
-            self.sessions.open(argument)
+    def run_aside(self, source):
+        """Runs code that is no cell, as front ends do."""
+        metadata = {"cellId": "aside"} if self.mode == "notebook" else {}
+        self._execute(source, metadata, [], is_cell=False)
+        self.notebook.runs.ended.pop("aside", None)
+        self.notebook.runs.ids.pop("aside", None)
+
+    def run_all(self):
+        """As in JupyterLab, every cell is cleared before the first one runs."""
+        self._pending = {cell_id: self.outputs.pop(cell_id, []) for cell_id in self.cells}
+        try:
+            replies = [self.run(name, batch=bool(n)) for n, name in enumerate(list(self.cells))]
+        finally:
+            self._pending = {}
+        return [reply.text for reply in replies if reply]
+
+    def try_run(self, cell_id, source=None):
+        with suppress(ChatError, NameError, ZeroDivisionError):
+            return self.run(cell_id, source)
+
+    def _execute(self, source, metadata, outputs, is_cell=True):
+        content = {"code": source, "allow_stdin": self.mode != "headless", "store_history": is_cell}
+        self._request = {"msg_type": "execute_request", "content": content, "metadata": metadata}
+        self.shell.outputs, before = outputs, os.getcwd()
+        os.chdir(self.notebook.started_in)
+        hook = sys.excepthook
+        try:
+            with redirect_stdout(io.StringIO()) as printed, redirect_stderr(io.StringIO()) as told:
+                result = self.shell.run_cell(source, store_history=is_cell)
+        finally:
+            os.chdir(before)
+            sys.excepthook = hook
+        self.printed = printed.getvalue()
+        assert "Error in callback" not in self.printed, self.printed
+        self.told += told.getvalue().splitlines()
+        if self.printed:
+            outputs.append({"output_type": "stream", "name": "stdout", "text": self.printed})
+        if error := result.error_before_exec or result.error_in_exec:
+            lines = f"{type(error).__name__}: {error}".splitlines()
+            outputs.append({"output_type": "error", "traceback": lines})
+            raise error
+
+    def _report(self, batch):
+        cells = []
+        for cell_id, source in self.cells.items():
+            kind = _type_of(source)
+            outputs = self._pending.get(cell_id, self.outputs.get(cell_id, [])) * (kind == "code")
+            shows = {k for each in outputs for k in (each["output_type"], *each.get("data", ()))}
+            cells.append(
+                {
+                    "id": cell_id,
+                    "type": kind,
+                    "source": source.removeprefix(MARKDOWN),
+                    "stamps": list(map(json.dumps, records_in(outputs))),
+                    "shows": list(shows),
+                    "pending": cell_id in self._pending,
+                }
+            )
+        about = {"page": "page", "serial": next(self._serials), "batch": batch}
+        return {**about, "order": list(self.cells), "cells": cells}
+
+    def _hear(self, _socket, _kind, content):
+        message = json.loads(json.dumps(content["data"]))
+        if message["action"] == "replace":
+            outputs = self.outputs[message["cell"]]
+            outputs[:] = [message["output"] if records_in([each]) else each for each in outputs]
