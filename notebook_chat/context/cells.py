@@ -29,6 +29,10 @@ def _numbered(cells: Sequence[tuple[str, str]]) -> list[str]:
     return [f"--- cell {n} ({kind})\n{source}" for n, (kind, source) in enumerate(cells, 1)]
 
 
+def _raised(shown: Shown, ran_here: bool) -> str:
+    return "" if ran_here else shown.error.rpartition("\n")[2]
+
+
 class CellsAbove:
     """`shown` has what this kernel's runs showed, and `earlier_error` came before any of them."""
 
@@ -76,8 +80,9 @@ class CellsAbove:
                 text, images = output.text(), output.images
                 if text or images:
                     image = image_bytes(images[-1]) if images else None
-                    reworded = bool(found[0].error) and not found[1]
-                    return Content(text, image, bool(output.left_out), self._label(cell), reworded)
+                    return Content(
+                        text, image, bool(output.left_out), self._label(cell), _raised(*found)
+                    )
         return None
 
     def _error(self) -> Content | None:
@@ -87,7 +92,7 @@ class CellsAbove:
             found = self._outputs(cell, "error".__eq__)
             if found and found[0].error and (found[1] or not earlier):
                 text = f"{found[0].error}\n\nThe cell that raised it:\n{cell.source}"
-                return Content(text, origin=self._label(cell), reworded=not found[1])
+                return Content(text, origin=self._label(cell), raised=_raised(*found))
         return Content(earlier) if earlier else None
 
     def _plot(self) -> Content | None:

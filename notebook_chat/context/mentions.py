@@ -49,7 +49,8 @@ def attach(
                 break
             if content := _resolve(name, scope):
                 attached[name] = _freeze(name, content, scope)
-                if content.reworded and name in before and _same_cell(before[name], attached[name]):
+                raised, earlier_one = content.raised, before.get(name)
+                if raised and earlier_one and _same_error(earlier_one, attached[name], raised):
                     attached[name] = before[name]
                 break
             if name in before:
@@ -108,12 +109,12 @@ def _freeze(name: str, content: Content, scope: Scope) -> Attachment:
     return Attachment(clean(name), text, image, clipped or content.clipped, origin)
 
 
-def _same_cell(earlier: Attachment, now: Attachment) -> bool:
-    """By its text, as its number changes when cells are added. Format 1 named no cell."""
-    return (
-        not earlier.origin
-        or earlier.origin.partition(":")[2][:20] == now.origin.partition(":")[2][:20]
-    )
+def _same_error(earlier: Attachment, now: Attachment, raised: str) -> bool:
+    """Whether it was attached before, in other words. A cell's number may have changed since."""
+    if earlier.missing:
+        return earlier.origin.partition(":")[2][:32] == now.origin.partition(":")[2][:32]
+    source = now.text.partition("The cell that raised it:")[2]
+    return raised in earlier.text and earlier.text.endswith(source)
 
 
 def _listed(names: list[str], scope: Scope) -> str:

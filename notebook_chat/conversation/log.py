@@ -103,14 +103,13 @@ class Log:
         self._write(sync)
 
     def _reopen(self) -> None:
-        """Takes up a file that was written anew with this log or its start, as git does."""
+        """Takes up a file that was written anew with the same events, as git does."""
         data = self.path.read_bytes()
         record, whole = read_record(data, self.path)
-        count = len(record.events)
-        if record.events != self.record.events[:count]:
+        if record.events != self.record.events[: self._written]:
             raise InUse
         self.close()
-        self._size, self._whole, self._written = len(data), whole, count
+        self._size, self._whole = len(data), whole
 
     def _write(self, sync: bool) -> None:
         if self._writer is None:

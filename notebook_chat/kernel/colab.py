@@ -1,28 +1,36 @@
 """The notebook as Colab shows it."""
 
-import sys
 from importlib import import_module
 
 import msgspec
 
-from notebook_chat.notebook.cell import Page
+from notebook_chat.notebook.cell import Page, Run
+from notebook_chat.notebook.runs import Runs
 from notebook_chat.notebook.saved import parse_notebook
 
 _PATIENCE_SECONDS = 20
 
 
-def in_colab() -> bool:
-    return "google.colab" in sys.modules
+class Colab:
+    def __init__(self) -> None:
+        self._asked_by: Run | None = None
+        self._page: Page | None = None
+
+    def read(self, runs: Runs, can_ask: bool) -> Page | None:
+        """The page's last answer. With none, as when its tab is closed, the one before stands."""
+        # Only a running cell can ask, as the answer comes the way of `input()`.
+        if can_ask and runs.current and runs.current is not self._asked_by:
+            self._asked_by = runs.current
+            if page := _ask():
+                self._page, page.live, page.since = page, True, runs.serial
+        return self._page
 
 
-def colab_page() -> Page | None:
-    """None if the page does not answer, as when its tab is closed."""
+def _ask() -> Page | None:
     messages = import_module("google.colab._message")
     try:
         answer = messages.blocking_request("get_ipynb", timeout_sec=_PATIENCE_SECONDS)
         data = msgspec.json.encode(answer["ipynb"])
-        page = parse_notebook(lambda: data, colab=True)
+        return parse_notebook(lambda: data, colab=True)
     except (messages.MessageError, TypeError, LookupError, ValueError):
         return None
-    page.live = True
-    return page

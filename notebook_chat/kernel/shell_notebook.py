@@ -14,7 +14,7 @@ from notebook_chat.conversation.events import Footer
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Line, Version
 from notebook_chat.errors import ChatError
-from notebook_chat.kernel.colab import colab_page, in_colab
+from notebook_chat.kernel.colab import Colab
 from notebook_chat.kernel.identity import Identity
 from notebook_chat.kernel.plugin import Plugin
 from notebook_chat.kernel.screen import Screen
@@ -37,7 +37,7 @@ class ShellNotebook(Notebook):
         self.screen = Screen(shell, self, self.plugin)
         self._magics, self._audience = settings, audience
         self._tap: Tap | None = None
-        self._colab: tuple[Run | None, Page | None] = None, None
+        self._colab = Colab()
 
     def tap(self) -> Tap:
         """Made on first need, while a cell runs."""
@@ -107,18 +107,13 @@ class ShellNotebook(Notebook):
     def live_page(self) -> Page | None:
         if page := self.plugin.page:
             return page.read()
-        if not in_colab() or self.mode != "notebook":
-            return None
-        # Only a running cell can ask, as the answer comes the way of `input()`.
-        if self.identity.can_see_request and self.runs.current not in (None, self._colab[0]):
-            self._colab = self.runs.current, colab_page()
-        asked_by, answer = self._colab
-        if answer and asked_by:
-            # Since then, that cell and those after it have run.
-            for cell in answer.cells:
-                run = self.runs.ended.get(cell.id)
-                cell.pending = bool(run and asked_by.serial and run.serial >= asked_by.serial)
-        return answer
+        return (
+            self._colab.read(self.runs, self.identity.can_see_request) if self._is_colab else None
+        )
+
+    @property
+    def _is_colab(self) -> bool:
+        return self.mode == "notebook" and "google.colab" in sys.modules
 
     def footer_of(self, version: Version) -> Footer:
         from notebook_chat.views.reply import footer_of

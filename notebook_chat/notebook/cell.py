@@ -121,6 +121,7 @@ class Page(Struct, eq=False, dict=True):
     live: bool = False
     save: int = 0  # for a saved notebook, its modification time in nanoseconds
     seen: int = 0  # for a live one, the last of the kernel's revisions that it shows
+    since: int | None = None  # for one that was asked for, the last run that had ended by then
     guessed: Set[str] = frozenset()  # the cells whose place is not known
 
     @cached_property

@@ -85,11 +85,13 @@ def _lines_by_cell(
             ran[link.run.cell].append(link)
     free = {link.run.entry: link for link in links if link.run.cell not in page.positions}
 
-    found = {}
+    found: dict[str, list[Part]] = {}
     for cell in page.cells:
         if not (cell.lines or cell.id in ran):
             continue
         written = sum(line.kind == LINK for line in cell.lines)
+        if "error" in cell.shows and not (running and running.id == cell.id):
+            written = 0  # only those count that its run got past
         own = ran.get(cell.id, [])
         own = [e for n, e in enumerate(own) if n < written or e.run.source == cell.digest]
         parts = [Part(link, str(link.run.entry)) for link in own]
@@ -97,7 +99,8 @@ def _lines_by_cell(
         for index in range(len(own), written):
             name = names[index] if index < len(names) else _by_text(page, cell, free)
             # Every copy of the notebook gives a line that has no record the same name.
-            name = name or text_digest(f"{cell.id} {index}")[:8]
+            place = cell.id if is_lasting(cell.id) else f"{cell.digest} {len(found)}"
+            name = name or text_digest(f"{place} {index}")[:8]
             if name in free:
                 parts.append(Part(free.pop(name), name))
             else:

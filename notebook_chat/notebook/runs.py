@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import count
 
 from notebook_chat.notebook.cell import Cell, Page, Run, is_lasting
 from notebook_chat.notebook.syntax import has_magic
@@ -17,7 +16,7 @@ class Runs:
         self.ids: dict[str, None] = {}  # the lasting ids among them
         self.changes = 0
         self._last: Run | None = None
-        self._serials = count(1)
+        self.serial = 0  # of the last run that ended
         self._deleted: dict[str, int | None] = {}  # with the save that came before, if one did
         self._last_save: int | None = None
         self._before: dict[str, str] = {}  # unsaved cells that do not go last, and where instead
@@ -38,7 +37,7 @@ class Runs:
         self._last_save = save
 
     def end(self, run: Run, save: int) -> None:
-        run.serial = next(self._serials)
+        run.serial = self.serial = self.serial + 1
         self.ended[run.sent_id], self.current = run, None
         self._last = run if run.is_cell else self._last
         self.revise(run, save)
@@ -77,10 +76,10 @@ class Runs:
         ended = {run.id: run for run in self.ended.values() if in_order or run.is_cell}
         if in_order:
             cells = [run.cell for run in ended.values()]
-        elif read.live:
+        elif read.live and read.since is None:
             cells = [self._live(cell, ended.get(cell.id), read.seen) for cell in read.cells]
         else:
-            cells = self._saved(read, ended)
+            cells = self._read_earlier(read, ended)
         page = Page(cells, read.outputs, read.live, read.save)
         if run := self.current:
             shown = page.cell(run.id) or (read.cell(run.id) if in_order else None) or Cell(run.id)
@@ -105,8 +104,12 @@ class Runs:
             return left
         return Cell(cell.id, cell.type, cell.source, left.stamps, left.shows, left.count, run=run)
 
-    def _saved(self, saved: Page, ended: dict[str, Run]) -> list[Cell]:
-        newer = {name: run.cell for name, run in ended.items() if run.save == saved.save}
+    def _read_earlier(self, saved: Page, ended: dict[str, Run]) -> list[Cell]:
+        newer = {
+            name: run.cell
+            for name, run in ended.items()
+            if (run.save == saved.save if saved.since is None else run.serial > saved.since)
+        }
         cells = [
             newer.pop(cell.id, cell)
             for cell in saved.cells

@@ -17,7 +17,11 @@ def shared_window(closed_port, no_user_settings, tmp_path_factory):
     if chromium is None:
         pytest.skip("chromium is not on PATH")
     expect.set_options(timeout=TIMEOUT * 1000)
-    with Lab(tmp_path_factory.mktemp("lab"), dict(os.environ)) as lab, sync_playwright() as driver:
+    app = os.environ.get("NOTEBOOK_CHAT_APP", "jupyterlab")
+    with (
+        Lab(tmp_path_factory.mktemp("lab"), dict(os.environ), app) as lab,
+        sync_playwright() as driver,
+    ):
         browser = driver.chromium.launch(
             executable_path=chromium, args=["--disable-background-networking"]
         )

@@ -6,7 +6,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from notebook_chat.notebook.cell import split_chat_cell
+from notebook_chat.notebook.syntax import split_chat_cell
 from tests.support.server import Script
 
 CODE = "\nfor x in '<b>&amp; $1$':\n\tprint(x)  # https://example.org 数据"

@@ -23,14 +23,6 @@ def test_replies_outlast_reload_restart_and_export(window, notebook, server):
     saved = path.with_name("saved.ipynb")
     saved.write_bytes(path.read_bytes())
 
-    # The kernel lives on, and the new page does not know which output to update.
-    window.reload()
-    window.open(name)
-    server.script(Script("Newer reply."))
-    window.output(3).get_by_role("button", name="Regenerate").click()
-    expect(window.output(3)).to_contain_text("Run the cell again")
-    expect(window.output(3)).to_contain_text("Newer reply.")
-
     untrusted = nbformat.read(path, 4)
     untrusted.metadata["title"] = "Changed elsewhere, so its signature no longer holds"
     nbformat.write(untrusted, path.with_name("untrusted.ipynb"))

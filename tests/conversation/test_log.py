@@ -121,7 +121,7 @@ def test_the_log_is_synced_before_a_request_a_tool_and_the_end(
         (lambda lines: [*lines[:3], b"{oops", *lines[4:]], "damaged at line 4"),
         (lambda lines: [*lines[:3], *lines[4:]], "damaged at line 4"),
         (lambda lines: [*lines[:-1], b'{"type":"new/kind"}', b""], "damaged at line"),
-        (lambda lines: [lines[0].replace(b'"format":1', b'"format":2'), *lines[1:]], "format 2"),
+        (lambda lines: [lines[0].replace(b'"format":2', b'"format":3'), *lines[1:]], "format 3"),
         (lambda lines: [b"shopping list"], "not a notebook_chat log"),
         (lambda lines: [b'{"a": 1}', b'{"a": 2}'], "not a notebook_chat log"),
     ],

@@ -1,44 +1,37 @@
 import pytest
 
 from tests.support.kernel import Kernel
+from tests.support.server import ScriptedServer
 
 SETUP = """
-from notebook_chat.context.mentions import Scope, attach
-from notebook_chat.conversation.images import prepare_image
-from notebook_chat.errors import ChatError
-from notebook_chat.kernel.activity import Activity
-from notebook_chat.notebook.saved import SavedCell
-
+%load_ext notebook_chat
+import notebook_chat
 shell = get_ipython()
-saved = []
-if "activity" in globals():
-    activity.stop()
-activity = Activity(shell, lambda: shell.kernel.get_parent()["metadata"].get("cellId"))
-activity.start()
+shell.run_line_magic("chat", "connect lab URL")
+shell.run_line_magic("chat", "model lab/a")
 
-def chat(line, cell=None):
+@notebook_chat.session().before_step
+def look(step):
     global attached
-    keywords = activity.keywords(lambda: [SavedCell(*cell, ()) for cell in saved])
-    scope = Scope(globals(), lambda data, name: prepare_image(data, name)[0], keywords=keywords)
-    attached = attach(cell or line, scope, ())[0]
-    print("a reply")
-    if line == "fail":
-        raise RuntimeError("inside the chat cell")
-
-shell.register_magic_function(chat, "line_cell")
+    attached = step.messages[0].attachments
+    return []
 """
+ENV = {"MPLBACKEND": None}
 PLOT = "import matplotlib.pyplot as plt; plt.figure(figsize=({}, 1)); plt.plot([1, 2]);"
 
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    with Kernel(tmp_path_factory.mktemp("activity"), {"MPLBACKEND": None}) as kernel:
+    with ScriptedServer() as server, Kernel(tmp_path_factory.mktemp("activity"), ENV) as kernel:
+        assert kernel.run(SETUP.replace("URL", server.url()), "setup").status == "ok"
         yield kernel
 
 
 @pytest.fixture
 def kernel(running):
-    assert running.run(SETUP).outputs == []
+    """With every cell of the earlier tests deleted."""
+    runs = "get_ipython().magics_manager.registry['ChatMagics'].notebook.runs.ended"
+    running.run("pass", "first", deleted=running.value(f"list({runs})"))
     return running
 
 
@@ -48,7 +41,7 @@ def mention(kernel, name, field="text", **options):
 
 
 def test_a_new_kernel_has_nothing(kernel):
-    assert mention(kernel, "@error @plot @out @notebook") is None
+    assert mention(kernel, "@error @plot @out") is None
 
 
 def test_error_is_the_last_exception_with_its_cell(kernel):
@@ -57,7 +50,7 @@ def test_error_is_the_last_exception_with_its_cell(kernel):
     kernel.run("x = 2")
     assert kernel.run("%%chat fail\nhello").status == "error"
     assert kernel.run("%chat fail").status == "error"
-    kernel.run("raise ChatError('no')")
+    kernel.run("raise notebook_chat.ChatError('no')")
     # Newer Pythons underline the call.
     assert mention(kernel, "@error").replace("    ~~~~^^^\n", "") == (
         "Traceback (most recent call last):\n"
@@ -98,14 +91,14 @@ def test_error_of_any_kind(kernel, code, part):
         ("display('reply', metadata={'notebook_chat': {}}); print(1)", "1"),
         ("print(1); shell.run_cell('print(2)'); print(3)", "1\n2\n3"),
         ("import asyncio; await asyncio.sleep(0); print(1)", "1"),
-        ("%%capture\nprint(1)", None),
-        ("5;", None),
+        ("%%capture\nprint(1)", "older"),
+        ("5;", "older"),
     ],
 )
-def test_out_is_what_the_last_ordinary_cell_showed(kernel, code, expected):
+def test_out_is_the_nearest_output_of_an_ordinary_cell(kernel, code, expected):
     kernel.run("import IPython.display as d; print('older')")
     assert kernel.run(code).status == "ok"
-    kernel.run("%%chat\nhello")
+    kernel.run("%%time\n%%chat\nhello")
     assert mention(kernel, "@out") == expected
 
 
@@ -121,39 +114,6 @@ def test_plot_is_the_last_figure_shown(kernel):
     assert "not shown as PNG" in kernel.run("%%chat\n@plot").error
 
 
-def cells(text):
-    return [part.partition("\n")[2] for part in text.split("\n\n")[1:]]
-
-
-def test_notebook_joins_what_ran_with_what_was_saved(kernel):
-    saved = [
-        ("title", "markdown", "# Title"),
-        ("edited", "code", "a = 'saved'"),
-        ("asked", "code", "%%chat\nhello"),
-        ("here", "code", "%%chat\nan older prompt"),
-        ("below", "code", "b = 1"),
-    ]
-    kernel.value(f"saved.extend({saved})")
-    kernel.run("a = 'ran'", "edited")
-    kernel.run("b = 1", "below")
-    kernel.run("c = 'deleted'", "deleted")
-    kernel.run("c = 'unsaved'", "new", deleted=["deleted"])
-    text = mention(kernel, "@notebook", cell_id="here")
-    assert cells(text) == ["c = 'unsaved'", "a = 'ran'", "# Title"]
-    assert "--- cell 1 (markdown)\n# Title" in text
-    kernel.run("d = 'later'", "later")
-    assert mention(kernel, "@notebook", cell_id="here") == text
-
-
-def test_notebook_without_cell_ids_matches_by_text(kernel):
-    kernel.run("a = 1")
-    kernel.run("%chat hello")
-    assert cells(mention(kernel, "@notebook")) == ["a = 1"]
-    saved = [("0", "markdown", "Hi"), ("1", "code", "a = 1"), ("2", "code", "%%chat\n@notebook")]
-    kernel.value(f"saved.extend({[*saved, ('3', 'code', 'below')]})")
-    assert cells(mention(kernel, "@notebook")) == ["a = 1", "Hi"]
-
-
 def test_source_of_what_cells_define(kernel):
     versions = [f"@dataclass\nclass Point:\n    x: int = {n}" for n in (1, 2, 1)]
     versions += [f"class Point:\n    def f(self):\n        return {n}" for n in (1, 2, 1)]
@@ -165,7 +125,7 @@ def test_source_of_what_cells_define(kernel):
 def test_cells_show_the_same_after_stop_and_nothing_stays_patched(kernel):
     code = "import sys; print(type(sys.stdout), sys.stdout.write('a')); display(1); 2"
     watched = kernel.run(code)
-    kernel.run("activity.stop()")
+    kernel.run("%unload_ext notebook_chat")
     plain = kernel.run(code)
     assert watched.stream == plain.stream
     assert watched.data("text/plain") == plain.data("text/plain") == ["1", "2"]

@@ -1,6 +1,8 @@
 """Notebook and cell identity as each front end sends it, and the runners that send none."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 
@@ -19,6 +21,7 @@ def prompts(server):
 def run_with(kernel, code, metadata):
     result = kernel.wait(kernel._execute(metadata, (), code=code, allow_stdin=True))
     assert result.status == "ok", result.error
+    return result
 
 
 def test_jupyterlab_reruns_deletes_and_resumes_whatever_the_directory(chat, server, tmp_path):
@@ -59,7 +62,7 @@ def test_vs_code_whose_cell_ids_are_reused_after_reopening(start_kernel, server,
             run_with(kernel, source, {"cellId": f"vscode-notebook-cell:{path}#W{handle}"})
 
     def save(*sources):
-        write_notebook(path, {f"id{n}": s for n, s in enumerate((kernel.setup, *sources))})
+        write_notebook(path, {"setup": kernel.setup} | {s.split()[1]: s for s in sources})
 
     one, two, three, four = (f"%%chat\n{word}" for word in ("one", "two", "three", "four"))
     run_cells(one, two)
@@ -74,13 +77,54 @@ def test_vs_code_whose_cell_ids_are_reused_after_reopening(start_kernel, server,
     assert [log.name[:5] for log in tmp_path.rglob("*.jsonl")] == ["code-"]
 
 
-def test_colab_which_has_cell_ids_and_no_file(start_kernel, server):
+def test_a_front_end_with_cell_ids_and_no_file(start_kernel, server):
     kernel = start_kernel({"JPY_SESSION_NAME": None}, setup=False)
     for cell, prompt in (("a", "one"), ("a", "edited"), ("b", "two")):
         run_with(kernel, kernel.setup, {"colab": {"cell_id": "setup"}})
         run_with(kernel, f"%%chat\n{prompt}", {"colab": {"cell_id": cell}})
         kernel.restart()
     assert prompts(server) == ["edited", "two"]
+
+
+# Stands in for the module of Colab's runtime, and answers as its page does.
+COLAB = """\
+import json, sys, types
+for name in ("google", "google.colab", "google.colab._message"):
+    sys.modules[name] = module = types.ModuleType(name)
+module.MessageError = type("MessageError", (Exception,), {})
+
+def blocking_request(request_type, request="", timeout_sec=5, parent=None):
+    assert request_type == "get_ipynb"
+    return json.load(open("page.json"))
+
+module.blocking_request = blocking_request
+"""
+
+
+def test_colab_tells_the_cells_that_its_page_shows(start_kernel, server, tmp_path):
+    kernel, cells = start_kernel({"JPY_SESSION_NAME": None}, setup=False), {}
+
+    def run(name, source, order, answers=True):
+        cells[name] = {"cell_type": "code", "metadata": {"id": name}, "source": [source]}
+        page = {"ipynb": {"cells": [cells[each] for each in order], "nbformat": 4}}
+        (tmp_path / "page.json").write_text(json.dumps(page if answers else None))
+        cells[name]["outputs"] = run_with(kernel, source, {"colab": {"cell_id": name}}).outputs
+
+    run("s", COLAB + kernel.setup, "s")
+    run("a", "%%chat\none", "sa")
+    run("b", "%%chat\ntwo", "sab")
+    run("c", "%%chat\nbetween", "sbca")
+    assert prompts(server) == ["two", "between"]
+
+    kernel.kill()
+    shutil.rmtree(tmp_path / ".notebook_chat")  # a runtime's disk does not outlive it
+    kernel.restart()
+    run("s", COLAB + kernel.setup, "sbca")
+    run("c", "%%chat\nbetween", "sbca")
+    run("d", "%%chat\nlast", "sbcad")
+    assert (prompts(server), len(server.requests)) == (["two", "between", "one", "last"], 4)
+    run("e", "%%chat\nwith the tab closed", "sbcade", answers=False)
+    assert prompts(server) == ["two", "between", "one", "last", "with the tab closed"]
 
 
 def test_a_console_appends(start_kernel, server):
@@ -189,3 +233,18 @@ def test_strict_nbval_passes_twice_offline_on_the_recorded_log(chat_notebook, se
         report = command(chat_notebook, "pytest", "--nbval", "--nbval-current-env", "out.ipynb")
         assert "8 passed" in report
     assert (len(server.requests), (chat_notebook / "chat.jsonl").read_bytes()) == (4, log)
+
+
+def test_offline_the_outputs_alone_replay_in_nbval_and_nbconvert(chat_notebook, server):
+    command(chat_notebook, *RUNNERS["nbconvert"], "out.ipynb")
+    notebook = nbformat.read(chat_notebook / "out.ipynb", 4)
+    setup = notebook.cells[0]
+    setup.source = setup.source.replace("\n", "\n%config ChatMagics.offline = True\n", 1)
+    (alone := chat_notebook / "alone").mkdir()
+    nbformat.write(notebook, alone / "in.ipynb")
+    report = command(chat_notebook, "pytest", "--nbval", "--nbval-current-env", "alone/in.ipynb")
+    assert "8 passed" in report
+    command(alone, *RUNNERS["nbconvert"], "again.ipynb")
+    assert nbformat.read(alone / "again.ipynb", 4).cells[-1].outputs[0].text == "reply 2 from b\n"
+    assert sorted(path.name for path in alone.iterdir()) == ["again.ipynb", "in.ipynb"]
+    assert len(server.requests) == 4

@@ -228,7 +228,6 @@ def test_a_committed_log_goes_on_after_git_has_rewritten_it(notebook, tmp_path, 
     git("stash")
     git("stash", "pop")
     notebook.chat("q3", "Q3")
-    git("stash")  # the file is now an earlier state of this very log
     notebook.chat("q4", "Q4")
     assert (sent(), notebook.told) == (["Q1", "Q2", "Q3", "Q4"], [])
     assert [path.name for path in tmp_path.glob("*.jsonl")] == ["chat.jsonl"]

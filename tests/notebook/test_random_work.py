@@ -42,7 +42,7 @@ class User:
             self.run(name)
 
     def any_chat_cell(self):
-        names = [name for name in self.notebook.cells if name.startswith("c")]
+        names = [name for name, text in self.notebook.cells.items() if text.startswith("%%chat")]
         return self.chance.choice(names or [None])
 
     def edit(self):

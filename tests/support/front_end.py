@@ -16,13 +16,14 @@ from traitlets.config import Config
 from notebook_chat import ChatError, load_ipython_extension, unload_ipython_extension
 
 
-def write_notebook(path, cells, outputs=None):
+def write_notebook(path, cells, outputs=None, counts=None):
     """`cells` maps ids to sources. Each save is later than all that came before it."""
     saved = [
         {
             "id": cell_id,
             "cell_type": _type_of(source),
             "metadata": {},
+            "execution_count": (counts or {}).get(cell_id),
             "source": source.removeprefix(MARKDOWN),
             "outputs": (outputs or {}).get(cell_id, []),
         }
@@ -80,7 +81,7 @@ class FrontEnd:
 
     def __init__(self, path, server, mode="notebook", live=False, **settings):
         self.path, self.mode, self.live = path, mode, live
-        self.cells, self.outputs, self.deleted = {}, {}, []
+        self.cells, self.outputs, self.counts, self.deleted = {}, {}, {}, []
         providers = {name: {"url": server.url()} for name in ("lab", "other")}
         self.settings = {"providers": providers, "controls": False, **settings}
         self.shell, self.told, self.printed, self.inserted = None, [], "", []
@@ -124,7 +125,7 @@ class FrontEnd:
         return self.shell.user_ns
 
     def save(self):
-        write_notebook(self.path, self.cells, self.outputs)
+        write_notebook(self.path, self.cells, self.outputs, self.counts)
 
     def load(self):
         """Shows what the file has, as a reload does."""
@@ -165,6 +166,7 @@ class FrontEnd:
         if self.live:
             metadata["notebook_chat"] = self._report(batch)
         self.deleted, self.outputs[cell_id] = [], []
+        self.counts[cell_id] = self.shell.execution_count
         try:
             self._execute(
                 source, metadata if self.mode == "notebook" else {}, self.outputs[cell_id]
@@ -231,6 +233,7 @@ class FrontEnd:
                     "source": source.removeprefix(MARKDOWN),
                     "stamps": list(map(json.dumps, records_in(outputs))),
                     "shows": list(shows),
+                    "count": self.counts.get(cell_id),
                     "pending": cell_id in self._pending,
                 }
             )

@@ -10,7 +10,7 @@ import time
 import httpx
 import nbformat
 
-TIMEOUT = 60
+TIMEOUT = 15
 
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -21,8 +21,10 @@ _SETTINGS = {
 
 
 class Lab:
-    def __init__(self, folder, environment):
-        self.root, self._folder = folder / "root", folder
+    """With `app` "notebook" it is Notebook 7."""
+
+    def __init__(self, folder, environment, app="jupyterlab"):
+        self.root, self._folder, self.app = folder / "root", folder, app
         self._environment = environment
         self.token = secrets.token_hex(16)
 
@@ -51,7 +53,10 @@ class Lab:
             "LabApp.workspaces_dir": self._folder / "workspaces",
             "LanguageServerManager.autodetect": False,
         }
-        command = [sys.executable, "-m", "jupyterlab", "--no-browser"]
+        if self.app == "notebook":
+            shared = ("expose_app_in_browser", "user_settings_dir", "workspaces_dir")
+            options |= {f"JupyterNotebookApp.{name}": options[f"LabApp.{name}"] for name in shared}
+        command = [sys.executable, "-m", self.app, "--no-browser"]
         command += [f"--{name}={value}" for name, value in options.items()]
         log = self._folder / "lab.log"
         with log.open("w") as output:
@@ -84,10 +89,14 @@ class Window:
 
     def __init__(self, lab, page):
         self.lab, self.page = lab, page
+        page.on("dialog", lambda dialog: dialog.accept())  # leaving with unsaved changes
         page.set_default_timeout(TIMEOUT * 1000)
         self.reload()
 
     def reload(self):
+        if self.lab.app == "notebook":  # it has a page for each notebook, which `open` goes to
+            self.page.goto("about:blank")
+            return
         self.page.goto(f"{self.lab.url}/lab?reset&token={self.lab.token}")
         self.page.wait_for_function("window.jupyterapp")
         self.page.evaluate("jupyterapp.restored.then(() => jupyterapp.shell.collapseLeft())")
@@ -108,13 +117,18 @@ class Window:
         nbformat.write(notebook, self.lab.root / name)
         self.open(name)
 
-    def open(self, name):
-        self.command("docmanager:open", path=name)
+    def open(self, name, *, idle=True):
+        if self.lab.app == "notebook":
+            self.page.goto(f"{self.lab.url}/notebooks/{name}?token={self.lab.token}")
+        else:
+            self.command("docmanager:open", path=name)
         self.page.wait_for_function(
-            "name => jupyterapp.shell.currentWidget?.context?.path === name", arg=name
+            "name => window.jupyterapp?.shell.currentWidget?.context?.path === name", arg=name
         )
-        self._on_panel("await panel.context.ready; await panel.sessionContext.ready")
-        self._kernel_ready()
+        self._on_panel("await panel.context.ready")
+        if idle:
+            self._on_panel("await panel.sessionContext.ready")
+            self._kernel_ready()
 
     def _kernel_ready(self):
         kernel = "jupyterapp.shell.currentWidget.sessionContext.session?.kernel"
@@ -122,6 +136,9 @@ class Window:
         self.page.wait_for_function(f"{kernel}.status === 'idle'")
 
     def close_all(self):
+        if self.lab.app == "notebook":
+            self.reload()
+            return
         self.page.evaluate(
             """() => [...jupyterapp.shell.widgets('main')].forEach(
                 widget => { widget.context?.dispose(); widget.dispose() })"""
@@ -166,6 +183,43 @@ class Window:
             """panel.model.sharedModel.addCell({cell_type: 'code', source: arg});
             return panel.model.cells.length - 1""",
             source,
+        )
+
+    def select(self, index):
+        self._on_panel("panel.content.activeCellIndex = arg; panel.content.deselectAll()", index)
+
+    def act(self, index, command):
+        """Runs a notebook command on that cell."""
+        self.select(index)
+        # A script is quicker than a user, and undo would take many of its steps for one.
+        self._on_panel("panel.model.sharedModel.undoManager.stopCapturing()")
+        self.command(f"notebook:{command}")
+
+    def insert(self, index, source):
+        self._on_panel(
+            "panel.model.sharedModel.insertCell(arg[0], {cell_type: 'code', source: arg[1]})",
+            [index, source],
+        )
+
+    def edit(self, index, source):
+        self._on_panel(
+            "panel.model.cells.get(arg[0]).sharedModel.setSource(arg[1])", [index, source]
+        )
+
+    def split(self, index, offset):
+        self.select(index)
+        self._on_panel(
+            """await panel.content.activeCell.ready; const editor = panel.content.activeCell.editor;
+            editor.setCursorPosition(editor.getPositionAt(arg))""",
+            offset,
+        )
+        self.command("notebook:split-cell-at-cursor")
+
+    def cells(self):
+        """Each cell's type and text, and the text of its outputs as it stands on the screen."""
+        return self._on_panel(
+            """return panel.content.widgets.map(cell => [cell.model.type,
+                cell.model.sharedModel.getSource(), cell.outputArea?.node.textContent ?? ''])"""
         )
 
     def save(self):

@@ -21,21 +21,96 @@ def test_regenerate_and_versions_change_the_output_the_variable_and_history(user
     assert ("assistant", "Red.") in server.requests[-1].turns
 
 
-def test_regenerate_streams_and_can_be_switched_stopped_and_interrupted(user, server):
+def test_regenerate_streams_and_can_be_switched(user, server):
     cell = user.run("%%chat\none")
-    server.script(*(Script(f"Part {name} and more", hold_after=6) for name in "ABC"))
+    server.script(Script("Part A and more", hold_after=6), Script("Whole."))
     user.click("Regenerate")
     user.sees("Part A")
     user.pick("lab/b")
-    user.sees("Part B")
-    user.click("Stop")
-    user.until(lambda: "Part B" in reply_of(cell))
+    user.until(lambda: "Whole." in reply_of(cell))
+    assert user.models_asked() == ["a", "a", "b"]
+
+
+@pytest.mark.parametrize("ending", ["stop", "interrupt", "broken", "kill"])
+def test_a_regenerate_that_does_not_finish_leaves_the_finished_reply(
+    user, server, ending, tmp_path
+):
+    cell = user.run("%%chat --to answer\none")
+    server.script(
+        Script("Part of it", cut=True) if ending == "broken" else Script("Part of it", hold_after=4)
+    )
     user.click("Regenerate")
-    user.sees("Part C")
-    user.kernel.interrupt()
-    user.until(lambda: "Part C" in reply_of(cell))
-    assert user.models_asked() == ["a", "a", "b", "b"]
-    assert user.run("%%chat\ntwo").status == "ok"
+    if ending == "kill":
+        (log,) = tmp_path.glob(".notebook_chat/*.jsonl")
+        user.until(lambda: b"checkpoint" in log.read_bytes())
+        user.kernel.kill()
+        user.kernel.restart()
+        user.run(f"%load_ext notebook_chat\n%chat connect lab {server.url()}", "cell-1")
+    else:
+        if ending != "broken":
+            user.sees("Part")
+            user.click("Stop") if ending == "stop" else user.kernel.interrupt()
+        user.sees("earlier reply stays", "nbc-notes")
+        assert user.kernel.value("answer") == "reply 1 from a" and not user.labelled("‹")
+    assert reply_of(cell) == "reply 1 from a"
+    user.run("%%chat\ntwo")
+    assert server.requests[-1].turns[1] == ("assistant", "reply 1 from a")
+
+
+def test_the_arrows_come_back_to_the_answer_that_was_kept(user, server):
+    cell = user.run("%%chat -m lab/a -m lab/b -m lab/c\nwho?")
+    user.click("Keep lab/b")
+    user.find("Kept: lab/b")
+    user.click("Regenerate")
+    user.sees("2 / 2")
+    user.click("‹")
+    user.sees("1 / 2")
+    assert user.labelled("Kept: lab/b") and "lab/b (in the conversation)" in reply_of(cell)
+    user.run("%%chat\nnext")
+    assert server.requests[-1].turns[1][1].endswith("from b")
+
+
+def test_each_reply_has_buttons_that_its_own_cell_made(user):
+    """VS Code gives what a widget's callback outputs to the run that opened the widget."""
+    user.run("%%chat\none", "first")
+    user.run("%%chat\ntwo", "second")
+    again = user.run("%%chat\none", "first")
+    opened = [m["content"]["comm_id"] for m in again.messages if m["msg_type"] == "comm_open"]
+    assert user.find("Regenerate") in opened
+    user.click("Regenerate")
+    user.until(lambda: "reply 3" in reply_of(again))
+
+
+def test_without_the_plugin_a_reloaded_page_changes_nothing(user, server):
+    user.run("%%chat --to answer\none")
+    user.kernel.client.session.session = "another page"
+    user.click("Regenerate")
+    user.sees("Run the cell again")
+    assert (len(server.requests), user.kernel.value("answer")) == (1, "reply 1 from a")
+
+
+def test_the_dropdown_of_a_running_cell_shows_the_model_that_is_asked(user, server):
+    server.script(Script("Half and more", hold_after=4))
+    cell = user.start("%%chat -m lab/b\none")
+    user.sees("Half")
+    assert user.selected() == ["lab/b"]
+    user.pick("lab/a")
+    user.kernel.wait(cell)
+    assert (user.models_asked(), user.selected()) == (["b", "a"], ["lab/a"])
+
+
+def test_a_set_up_cell_that_gives_way_to_a_pick_shows_the_selection(user, server):
+    user.run("%%chat\none")
+    user.pick("lab/b")
+    user.settle()
+    user.kernel.restart()
+    user.run(
+        f"%load_ext notebook_chat\n%chat connect lab {server.url()}\n%chat model lab/a", "cell-1"
+    )
+    user.sees("lab/b stays selected")
+    assert user.selected() == ["lab/b"]
+    user.run("%%chat\ntwo")
+    assert user.models_asked() == ["a", "b"] and "stays selected" not in user.text()
 
 
 def test_a_failed_regenerate_says_why_and_keeps_the_reply(user, server):
@@ -146,7 +221,7 @@ def test_a_stop_before_any_reply_says_where_the_prompt_stands(user, server):
     assert reply_of(cell).endswith("this prompt is not in the conversation.")
     user.run("%%chat --to answer\none", "first")
     cell = stopped("%%chat --to answer\nedited", "first")
-    assert reply_of(cell).endswith("the cell's earlier turn still is.")
+    assert reply_of(cell).endswith("This prompt is not in the conversation.")
     assert cell.error == "ChatError: There is no reply to bind, so answer is as it was."
 
 
