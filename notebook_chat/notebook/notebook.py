@@ -109,10 +109,10 @@ class Notebook(Workspace):
         return self.runs.last_reply(cell)
 
     def left_out(self, cell: Cell, why: str) -> None:
-        run = self.runs.current
-        if (cell.id, why) not in self._told and run and cell.id != run.id:
+        run, positions = self.runs.current, self.page().positions
+        number = positions[cell.id] + 1
+        if (cell.id, why) not in self._told and run and number <= positions[run.id]:
             self._told.add((cell.id, why))
-            number = self.page().positions[cell.id] + 1
             self.tell(
                 f"The reply in cell {number} is not in the conversation: {why}. "
                 "Run that cell to bring it back."
