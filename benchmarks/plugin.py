@@ -7,6 +7,7 @@ import base64
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
@@ -27,7 +28,9 @@ TIME_A_CELL = """async ([index, times]) => {
     const notebook = jupyterapp.shell.currentWidget.content, samples = [];
     const kernel = jupyterapp.shell.currentWidget.sessionContext.session.kernel;
     let sent = 0;
-    const note = (_, {msg}) => { if (msg.header.msg_type === 'execute_request') sent = performance.now() };
+    const note = (_, {msg}) => {
+        if (msg.header.msg_type === 'execute_request') sent = performance.now();
+    };
     kernel.anyMessage.connect(note);
     notebook.activeCellIndex = index;
     for (let run = 0; run < times; run++) {
@@ -87,25 +90,31 @@ def compare(windows: list[Window], index: int) -> list[float]:
     return [without[1], with_it[1], with_it[1] - without[1], with_it[0] - without[0]]
 
 
+def measure(lab: Lab, browser, url: str) -> Iterator[tuple]:
+    cases = {
+        False: {"An ordinary cell, in a notebook with no chat": 1},
+        True: {"An ordinary cell": 1, "Replaying chat cell 100": 1 + CHAT_CELLS},
+    }
+    for chat, cells in cases.items():
+        pair = [open_window(lab, browser, url, chat=chat, plugin=on) for on in (False, True)]
+        yield from ((name, *compare(pair, index)) for name, index in cells.items())
+        for window in pair:
+            window.page.context.close()
+        lab.end_kernels()
+
+
 if __name__ == "__main__":
-    rows = []
-    with tempfile.TemporaryDirectory() as home, no_providers(), server.running() as base:
-        with Lab(Path(home), dict(os.environ)) as lab, sync_playwright() as driver:
-            # As users have it: only the cells in view are drawn.
-            next(Path(home).rglob("tracker.jupyterlab-settings")).unlink()
-            chromium = driver.chromium.launch(
-                executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
-            )
-            for has_chat in (False, True):
-                pair = [
-                    open_window(lab, chromium, base, chat=has_chat, plugin=on)
-                    for on in (False, True)
-                ]
-                cases = {"An ordinary cell, in a notebook with no chat": 1}
-                if has_chat:
-                    cases = {"An ordinary cell": 1, "Replaying chat cell 100": 1 + CHAT_CELLS}
-                rows += [(name, *compare(pair, index)) for name, index in cases.items()]
-                for each in pair:
-                    each.page.context.close()
-                lab.end_kernels()
+    with (
+        tempfile.TemporaryDirectory() as home,
+        no_providers(),
+        server.running() as base,
+        Lab(Path(home), dict(os.environ)) as running,
+        sync_playwright() as driver,
+    ):
+        # As users have it: only the cells in view are drawn.
+        next(Path(home).rglob("tracker.jupyterlab-settings")).unlink()
+        chromium = driver.chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
+        )
+        rows = list(measure(running, chromium, base))
     print_table(("ms", "Without", "With", "Added", "Of that, in the page"), rows)

@@ -70,7 +70,7 @@ class ChatCells:
         if not (run and page and (page.save or page.live) and run.id in page.guessed):
             return []
         return [
-            f"This cell is not saved yet, so it was put after turn {version.start.turn}."
+            f"Asked before its cell was saved, so it was put after turn {version.start.turn}."
             for version in session.history(above=turn).versions[-1:]
         ]
 

@@ -63,7 +63,7 @@ def test_an_unsaved_cell_goes_last_and_its_reply_says_so(three, sent):
     three.chat("c4", "four")
     three.chat("c5", "five")
     assert sent() == ["three", "one", "two", "four", "five"]
-    assert "not saved yet, so it was put after turn 2." in three.text("c4")
+    assert "was saved, so it was put after turn 2." in three.text("c4")
     three.cells["c6"] = "%%chat\nsix"
     three.save()
     three.run("c6")
