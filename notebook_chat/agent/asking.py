@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -67,7 +68,10 @@ def answer(
     def same_question(version: Version) -> bool:
         return asked.was_asked_by(version, history.system, key)
 
-    version = None if asked.fresh else recorded(record, turn, selection, context, same_question)
+    is_followed = partial(workspace.is_followed, log)
+    version = (
+        None if asked.fresh else recorded(is_followed, turn, selection, context, same_question)
+    )
     if version:
         workspace.selector.use(replayed=True)
         if version is not turn.chosen or version is not turn.latest:

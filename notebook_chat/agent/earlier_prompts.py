@@ -5,8 +5,9 @@ from msgspec.structs import replace
 from notebook_chat.agent.hooks import run_hooks
 from notebook_chat.agent.masking import masked
 from notebook_chat.agent.workspace import Workspace
-from notebook_chat.conversation.history import History
+from notebook_chat.conversation.history import History, Reading
 from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import Reject
 
 _REMOVED = Message("user", "[this prompt is left out]", source="hook")
@@ -17,29 +18,40 @@ def hooked_history(workspace: Workspace, history: History, route: str) -> Histor
         return history
     passages, previous = list(history.passages), ""
     for index, version in enumerate(history.versions):
-        reading = history.readings.get(version)
-        if version.start.copied or (reading and reading.prompt):
-            prompt = passages[index][0].message
+        reading = history.readings.get(version, Reading())
+        if version.start.copied or reading.prompt:
             try:
-                opening = _hooked(workspace, prompt, route)
+                opening = _opening(workspace, version, reading, route)
             except Reject as error:
                 raise Reject(f"{error}\nThat is the prompt of turn {version.start.turn}.") from None
-            if opening != [event.message for event in version.opening]:
-                passages[index] = version.passage_with(opening, previous)
-            else:
-                passages[index] = version.passage(previous)
+            unchanged = opening == [event.message for event in version.opening]
+            passages[index] = (
+                version.passage(previous) if unchanged else version.passage_with(opening, previous)
+            )
         previous = version.route
     return replace(history, passages=passages)
 
 
-def _hooked(workspace: Workspace, prompt: Message, route: str) -> list[Message]:
+def _opening(workspace: Workspace, version: Version, reading: Reading, route: str) -> list[Message]:
+    if reading.prompt:
+        return _hooked(workspace, [reading.prompt], route)
+    recorded = [event.message for event in version.opening]
+    # If these are the hooks that it was first sent under, they must not be applied twice.
+    if reading.typed and _texts(_hooked(workspace, [reading.typed], route)) == _texts(recorded):
+        return recorded
+    return _hooked(workspace, recorded, route)
+
+
+def _texts(messages: list[Message]) -> list[str]:
+    return [message.text for message in messages]
+
+
+def _hooked(workspace: Workspace, offered: list[Message], route: str) -> list[Message]:
     """Hooks see a prompt once, and not again with every later request."""
-    key = (prompt, route, *map(id, workspace.hooks))
+    key = (*offered, route, *map(id, workspace.hooks))
     if key not in workspace.hooked:
-        secrets = workspace.secrets()
-        messages = [
-            masked(each, secrets) for each in run_hooks(workspace.hooks, 1, route, [prompt])
-        ]
+        secrets, returned = workspace.secrets(), run_hooks(workspace.hooks, 1, route, offered)
+        messages = [masked(each, secrets) for each in returned]
         # The hooks are held with it, so that no new function can take the id of one of them.
         workspace.hooked[key] = messages or [_REMOVED], tuple(workspace.hooks)
     return workspace.hooked[key][0]

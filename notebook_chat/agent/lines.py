@@ -18,7 +18,7 @@ from notebook_chat.conversation.events import CellCommand, HistorySummary
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import History
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.purge import without_turn
+from notebook_chat.conversation.purge import purge_everywhere
 from notebook_chat.conversation.routes import Selection, check_effort
 from notebook_chat.conversation.turns import Line
 from notebook_chat.errors import ChatError
@@ -51,8 +51,6 @@ def select(session: "Session", route: str | None, effort: str | None) -> CellCom
     check_effort(effort)
     workspace, current = session.workspace, session.selection
     route = None if route is None else session.full_route(route)
-    if route is None and current is None:
-        raise nothing_selected(workspace)
     line, unchanged = place_line(session, "model", f"{route} {effort}")
     earlier, origin = line.command, ""
     if route is None:
@@ -60,7 +58,8 @@ def select(session: "Session", route: str | None, effort: str | None) -> CellCom
         if earlier:  # it follows the line that it first took its route from, and no other
             origin = earlier.line
             basis = (workspace.line_selection(origin) if origin else None) or earlier.selection
-        assert basis
+        if basis is None:
+            raise nothing_selected(workspace)
         route, origin = basis.route, "" if origin == DEFAULT else origin
     selection = Selection(route, effort)
 
@@ -110,24 +109,32 @@ def set_system(session: "Session", text: str) -> tuple[str, ...]:
     return labels
 
 
+def forget_text(number: int | None, purge: bool) -> str:
+    """What tells one `%chat forget` line from another."""
+    return f"{number} {purge}"
+
+
 def forget(session: "Session", number: int | None, purge: bool) -> int:
     log = session.log
-    session.history()  # takes in the turns that so far only the notebook has
     if purge and session.workspace.settings.offline:
         raise ChatError("Offline, nothing is written, so nothing can be purged.")
-    if number is not None and number not in log.record.turns:
-        raise ChatError(f"There is no turn {number}. %chat trajectory shows the turns' numbers.")
-    line, earlier = place_line(session, "forget", f"{number} {purge}")
-    if number is None:
-        turn = log.record.turns.get(earlier.turn) if earlier else None
+    line, earlier = place_line(session, "forget", forget_text(number, purge))
+    earlier = earlier if earlier and earlier.turn else None  # with no turn, it had failed
+    if number is None and earlier:
+        turn = log.record.turns.get(earlier.turn)
         # An earlier run that was refused has erased nothing, and so settles nothing.
-        settled = turn and (not purge or not all(each.start.key for each in turn.versions))
+        refused = turn and purge and all(each.start.key for each in turn.versions)
         # After a turn of its own cell, as in a loop, it means whichever that is this time.
-        fixed = turn and settled and (purge or turn.run.cell != line.run.cell)
-        number = turn.number if turn and fixed else _last_turn(session, line, purge)
+        in_loop = turn and not purge and turn.run.cell == line.run.cell
+        number = None if refused or in_loop else earlier.turn
+    if number is None:
+        number = _last_turn(session, line, purge)
+    elif number not in log.record.turns and not earlier:
+        settle(log, line, CellCommand(str(line.run.entry), "forget"))
+        raise ChatError(f"There is no turn {number}. %chat trajectory shows the turns' numbers.")
     changed = settle(log, line, CellCommand(str(line.run.entry), "forget", turn=number))
-    if purge and any(version.start.key for version in log.record.turns[number].versions):
-        log.rewrite(without_turn(log.record, number))
+    if purge and number in log.record.turns:
+        purge_everywhere([log, *session.workspace.logs()], log.record.turns[number])
     session.save(changed=changed)
     if purge and (others := log.paths - {log.path}):
         raise ChatError(

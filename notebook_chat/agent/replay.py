@@ -6,7 +6,6 @@ from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.history import fingerprints
-from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Turn, Version
 
@@ -44,7 +43,7 @@ def selection_for(
 
 
 def recorded(
-    record: Record,
+    is_followed: Callable[[int], bool],
     turn: Turn,
     selection: Selection,
     context: int,
@@ -67,18 +66,7 @@ def recorded(
             and version.replies
             and (start.group or ran_on == selection)
             and same_question(version)
-            and (version.status == "done" or _is_followed(record, version))
+            and (version.status == "done" or is_followed(fingerprints([version.mark], context)[-1]))
         ):
             return version
     return None
-
-
-def _is_followed(record: Record, version: Version) -> bool:
-    """Whether a turn that is still there was answered with this version above it."""
-    context = fingerprints([version.mark], version.start.context)[-1]
-    return any(
-        later.start.context == context and later.replies
-        for turn in record.shown
-        if isinstance(turn, Turn)
-        for later in turn.versions
-    )

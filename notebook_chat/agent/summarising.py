@@ -77,20 +77,20 @@ class _Writer:
         return ""
 
     def _known_to_writer(self) -> set[int]:
-        """What it has been sent, the edits of that, and the turns that came with the notebook.
-
-        Of those, a remote writer is not taken to know the ones that have stayed local.
-        """
-        record, remote = self._channel.log.record, self._channel.workspace.providers.is_remote
-        seen, found = _sent_to(record, self.route), set[int]()
-        for version, passage in zip(self._history.versions, self._history.passages, strict=True):
-            if copied := version.start.copied:
-                known = not (copied.local and remote(self.route))
-            else:
-                known = all(event.seq in seen for event in version.opening)
-            if known:
-                found.update(e.seq for e in passage if copied or e is passage[0])
-        return seen | found
+        """What it has been sent. A local one may also read edits, and turns from elsewhere."""
+        seen = _sent_to(self._channel.log.record, self.route)
+        history, readings = self._history, self._history.readings
+        unsent = [
+            event.seq
+            for version, passage in zip(history.versions, history.passages, strict=True)
+            if version.start.copied or version in readings
+            for event in passage
+        ]
+        try:
+            is_local = unsent and not self._channel.workspace.providers.is_remote(self.route)
+        except ChatError:  # a provider that only the notebook's author had
+            is_local = False
+        return seen | set(unsent) if is_local else seen
 
     def _in_pieces(
         self, so_far: HistorySummary | SummaryReply | None, start: int, end: int

@@ -14,7 +14,7 @@ from notebook_chat.conversation.history import History, history_of
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import Selection
-from notebook_chat.conversation.turns import Entry
+from notebook_chat.conversation.turns import Entry, answered_in
 from notebook_chat.providers.registry import Providers
 from notebook_chat.text.plain import text_digest
 from notebook_chat.text.secrets import find_secrets, is_distinctive
@@ -49,6 +49,14 @@ class Workspace:
     def history(self, log: Log, above: Entry | None = None) -> History:
         """The whole conversation, or what stands above one entry."""
         return history_of(log.record, above)
+
+    def is_followed(self, log: Log, context: int) -> bool:
+        """Whether a turn that is still there was answered under that history."""
+        return answered_in(log.record.shown, context)
+
+    def logs(self) -> list[Log]:
+        """Those that may hold copies of each other's turns."""
+        return []
 
     def repeat_line(self, selection: Selection, line: str) -> None:
         """A `%chat model` line has run again, unchanged."""

@@ -93,7 +93,8 @@ class CellCommand(Event, tag="cell/command"):
     turn: int = 0
     summary: int = 0
     after: tuple[str, ...] | None = None  # for `new` and `open`, the cells just above the line
-    entries: tuple[EntryId, ...] | None = None  # for `open`, what that log brought with it
+    owners: tuple[str, ...] | None = None  # for `open`, this notebook's other names in that log
+    assumed: bool = False  # the line has not run here
 
 
 class CellShown(Event, tag="cell/shown"):
@@ -173,7 +174,7 @@ class Copied(Struct, frozen=True, omit_defaults=True):
     began: float
     mark: int
     footer: Footer
-    read: str  # digest of the cell's prompt when it was taken
+    typed: str  # digest of the prompt that its first message was taken from
     opening: str = ""  # the text of the record's first message
     local: bool = False
     format: int = FORMAT  # of the log that it was first written in

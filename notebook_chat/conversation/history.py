@@ -19,6 +19,7 @@ class Reading(Struct, frozen=True):
     prompt: Message | None = None  # as it now reads
     edit: str = ""  # digest of that, unless it is what was answered
     hidden: bool = False  # the cell shows no reply
+    typed: Message | None = None  # for a copied version that hooks had changed, the cell's prompt
 
 
 Readings = Mapping[Version, Reading]

@@ -1,14 +1,27 @@
 """Erasing a turn's content while every event keeps its place."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.history import covered_versions, listings
+from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.record import Record
+from notebook_chat.conversation.turns import Turn
 
 
-def without_turn(record: Record, number: int) -> list[ev.Event]:
+def purge_everywhere(logs: Iterable[Log], turn: Turn) -> None:
+    """Erases a turn, and its copies: a cell that is duplicated or moved leaves one."""
+    contents = [version.end.id for version in turn.versions if version.end]
+    for log in dict.fromkeys(logs):
+        copies = (each for content in contents for each in log.record.by_content.get(content, ()))
+        for number in {version.start.turn for version in copies if version.start.key}:
+            log.rewrite(_without_turn(log.record, number))
+
+
+def _without_turn(record: Record, number: int) -> list[ev.Event]:
     """The events with that turn's text and images gone, and every summary made from them."""
     versions = {version.id for version in record.turns[number].versions}
     messages = {

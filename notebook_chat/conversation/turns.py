@@ -1,6 +1,6 @@
 """What the fold of a log is made of: entries, turns, their versions, and steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -157,3 +157,9 @@ class Line(Entry, eq=False):
     """A line magic that holds for the turns below it."""
 
     command: CellCommand | None = None
+
+
+def answered_in(entries: Iterable[Entry], context: int) -> bool:
+    """Whether one of these turns was answered under the history of that fingerprint."""
+    versions = (each for turn in entries if isinstance(turn, Turn) for each in turn.versions)
+    return any(each.start.context == context and each.replies for each in versions)

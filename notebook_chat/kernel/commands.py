@@ -111,9 +111,10 @@ class Commands:
         self._magics.presenter.request(log.record, log.record.headers[chosen - 1], body)
 
     def _compact(self) -> None:
-        summary = self._session.compact()
+        session = self._session
+        summary = session.compact()
         print(f"{count(summary.turns, 'turn')} summarised {summary.credit}.")
-        self._magics.presenter.summary(summary)
+        self._magics.presenter.summary(session, summary)
 
     def _forget(self, number: str | None = None, purge: bool = False) -> None:
         turn = self._session.forget(

@@ -1,6 +1,7 @@
 """What the front end says about the notebook, and about the cell that is running."""
 
 import os
+import re
 import threading
 from itertools import count
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from notebook_chat.notebook.cell import FLEETING, Run
+from notebook_chat.notebook.cell import Run
+from notebook_chat.notebook.ids import FLEETING
 from notebook_chat.notebook.notebook import Mode
 from notebook_chat.text.plain import text_digest
 
 Message = dict[str, Any]
+_VS_CODE_HANDLE = re.compile(r"#[W-Za-f]([0-6]{1,10})s")  # cells are numbered at opening, in base 7
 
 
 class Identity:
@@ -39,6 +42,8 @@ class Identity:
         self.request, cell_id = request, self._cell_id(metadata)
         run = self.unnamed_run(content["code"]) if not cell_id else Run(cell_id, content["code"])
         run.deleted = tuple(map(str, metadata.get("deletedCells") or ()))
+        if handle := _VS_CODE_HANDLE.search(str(metadata.get("cellId"))):
+            run.index = int(handle[1], 7)
         run.is_cell = bool(cell_id or content.get("store_history", True))
         return run
 

@@ -90,12 +90,19 @@ class Presenter:
         panel.on_close(lambda: stage.screen.update(output, {}))
         stage.keep_panel(panel.close)
 
-    def summary(self, summary: HistorySummary) -> None:
-        """A model's summary goes in the output, so that a copy of the notebook has it too."""
-        if summary.route and summary.context and self._notebook.mode != "terminal":
-            from notebook_chat.views.chat import summary_bundle
+    def summary(self, session: Session, summary: HistorySummary) -> None:
+        """The summary goes in the output, so that a copy of the notebook has it too."""
+        from notebook_chat.views.chat import summary_bundle
 
-            self._notebook.screen.add(summary_bundle(summary), summary_record(summary))
+        notebook, run = self._notebook, self._notebook.running()
+        cell = notebook.page().cell(run.id) if run and notebook.mode != "terminal" else None
+        # Format 1 showed none, and strict nbval compares with what was saved.
+        if cell and (summary.context or cell.records or not notebook.headless):
+            line = next(reversed(run.claimed))[1] if run else ""
+            above = session.history(above=session.log.record.entries[line])
+            context = above.contexts[summary.turns]
+            bundle = summary_bundle(summary) if summary.route else {}
+            notebook.screen.add(bundle, summary_record(summary, context))
 
     def panel(self, session: Session) -> None:
         from notebook_chat.kernel.stills import chat_still

@@ -12,7 +12,7 @@ from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.tools import Tool
 from notebook_chat.conversation.events import Footer
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.turns import Line, Version
+from notebook_chat.conversation.turns import Line, Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.colab import Colab
 from notebook_chat.kernel.identity import Identity
@@ -21,10 +21,13 @@ from notebook_chat.kernel.screen import Screen
 from notebook_chat.kernel.tap import Tap
 from notebook_chat.notebook.cell import Cell, Outputs, Page, Run
 from notebook_chat.notebook.notebook import Notebook
-from notebook_chat.notebook.records import lines_record
+from notebook_chat.notebook.parts import links_in
+from notebook_chat.notebook.records import hides_nothing, lines_record, reply_record
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
+
+_MOST_RECORDS = 200  # of `ask` in one cell
 
 
 class ShellNotebook(Notebook):
@@ -75,15 +78,33 @@ class ShellNotebook(Notebook):
         if not (run and result and result.info and result.info.raw_cell == run.source):
             return
         run.failed, run.count = not result.success, result.execution_count
-        entries = (log.record.entries[name] for log, name in run.claimed)
-        if record := lines_record([entry for entry in entries if isinstance(entry, Line)]):
-            self.screen.add({}, record)
+        if run.claimed and self.main:
+            self._add_records(run, self.main.log)
         if self.settle_selection(run) and not run.batch:
             self._magics.presenter.kept_selection()
         payloads = self.shell.payload_manager.read_payload() if self.shell.payload_manager else ()
         inserted = [each["text"] for each in payloads if each.get("source") == "set_next_input"]
         self.screen.end(run, result.error_before_exec or result.error_in_exec, inserted)
         self.end(run)
+
+    def _add_records(self, run: Run, main: Log) -> None:
+        """For what the cell's lines and Python calls did, which has no output to carry a record."""
+        entries = [(log, log.record.entries[name]) for log, name in run.claimed]
+        lines = [entry for _, entry in entries if isinstance(entry, Line)]
+        if lines and (record := lines_record(lines, links_in(main), self.relative(main.path))):
+            self.screen.add({}, record)
+        carried = {record.turn for record in run.records}
+        asked = [
+            (log, turn.chosen)
+            for log, turn in entries
+            if isinstance(turn, Turn) and turn.chosen and turn.number not in carried
+        ]
+        if (shown := self._magics.activity.shown.get(run)) and 0 < len(asked) <= _MOST_RECORDS:
+            text = shown.transcript.text()
+            for log, version in asked:
+                record = reply_record(log, version, self.footer_of, "")
+                if hides_nothing(record, text):
+                    self.screen.add({}, record)
 
     @contextmanager
     def revisiting(self, run: Run) -> Iterator[Cell]:
@@ -153,4 +174,7 @@ class ShellNotebook(Notebook):
                 self.screen.restore(report.page, message)
         if self.runs.current is None:
             self.plugin.name = report.page
+            if (session := self._magics.sessions.active) and not report.hello:
+                with suppress(ChatError):  # a reply that was pasted or moved may have to be redrawn
+                    self.follow(session.log)
             self.changed()

@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from notebook_chat.conversation.events import EntryId
 from notebook_chat.conversation.log import Log
-from notebook_chat.notebook.records import BadRecord, OutputRecord, read_record
+from notebook_chat.notebook.ids import is_lasting
+from notebook_chat.notebook.records import BadRecord, OutputRecord, parse_record
 from notebook_chat.notebook.syntax import (
     MagicLine,
     magic_lines,
@@ -18,14 +19,7 @@ from notebook_chat.notebook.syntax import (
 )
 from notebook_chat.text.plain import text_digest
 
-# Marks an id that no notebook file lists.
-FLEETING = "~"
-
 Outputs = Sequence[Mapping[str, Any]]  # as in a notebook file
-
-
-def is_lasting(cell_id: str) -> bool:
-    return bool(cell_id) and not cell_id.startswith(FLEETING)
 
 
 class Cell(Struct, eq=False, dict=True):
@@ -40,7 +34,7 @@ class Cell(Struct, eq=False, dict=True):
 
     @cached_property
     def digest(self) -> str:
-        return source_digest(self.source)
+        return (self.run and self.run.assumed) or source_digest(self.source)
 
     @cached_property
     def prompt(self) -> str | None:
@@ -61,7 +55,7 @@ class Cell(Struct, eq=False, dict=True):
         records, problem = [], ""
         for stamp in self.stamps:
             try:
-                records.append(stamp if isinstance(stamp, OutputRecord) else read_record(stamp))
+                records.append(stamp if isinstance(stamp, OutputRecord) else parse_record(stamp))
             except BadRecord as error:
                 problem = str(error)
         return records, problem
@@ -91,6 +85,8 @@ class Run(Struct, eq=False, dict=True, weakref=True):
     batch: bool = False  # it was started together with the cell before it, as by Run All
     is_cell: bool = True  # and not code that the front end runs by itself
     after: "Run | None" = None  # what ran last before this cell first did
+    assumed: str = ""  # for a run of an earlier kernel, the digest of its text, which is not known
+    index: int | None = None  # the cell's position when VS Code opened the notebook
     id: str = ""  # as the notebook names the cell
     claimed: dict[tuple[Log, EntryId], None] = {}
     records: list[OutputRecord] = []

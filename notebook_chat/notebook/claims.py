@@ -4,14 +4,37 @@ from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
+from notebook_chat.agent.workspace import new_line_id
 from notebook_chat.conversation.events import CellCommand, CellRemove, CellRun, EntryId
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Entry
-from notebook_chat.notebook.cell import Cell, Page, Run
+from notebook_chat.notebook.cell import Cell, Run
+from notebook_chat.notebook.following import Conversation, take_summary
 from notebook_chat.notebook.syntax import has_magic
+from notebook_chat.text.plain import text_digest
 
 
-def own_entry(log: Log, run: Run, kind: str, text: str, shown: Container[Entry]) -> Entry | None:
+def find_entry(conversation: Conversation, run: Run, kind: str, text: str) -> Entry | None:
+    """What the prompt or line stood for before: by the log, by a record, or by its text."""
+    log, page, digest = conversation.log, conversation.page, text_digest(text)
+    cell = page.cell(run.id)
+    assert cell
+    if entry := _own_entry(log, run, kind, digest, conversation.own):
+        return entry
+    if kind == "turn":
+        entry = _recorded_turn(conversation, cell, run, text)
+    elif kind == "compact":
+        entry = _recorded_summary(conversation, cell, digest)
+    else:
+        entry = _recorded_line(conversation, cell, run, kind, digest)
+    orphans = () if entry else conversation.ownership.orphans(page)
+    same = (each for each in orphans if (each.run.kind, each.run.text) == (kind, digest))
+    return entry or next(
+        (each for each in same if conversation.ownership.is_lost(each.run.cell)), None
+    )
+
+
+def _own_entry(log: Log, run: Run, kind: str, text: str, shown: Container[Entry]) -> Entry | None:
     """One that an earlier run of the cell made."""
     own = (
         entry
@@ -29,19 +52,41 @@ def own_entry(log: Log, run: Run, kind: str, text: str, shown: Container[Entry])
     return min(own, key=rank, default=None)
 
 
-def recorded_line(log: Log, page: Page, cell: Cell, run: Run, text: str) -> Entry | None:
-    """The `%chat model` line that the cell's output says it had, taken into the log."""
-    lines = [line for record in cell.records for line in record.lines if line.kind == "model"]
-    for line in sorted(lines, key=lambda line: line.digest != text):
+def _recorded_turn(conversation: Conversation, cell: Cell, run: Run, prompt: str) -> Entry | None:
+    """A turn that Python code asked. Its record has only the digest of the prompt."""
+    log, digest = conversation.log, text_digest(prompt)
+    for record in cell.records:
+        if record.called and record.answers and record.prompt == digest:
+            version = conversation.replies.shown(cell, record, prompt)
+            if version and (log, version.start.turn) not in run.claimed:
+                return log.record.turns[version.start.turn]
+    return None
+
+
+def _recorded_summary(conversation: Conversation, cell: Cell, digest: str) -> Entry | None:
+    log, name = conversation.log, new_line_id()
+    if summary := take_summary(log, cell, conversation.history_above()):
+        log.append(CellRun(name, cell.id, "compact", text=digest))
+        log.append(CellCommand(name, "compact", summary=summary))
+    return log.record.entries.get(name)
+
+
+def _recorded_line(
+    conversation: Conversation, cell: Cell, run: Run, kind: str, digest: str
+) -> Entry | None:
+    """The `%chat model` or `forget` line that the cell's output says it had."""
+    log, on_page = conversation.log, conversation.page.positions
+    lines = [line for record in cell.records for line in record.lines if line.kind == kind]
+    for line in sorted(lines, key=lambda line: line.digest != digest):
         entry = log.record.entries.get(line.id)
-        if entry is None and line.id and line.selection:
-            log.append(CellRun(line.id, cell.id, "model", text=line.digest))
-            about = line.text, line.context, line.selection, line.line
-            log.append(CellCommand(line.id, "model", *about))
+        if entry is None and line.id and (line.selection if kind == "model" else line.turn):
+            log.append(CellRun(line.id, cell.id, kind, text=line.digest))
+            about = line.text, line.context, line.selection, line.line, line.turn
+            log.append(CellCommand(line.id, "model" if kind == "model" else "forget", *about))
             return log.record.entries[line.id]
         # In a duplicate of a cell, the line is a new one.
-        free = entry and entry.run.cell not in page.positions and (log, line.id) not in run.claimed
-        if entry and free and entry.run.kind == "model":
+        free = entry and entry.run.cell not in on_page and (log, line.id) not in run.claimed
+        if entry and free and entry.run.kind == kind:
             return entry
     return None
 

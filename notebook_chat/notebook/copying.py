@@ -50,13 +50,13 @@ def copy_turn(
             opening = answer.messages[0].text if answer.messages else ""
             if messages and not opening:
                 messages[0] = messages[0].with_text(typed.masked)
-            read = record.prompt if opening else typed.digest
+            source = record.prompt if opening else typed.digest
             start = ev.TurnStart(
                 int(run.entry), answer.selection, record.key, record.context, version=number
             )
             start.options, start.line, start.prompt = record.options, record.line, record.prompt
             start.group = first if len(record.answers) > 1 else 0
-            about = answer.began, answer.mark, answer.footer, read, opening
+            about = answer.began, answer.mark, answer.footer, source, opening
             start.copied = ev.Copied(*about, answer.local, answer.format)
             for event in (start, *_events(number, messages, answer)):
                 log.append(event)

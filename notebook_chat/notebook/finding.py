@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from notebook_chat.conversation.events import LINK
 from notebook_chat.conversation.files import LOG_FOLDER
-from notebook_chat.notebook.cell import Page, is_lasting
+from notebook_chat.notebook.cell import Page
+from notebook_chat.notebook.ids import is_lasting
 from notebook_chat.notebook.saved import read_saved
 from notebook_chat.notebook.shelf import Glance, glances
 

@@ -1,7 +1,7 @@
 """The workspace of a notebook, where the cells decide what the conversation is."""
 
 import os
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Set
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,17 +10,18 @@ from typing import Literal
 from notebook_chat.agent.session import Session
 from notebook_chat.agent.settings import Settings
 from notebook_chat.agent.workspace import Workspace, new_line_id
-from notebook_chat.conversation.events import LINK, CellCommand, Footer
+from notebook_chat.conversation.events import LINK, CellRun, Footer
 from notebook_chat.conversation.files import LOG_FOLDER, spare_folder
 from notebook_chat.conversation.history import History, history_of
 from notebook_chat.conversation.log import Log, new_log_path
 from notebook_chat.conversation.routes import Selection
-from notebook_chat.conversation.turns import Entry, Line, Version
+from notebook_chat.conversation.turns import Entry, Line, Version, answered_in
 from notebook_chat.errors import ChatError
-from notebook_chat.notebook.cell import Cell, Page, Run, is_lasting
-from notebook_chat.notebook.claims import claim, left_behind, own_entry, recorded_line
-from notebook_chat.notebook.following import Conversation, inherited_from, take_summary
+from notebook_chat.notebook.cell import Cell, Page, Run
+from notebook_chat.notebook.claims import claim, find_entry, left_behind
+from notebook_chat.notebook.following import Conversation
 from notebook_chat.notebook.model_lines import RepeatedLines
+from notebook_chat.notebook.ownership import Ownership, owners_of
 from notebook_chat.notebook.parts import Part, divide, links_in
 from notebook_chat.notebook.replies import next_number
 from notebook_chat.notebook.runs import Runs
@@ -45,7 +46,7 @@ class Notebook(Workspace):
         self._page: tuple[Page | None, int, Page] | None = None  # with what it was made from
         self._parts: tuple[object, list[Part], Part] | None = None
         self._conversations: dict[Log, tuple[list[Part], Conversation]] = {}
-        self._as_opened: dict[Log, tuple[list[Entry], bool | None]] = {}
+        self._ownership: dict[Log, Ownership] = {}
         self._told: set[tuple[str, str]] = set()
         self._repeated = RepeatedLines(self.selector)
         self._lines_run: dict[str, bool] = {}  # `%chat model` entries: whether each was new
@@ -132,7 +133,10 @@ class Notebook(Workspace):
             session = Session(path, workspace=self)
             session.listeners.append(self.changed)
             self.opened.append(session)
-            self._as_opened[session.log] = list(session.log.record.shown), None
+            self._ownership[session.log] = Ownership(session.log, headless=self.headless)
+            for run in self.runs.ended.values() if self.mode == "notebook" else ():
+                for removal in left_behind(session.log, run) if not run.assumed else ():
+                    session.log.append(removal)
         return session
 
     def target(self, link: Line) -> Session:
@@ -168,6 +172,11 @@ class Notebook(Workspace):
         for listener in list(self.listeners):
             listener()
 
+    def relative(self, path: Path) -> str:
+        """A log's path as a link has it."""
+        folder = self.folder.resolve()
+        return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
+
     def path_of(self, link: Line) -> Path:
         assert link.command
         return (self.folder / link.command.text).resolve()
@@ -192,9 +201,10 @@ class Notebook(Workspace):
         parts, here = self.parts()
         if conversation is None or known is not parts or conversation.record is not log.record:
             ours = [part for part in parts if self._leads_to(part, parts, log)]
-            inherited = self._inherited(log, ours[0]) if ours else []
-            orphans = partial(self._orphans, log)
-            conversation = Conversation(log, self.page(), self, inherited, orphans)
+            ownership, page = self._ownership[log], self.page()
+            ownership.owners = self._owners(log, ours)
+            ownership.meet(page, self.runs.ended.keys())
+            conversation = Conversation(log, page, self, ownership)
             conversation.read(parts, set(ours), here, self.runs.current)
             self._conversations[log] = parts, conversation
             self._show(conversation)
@@ -208,7 +218,9 @@ class Notebook(Workspace):
                 self._conversations.pop(log)
             return super().place(log, kind, text)
         digest = text_digest(text)
-        found = self._find(log, run, kind, text, conversation)
+        found = (
+            find_entry(conversation, run, kind, text) if conversation else self._next_link(log, run)
+        )
         unchanged = found is not None and found.run.text == digest
         if found:
             name = found.run.entry
@@ -224,6 +236,16 @@ class Notebook(Workspace):
             self._show(conversation)
         return entry, unchanged
 
+    def is_followed(self, log: Log, context: int) -> bool:
+        if not self.headless:
+            return super().is_followed(log, context)
+        # The cells below have not run yet.
+        saved = self.saved()
+        replies = [cell.reply for cell in saved.cells] if saved else []
+        return any(reply and reply.context == context for reply in replies) or answered_in(
+            self._ownership[log].shown_before, context
+        )
+
     def next_turn(self, log: Log) -> int:
         if self.mode == "terminal":
             return super().next_turn(log)
@@ -236,69 +258,21 @@ class Notebook(Workspace):
     def _show(self, conversation: Conversation) -> None:
         log, record = conversation.log, conversation.record
         entries = (record.entries[name] for each, name in self._claimed if each is log)
-        since = record.opened.seq if self.headless else 0  # a headless run has only its own turns
-        conversation.show(
-            [entry for entry in entries if entry.run.kind != LINK],
-            lambda entry: not (entry.run.cell or entry.run.source) and entry.run.seq > since,
-        )
+        conversation.show([entry for entry in entries if entry.run.kind != LINK])
 
     def _leads_to(self, part: Part, parts: list[Part], log: Log) -> bool:
         if part.link:
             return self.path_of(part.link) in log.paths
         return part is parts[0] and self.main is not None and log is self.main.log
 
-    def _inherited(self, log: Log, part: Part) -> list[Entry]:
-        """What the `%chat open` line at the top of a part brought, when it first ran."""
-        command = part.link.command if part.link else None
+    def _owners(self, log: Log, parts: list[Part]) -> set[str] | None:
+        """None unless a `%chat open` line brought the log, with what others have put in it."""
+        command = parts[0].link.command if parts and parts[0].link else None
         if command is None or command.name != "open":
-            return []
-        if command.entries is None:  # format 1 did not note it
-            return inherited_from(log, part.cells, [self.owner]) or []
-        return [log.record.entries[name] for name in command.entries if name in log.record.entries]
-
-    def _orphans(self, log: Log) -> Sequence[Entry]:
-        """Entries whose cell may be on the page under another id, those last shown first."""
-        record, page = log.record, self.page()
-        shown, ids_lost = self._as_opened.get(log, ([], False))
-        if ids_lost is None:
-            ids_lost = self.headless or page.positions.keys().isdisjoint(record.cells)
-            self._as_opened[log] = shown, ids_lost
-        lost = [
-            entry
-            for cell_id in record.cells.keys() - page.positions.keys()
-            for entry in record.cells[cell_id].values()
-            if entry.run.source and entry.run.kind != LINK and not entry.removed
-            if not is_lasting(cell_id) or (ids_lost and entry.run.seq < record.opened.seq)
-        ]
-        places = {entry.run.entry: place for place, entry in enumerate(shown)} if lost else {}
-        return sorted(lost, key=lambda e: (places.get(e.run.entry, len(shown)), e.run.seq))
-
-    def _find(
-        self, log: Log, run: Run, kind: str, text: str, conversation: Conversation | None
-    ) -> Entry | None:
-        """What the line or prompt stood for before: by the log, by a record, or by its text."""
-        page, digest = self.page(), text_digest(text)
-        cell = page.cell(run.id)
-        assert cell
-        if conversation is None:
-            return self._next_link(log, run)
-        if entry := own_entry(log, run, kind, digest, conversation.own):
-            return entry
-        if kind == "model" and (entry := recorded_line(log, page, cell, run, digest)):
-            return entry
-        if kind == "compact" and (summary := take_summary(log, cell, conversation.history_above())):
-            entry = claim(log, run, kind, digest, new_line_id())
-            log.append(CellCommand(str(entry.run.entry), "compact", summary=summary))
-            del run.claimed[log, entry.run.entry]
-            return entry
-        # Python code can run the magic, and so show replies in a cell that is no chat cell.
-        for shown in cell.records if kind == "turn" and cell.prompt is None else ():
-            if shown.answers and shown.prompt == digest:
-                version = conversation.replies.shown(cell, shown, text)
-                if version and (log, version.start.turn) not in run.claimed:
-                    return log.record.turns[version.start.turn]
-        same = (e for e in self._orphans(log) if (e.run.kind, e.run.text) == (kind, digest))
-        return next((each for each in same if each not in conversation.inherited), None)
+            return None
+        if command.owners is None:  # format 1 did not note them
+            return {self.owner, *owners_of(log, parts[0].cells)}
+        return {self.owner, *command.owners} if command.owners or not self.headless else None
 
     def _next_link(self, main: Log, run: Run) -> Entry | None:
         """The link of the running cell's next `%chat new` or `open` line, if it has one."""
@@ -307,8 +281,7 @@ class Notebook(Workspace):
         if following is None or run.id not in following.lines:
             return None
         if following.link is None and following.name:
-            claim(main, run, LINK, "", following.name)
-            del run.claimed[main, following.name]
+            main.append(CellRun(following.name, run.id, LINK))
         return main.record.entries.get(following.name)
 
     # `%chat model` lines
@@ -323,7 +296,7 @@ class Notebook(Workspace):
         for session in self.opened:
             entry = session.log.record.entries.get(line)
             if isinstance(entry, Line) and entry.command:
-                was_shown = entry in self._as_opened[session.log][0]
+                was_shown = entry in self._ownership[session.log].shown_before
                 if self.headless and was_shown and line not in self._lines_run:
                     break
                 return entry.command.selection

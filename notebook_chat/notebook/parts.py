@@ -12,7 +12,8 @@ from msgspec import Struct
 from notebook_chat.conversation.events import LINK
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Line
-from notebook_chat.notebook.cell import Cell, Page, Run, is_lasting
+from notebook_chat.notebook.cell import Cell, Page, Run
+from notebook_chat.notebook.ids import is_lasting
 from notebook_chat.notebook.syntax import MagicLine
 from notebook_chat.text.plain import text_digest
 
@@ -24,6 +25,7 @@ class Part(Struct, eq=False):
     name: str = ""  # the link's entry, if the log or a record tells it
     starts_in: Cell | None = None  # the cell of a line that has not run here
     index: int = 0  # of that line, among those of its cell
+    back_to: str = ""  # for such a `%chat open` line, the earlier link that it went back to
     cells: list[Cell] = []
     lines: dict[str, list[MagicLine]] = {}  # for a divided cell, its lines that are in this part
 
@@ -40,9 +42,7 @@ def divide(
     links = links_in(main)
     own = _lines_by_cell(page, main, links, running)
     placed = {part.name for parts in own.values() for part in parts}
-    breaks = _breaks(
-        page, [link for link in links if link.run.entry not in placed], placed, cells_of
-    )
+    breaks = _breaks(page, main, placed, cells_of)
 
     parts = [Part()]
     here = None
@@ -89,22 +89,29 @@ def _lines_by_cell(
     for cell in page.cells:
         if not (cell.lines or cell.id in ran):
             continue
-        written = sum(line.kind == LINK for line in cell.lines)
+        written = [line.name for line in cell.lines if line.kind == LINK]
         if "error" in cell.shows and not (running and running.id == cell.id):
-            written = 0  # only those count that its run got past
-        own = ran.get(cell.id, [])
-        own = [e for n, e in enumerate(own) if n < written or e.run.source == cell.digest]
+            written = []  # only those count that its run got past
+        own = [
+            link
+            for index, link in enumerate(ran.get(cell.id, []))
+            if link.run.source == cell.digest
+            or (link.command and link.command.name in written[index : index + 1])
+        ]
         parts = [Part(link, str(link.run.entry)) for link in own]
-        names = [line.id for record in cell.records for line in record.lines if line.kind == LINK]
-        for index in range(len(own), written):
-            name = names[index] if index < len(names) else _by_text(page, cell, free)
+        lines = [line for record in cell.records for line in record.lines if line.kind == LINK]
+        for index in range(len(own), len(written)):
+            recorded = lines[index] if index < len(lines) else None
+            name = recorded.id if recorded else _by_text(page, cell, free)
             # Every copy of the notebook gives a line that has no record the same name.
             place = cell.id if is_lasting(cell.id) else f"{cell.digest} {len(found)}"
             name = name or text_digest(f"{place} {index}")[:8]
             if name in free:
                 parts.append(Part(free.pop(name), name))
             else:
-                parts.append(Part(None, "" if name in main.record.entries else name, cell, index))
+                name = "" if name in main.record.entries else name
+                back_to = recorded.line if recorded and written[index] == "open" else ""
+                parts.append(Part(None, name, cell, index, back_to))
         if parts:
             found[cell.id] = parts
     return found
@@ -120,21 +127,34 @@ def _by_text(page: Page, cell: Cell, free: dict[int | str, Line]) -> str:
 
 
 def _breaks(
-    page: Page, links: list[Line], placed: Set[str], cells_of: Callable[[Line], Set[str]]
+    page: Page, main: Log, placed: Set[str], cells_of: Callable[[Line], Set[str]]
 ) -> dict[int, list[Part]]:
     """By the position of their first cell, the parts whose line is gone."""
+    known = {str(link.run.entry): link for link in links_in(main) if link.run.entry not in placed}
     shown: dict[str, int] = {}
     for position, cell in enumerate(page.cells):
-        if cell.stamps and cell.reply and cell.reply.opens and cell.reply.opens not in placed:
-            shown.setdefault(cell.reply.opens, position)
+        name = cell.reply.opens if cell.stamps and cell.reply else ""
+        if name and name not in placed and not _is_displaced(page, position, known.get(name), main):
+            shown.setdefault(name, position)
     breaks: defaultdict[int, list[Part]] = defaultdict(list)
-    known = {str(link.run.entry): link for link in links}
     for name, link in known.items():
-        if name not in shown:
+        if name not in shown and not (link.command and link.command.assumed):
             breaks[_unmarked_position(page, link, cells_of)].append(Part(link, name))
     for name, position in shown.items():
         breaks[position].append(Part(known.get(name), name))
     return breaks
+
+
+def _is_displaced(page: Page, position: int, link: Line | None, main: Log) -> bool:
+    """Whether a reply has been taken away from the break that it shows, which stays behind."""
+    cell = page.cells[position]
+    if link and link.command:
+        above = [
+            page.positions[name] for name in link.command.after or () if name in page.positions
+        ]
+        return 2 * sum(each > position for each in above) > len(above)
+    pasted = cell.reply is not None and cell.reply.cell not in ("", cell.id)
+    return pasted and any(not each.start.copied for each in main.record.versions.values())
 
 
 def _unmarked_position(page: Page, link: Line, cells_of: Callable[[Line], Set[str]]) -> int:

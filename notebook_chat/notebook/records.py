@@ -16,12 +16,14 @@ from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.portable import began, id_of, portable_events, portable_messages
 from notebook_chat.conversation.routes import EFFORTS, Selection
 from notebook_chat.conversation.turns import Line, Version, is_answer
+from notebook_chat.notebook.ids import is_lasting
 
+FIRST_PART = "0"  # in place of a link, for the cells above the first one
 METADATA_KEY = "notebook_chat"
 MAX_RECORD_BYTES = 20_000_000
 
 Name = Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z|\Asetting\Z")]
-Number = Annotated[int, Meta(ge=0, le=1_000_000)]
+Number = Annotated[int, Meta(ge=0, le=10**9)]
 Fingerprint = Annotated[int, Meta(ge=0, lt=2**53)]
 _ROUTE = re.compile(r"[^\s/]{1,100}/[^\n]{1,400}")
 
@@ -47,13 +49,14 @@ class LineRecord(Struct, frozen=True, omit_defaults=True):
     """What a `%chat` line stood for."""
 
     id: Name
-    kind: Literal["model", "compact", "session"]
+    kind: Literal["model", "forget", "compact", "session"]
     digest: Name
     selection: Selection | None = None
-    line: Name = ""
+    line: Name = ""  # for `open`, the earlier link that it goes back to
     text: Annotated[str, Meta(max_length=100_000)] = ""  # the note on a switch, or a summary
     context: Fingerprint = 0
     route: str = ""  # the summary's writer
+    turn: Number = 0  # the one that is forgotten
 
 
 class OutputRecord(Struct, frozen=True, omit_defaults=True):
@@ -69,7 +72,9 @@ class OutputRecord(Struct, frozen=True, omit_defaults=True):
     options: ev.Options = ev.Options()
     line: Name = ""
     opens: Name = ""
+    cell: str = ""  # with `opens`, the id of the cell, which a pasted copy of it does not have
     answers: Annotated[list[Answer], Meta(max_length=100)] = []
+    called: bool = False  # Python code asked it, and not a chat cell
     kept: Number = 0  # which of the answers is the turn
     lines: Annotated[list[LineRecord], Meta(max_length=10_000)] = []
 
@@ -90,7 +95,7 @@ class _Format(Struct):
     format: int = 1
 
 
-def read_record(data: bytes | str) -> OutputRecord:
+def parse_record(data: bytes | str) -> OutputRecord:
     if len(data) > MAX_RECORD_BYTES:
         raise BadRecord("is over the limit of 20 MB")
     try:
@@ -161,7 +166,9 @@ def reply_record(
         start.options,
         start.line,
         opens if compared else "",
+        turn.run.cell if opens and is_lasting(turn.run.cell) else "",
         [_answer(each, footer_of(each), local) for each in compared],
+        not turn.run.magic,
         compared.index(version) if compared else 0,
     )
 
@@ -192,19 +199,42 @@ def _answer(version: Version, footer: ev.Footer, local: bool) -> Answer:
     )
 
 
-def lines_record(lines: Sequence[Line]) -> OutputRecord | None:
-    """For the `%chat model`, `new` and `open` lines of a cell. The others need none."""
+def lines_record(lines: Sequence[Line], links: Sequence[Line], main: str) -> OutputRecord | None:
+    """For the lines of a cell. `links` are all of the notebook's, and `main` names its main log."""
     records = []
     for line in lines:
-        name, command = str(line.run.entry), line.command
+        name, digest, command = str(line.run.entry), line.run.text, line.command
         if command and command.name == "model":
             about = command.selection, command.line, command.text, command.context
-            records.append(LineRecord(name, "model", line.run.text, *about))
+            records.append(LineRecord(name, "model", digest, *about))
+        elif command and command.name == "forget" and command.turn:
+            records.append(LineRecord(name, "forget", digest, turn=command.turn))
         elif command and line.run.kind == ev.LINK:
-            records.append(LineRecord(name, "session", line.run.text))
+            targets = {
+                str(e.run.entry): e.command.text for e in links if e.command and e is not line
+            }
+            same = (
+                link for link, path in {FIRST_PART: main, **targets}.items() if path == command.text
+            )
+            back_to = next(same, "") if command.name == "open" else ""
+            records.append(LineRecord(name, "session", digest, line=back_to))
     return OutputRecord(ev.FORMAT, lines=records) if records else None
 
 
-def summary_record(summary: ev.HistorySummary) -> OutputRecord:
-    line = LineRecord("", "compact", "", None, "", summary.text, summary.context, summary.route)
+def summary_record(summary: ev.HistorySummary, context: int) -> OutputRecord:
+    text = summary.text if summary.route else ""
+    line = LineRecord("", "compact", "", None, "", text, context, summary.route)
     return OutputRecord(ev.FORMAT, lines=[line])
+
+
+def hides_nothing(record: OutputRecord, shown: str) -> bool:
+    """Whether a record of `ask` holds no text but replies that its cell has shown."""
+    messages = [message for answer in record.answers for message in answer.messages]
+    return bool(messages) and all(
+        message.source == "notice"
+        or (
+            not (message.reasoning or message.calls or message.images)
+            and (message.text.strip() in shown or repr(message.text)[1:-1] in shown)
+        )
+        for message in messages
+    )

@@ -16,6 +16,10 @@ from notebook_chat.notebook.copying import Typed, copy_turn
 from notebook_chat.notebook.records import OutputRecord, reply_record
 from notebook_chat.text.plain import text_digest
 
+# What makes a mention part of a longer one. A call or an index, as in @df.head(), does not.
+_GOES_ON = r"(?!\w|[./]\w+(?![\w(\[]))"
+_MOST_TURNS = 1_000_000  # a record with a larger number is renumbered
+
 
 class Surroundings(Protocol):
     """What is needed of a notebook besides its cells."""
@@ -35,7 +39,10 @@ class _Held(NamedTuple):
 
 def next_number(page: Page, logs: Sequence[Log]) -> int:
     """For a new turn. No reply on the page has it, whichever conversation that is in."""
-    shown = (record.turn for cell in page.cells if cell.stamps for record in cell.records)
+    records = [record for cell in page.cells if cell.stamps for record in cell.records]
+    # A `%chat forget` line may name a turn whose cell is gone.
+    numbers = [*(each.turn for each in records), *(line.turn for r in records for line in r.lines)]
+    shown = (number for number in numbers if number <= _MOST_TURNS)
     return 1 + max([0, *shown, *(max(log.record.turns, default=0) for log in logs)])
 
 
@@ -67,12 +74,15 @@ class Replies:
             self._log.append(ev.TurnChoose(version=version.id))
         if shown := cell.reply:
             renumbered = shown.turn != turn.number
-            if renumbered or (shown.opens != opens and shown.answers):
+            # A stamp of format 1 gives way to a record, so that the reply can travel.
+            if renumbered or shown.opens != opens or not shown.answers:
                 self._notebook.redraw(cell, self._log, version, opens)
         copied, digest = version.start.copied, cell.prompt_digest
-        if digest != version.prompt or (copied and digest != copied.read):
+        if digest != version.prompt or (copied and digest != copied.typed):
             edit = "" if digest == version.prompt else digest
             self.readings[version] = Reading(self._edited(cell.prompt, version), edit)
+        elif copied and (copied.opening or version.opening[1:]):
+            self.readings[version] = Reading(typed=self._edited(cell.prompt, version))
         return turn
 
     def shown(self, cell: Cell, shown: OutputRecord, prompt: str) -> Version | None:
@@ -148,7 +158,7 @@ class Replies:
             free = turn.run.cell == cell.id and not self._taken(turn)
         else:
             others = {log for log in logs if number in log.record.turns}
-            free = self._first_cells.get(number, cell) is cell
+            free = self._first_cells.get(number, cell) is cell and number <= _MOST_TURNS
             free = free and others <= {each.log for each in holders}
         return number if free else next_number(self._page, [self._log, *logs])
 
@@ -159,7 +169,7 @@ class Replies:
         """An attachment stays as long as the prompt still mentions it."""
         held = version.attachments
         kept = tuple(
-            each for each in held if re.search(rf"(?a){re.escape(each.name)}(?!\w)", prompt)
+            each for each in held if re.search(rf"(?a){re.escape(each.name)}{_GOES_ON}", prompt)
         )
         return masked(Message("user", prompt, source="prompt", attachments=kept), self._secrets)
 

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
-from notebook_chat.notebook.cell import Cell, Page, Run, is_lasting
+from notebook_chat.notebook.cell import Cell, Page, Run
+from notebook_chat.notebook.ids import is_lasting
 from notebook_chat.notebook.syntax import has_magic
 
 _NO_CELLS = Page([])
@@ -52,8 +54,7 @@ class Runs:
         earlier = {}
         for cell_id, digest in cells:
             if cell_id not in self._deleted:
-                run = earlier[cell_id] = Run(cell_id, "", save=save)
-                vars(run.cell)["digest"] = digest
+                earlier[cell_id] = Run(cell_id, "", save=save, assumed=digest)
         self.ended, self.changes = earlier | self.ended, self.changes + 1
 
     def behind(self, cell: Cell) -> Run | None:
@@ -83,7 +84,7 @@ class Runs:
         page = Page(cells, read.outputs, read.live, read.save)
         if run := self.current:
             shown = page.cell(run.id) or (read.cell(run.id) if in_order else None) or Cell(run.id)
-            running = Cell(run.id, "code", run.source, shown.records, shown.shows, run=shown.run)
+            running = Cell(run.id, "code", run.source, shown.records, shown.shows)
             if run.id in page.positions:
                 cells[page.positions[run.id]] = running
             else:
@@ -142,18 +143,27 @@ class Runs:
         ]
         if not lost:
             return
-        taken = {run.id for run in runs if run.source}
-        free: defaultdict[str, list[str]] = defaultdict(list)
-        assumed = [run.cell for run in lost if not run.source]
-        for cell in (*saved.cells, *assumed):
-            if cell.type == "code":
-                for clue in filter(None, (cell.reply.id if cell.reply else "", cell.digest)):
-                    free[clue].append(cell.id)
+        taken = {run.id for run in runs if not run.assumed}
+        by_clue: defaultdict[str, list[str]] = defaultdict(list)
+        for cell in (cell for cell in saved.cells if cell.type == "code"):
+            for clue in filter(None, (cell.reply.id if cell.reply else "", cell.digest)):
+                by_clue[clue].append(cell.id)
+        # VS Code names a cell the same for as long as the notebook is open.
+        assumed = {(_handle(run), run.assumed): run.id for run in lost if run.assumed}
         found: dict[str, str] = {}
-        for run in (run for run in lost if run.source):
-            clues = (*(record.id for record in run.records), run.cell.digest)
-            matches = (name for clue in clues for name in free[clue] if name not in taken)
+        for run in (run for run in lost if not run.assumed):
+            by_reply = (name for record in run.records for name in by_clue[record.id])
+            by_text = sorted(
+                by_clue[run.cell.digest], key=lambda n: saved.positions[n] != run.index
+            )
+            earlier = filter(None, [assumed.get((_handle(run), run.cell.digest))])
+            matches = (name for name in chain(by_reply, earlier, by_text) if name not in taken)
             if match := found.get(run.sent_id) or next(matches, None):
                 run.id = found[run.sent_id] = match
                 run.forget_cell()
                 taken.add(match)
+
+
+def _handle(run: Run) -> str:
+    """A cell's id without the part that names the kernel."""
+    return run.sent_id.partition("-")[2]

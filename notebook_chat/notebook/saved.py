@@ -12,7 +12,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from notebook_chat.notebook.cell import FLEETING, Cell, Outputs, Page
+from notebook_chat.notebook.cell import Cell, Outputs, Page
+from notebook_chat.notebook.ids import FLEETING
 
 _SIBLINGS_TRIED = 10
 _UNREADABLE = (OSError, ValueError, RecursionError)

@@ -10,15 +10,16 @@ from notebook_chat.agent.asking import refuse_if_busy
 from notebook_chat.agent.lines import place_line, settle
 from notebook_chat.agent.session import Session
 from notebook_chat.agent.workspace import new_line_id
-from notebook_chat.conversation.events import LINK, CellCommand, CellRun, EntryId, SessionBind
+from notebook_chat.conversation.events import LINK, CellCommand, CellRemove, CellRun, SessionBind
 from notebook_chat.conversation.files import LOG_FOLDER
-from notebook_chat.conversation.turns import Line
+from notebook_chat.conversation.turns import Entry, Line, Turn
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Page
 from notebook_chat.notebook.finding import find_log
-from notebook_chat.notebook.following import inherited_from
 from notebook_chat.notebook.notebook import Notebook
+from notebook_chat.notebook.ownership import owners_of
 from notebook_chat.notebook.parts import Part, links_in
+from notebook_chat.notebook.records import FIRST_PART
 from notebook_chat.notebook.shelf import delete_log, named_log
 from notebook_chat.text.plain import text_digest
 
@@ -48,6 +49,9 @@ class Sessions:
         return self._link(None)
 
     def open(self, name: str) -> Session:
+        text = f"{LOG_FOLDER}/{name.removesuffix('.jsonl')}.jsonl"
+        if earlier := self._recorded_return(text):
+            return self._link(earlier, text)
         path = named_log(self.notebook.folder / LOG_FOLDER, name) or Path(os.path.expanduser(name))
         if not os.path.exists(path) and path.suffix != ".jsonl":
             raise ChatError(
@@ -55,6 +59,29 @@ class Sessions:
                 "%chat sessions lists the sessions. To start a file, give a name ending in .jsonl."
             )
         return self._link(Path(os.path.realpath(path)))
+
+    def _recorded_return(self, text: str) -> Path | None:
+        """The conversation above that the line went back to. In a copy it has another name."""
+        notebook, run = self.notebook, self.notebook.running()
+        if run is None or notebook.mode == "terminal":
+            return None
+        cell, digest = notebook.page().cell(run.id), text_digest(text)
+        lines = (line for record in cell.records for line in record.lines) if cell else ()
+        back_to = next(
+            (line.line for line in lines if (line.kind, line.digest) == (LINK, digest)), ""
+        )
+        if not back_to:
+            return None
+        return self._path_of_part(notebook.main or self._main_or_clean(), back_to)
+
+    def _path_of_part(self, main: Session, name: str) -> Path | None:
+        if name == FIRST_PART:
+            return main.path
+        parts, here = self.notebook.parts()
+        part = next((each for each in parts[: parts.index(here) + 1] if each.name == name), None)
+        if part is None or (part.link is None and part.back_to):
+            return None
+        return self.notebook.path_of(part.link or self._stand_in(main, part))
 
     def delete(self, name: str) -> bool:
         """Tells whether there was such a session."""
@@ -108,21 +135,18 @@ class Sessions:
         return main
 
     def _assume_unsaved(self, page: Page) -> None:
-        """A cell that first ran after the last save is taken to be still in the notebook."""
+        """What an earlier kernel ran after the last save is taken to be still in the notebook."""
         notebook = self.notebook
         entries = [
             entry
             for log in notebook.logs()
             for entry in (*log.record.shown, *log.record.links.values())
             if entry.run.cell and entry.owner == notebook.owner and not entry.removed
-            if entry.run.time * 1e9 > page.save
+            if _is_unsaved(entry, page)
         ]
-        saved = page.positions.keys() - page.guessed
         cells = dict.fromkeys(entry.run.cell for entry in sorted(entries, key=lambda e: e.made))
         sources = {e.run.cell: e.run.source for e in sorted(entries, key=lambda e: e.run.time)}
-        notebook.runs.assume(
-            ((name, sources[name]) for name in cells if name not in saved), page.save
-        )
+        notebook.runs.assume(((name, sources[name]) for name in cells), page.save)
 
     def _replace_main(self, deleted: Session) -> None:
         """The links outlive the main log, or the sessions after it would be cut adrift."""
@@ -130,7 +154,8 @@ class Sessions:
         for link in links_in(deleted.log):
             assert link.command
             main.log.append(replace(link.run, cell="" if link.removed else link.run.cell))
-            main.log.append(replace(link.command))
+            owners = (*(link.command.owners or ()), deleted.log.start.origin)
+            main.log.append(replace(link.command, owners=owners))
         self._bind(main)
         if links_in(main.log):
             main.save()
@@ -138,22 +163,31 @@ class Sessions:
     def _fork(self, main: Session, page: Page) -> None:
         notebook, bound = self.notebook, main.log.record.bound
         old_folder = Path(bound.notebook).parent if bound and bound.notebook else notebook.folder
-        forks = [main]
+        forks, main_path = [main], notebook.new_path()
+        moved = {main.path: main_path}
         for link in links_in(main.log):
             command = link.command
             assert command
             source = (old_folder / command.text).resolve()
-            cells = {link.run.cell}
-            if command.name == "new" and source.parent.name == LOG_FOLDER and source.exists():
+            is_own = command.name == "new" and source.parent.name == LOG_FOLDER
+            if is_own and source not in moved and source.exists():
                 forks.append(notebook.open(source))
                 forks[-1].log.fork(notebook.new_path())
-                command = replace(command, text=self._relative(forks[-1].path))
+                moved[source] = forks[-1].path
+            if source in moved:
+                command = replace(command, text=notebook.relative(moved[source]))
                 main.log.append(command)
-            if page.positions.keys().isdisjoint(cells | notebook.cells_in(link)):
+            asked = main.log.record.cells.keys() if source == main.path else notebook.cells_in(link)
+            if page.positions.keys().isdisjoint({link.run.cell, *asked}):
                 main.log.append(replace(command, text=""))  # it came after the copy was made
-        main.log.fork(notebook.new_path())
+        main.log.fork(main_path)
         self._bind(main)
         for session in forks:
+            # What the original's code has made since it was edited is not this notebook's.
+            for entry in list(session.log.record.entries.values()):
+                cell = page.cell(entry.run.cell)
+                if cell and cell.digest != entry.run.source and not entry.run.magic:
+                    session.log.append(CellRemove(entry.run.entry, "replaced"))
             session.save()
 
     def _resume_newest_selection(self, main: Session) -> None:
@@ -173,23 +207,20 @@ class Sessions:
             if bound:
                 main.save_if_possible()
 
-    def _relative(self, path: Path) -> str:
-        folder = self.notebook.folder.resolve()
-        return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else str(path)
-
     def _stand_in(self, main: Session, part: Part) -> Line:
-        """A link for a line that has not run here. It gets a new log, and opens no path."""
+        """A link for a line that has not run here. It opens no path that the line names."""
         name, cell = part.name or new_line_id(), part.starts_in or Cell("")
+        earlier = self._path_of_part(main, part.back_to) if part.back_to else None
+        target = earlier or self.notebook.new_path()
         if name in main.log.record.entries and name not in main.log.record.links:
             raise ChatError("The break above this cell has a damaged record.\nUse %chat new.")
         main.log.append(
             CellRun(name, cell.id, LINK, part.index, text_digest(""), cell.digest, True)
         )
-        target, after = (
-            self._relative(self.notebook.new_path()),
-            self._cells_above(part.cells[0].id),
+        after = self._cells_above(part.cells[0].id)
+        main.log.append(
+            CellCommand(name, "new", self.notebook.relative(target), after=after, assumed=True)
         )
-        main.log.append(CellCommand(name, "new", target, after=after))
         main.save_if_possible()
         return main.log.record.links[name]
 
@@ -197,7 +228,8 @@ class Sessions:
         page = self.notebook.page()
         return tuple(cell.id for cell in page.cells[: page.positions.get(cell_id)][-_CELLS_NOTED:])
 
-    def _link(self, path: Path | None) -> Session:
+    def _link(self, path: Path | None, text: str = "") -> Session:
+        """`text` tells the line from others, if not the path."""
         notebook, run = self.notebook, self.notebook.running()
         refuse_if_busy(notebook)
         if notebook.mode == "terminal":
@@ -210,29 +242,26 @@ class Sessions:
         self._bind(main)
         if path:
             notebook.open(path)  # a file that cannot be opened must not become the link
-        line, earlier = place_line(main, LINK, self._relative(path) if path else "")
+        line, earlier = place_line(main, LINK, text or (notebook.relative(path) if path else ""))
         again = earlier and path is None
         session = notebook.target(line) if again else notebook.open(path or notebook.new_path())
         if not (earlier and notebook.selector.selection):
             self._take_selection(session)
         command = CellCommand(str(line.run.entry), "open" if path else "new")
-        command.text = self._relative(path or session.path)
+        command.text = self.notebook.relative(path or session.path)
         command.after = self._cells_above(run.id if run else "")
         if path:
-            command.entries = earlier.entries if earlier else self._brought_by(session)
+            command.owners = earlier.owners if earlier else self._owners_in(session)
         settle(main.log, line, command)
         session.save(changed=not session.path.exists())
         main.save()
         return self._activate(session)
 
-    def _brought_by(self, session: Session) -> tuple[EntryId, ...]:
+    def _owners_in(self, session: Session) -> tuple[str, ...]:
         notebook, run = self.notebook, self.notebook.running()
         page = (notebook.saved() if notebook.headless else None) or notebook.page()
         here = page.positions.get(run.id, len(page.cells)) if run else len(page.cells)
-        entries = inherited_from(session.log, page.cells[here:], [])
-        if entries is None:
-            entries = [] if notebook.headless else session.log.record.shown
-        return tuple(entry.run.entry for entry in entries)
+        return tuple(sorted(owners_of(session.log, page.cells[here:])))
 
     def _main_or_clean(self) -> Session:
         """`new` and `open` are the way past a main log that is damaged."""
@@ -248,6 +277,15 @@ class Sessions:
             session.resume_selection()
         else:
             session.take_default()
+
+
+def _is_unsaved(entry: Entry, page: Page) -> bool:
+    """Whether the saved notebook lacks the entry's cell, or its text, or its reply."""
+    cell = None if entry.run.cell in page.guessed else page.cell(entry.run.cell)
+    if cell is None or cell.digest != entry.run.source:
+        return entry.run.time * 1e9 > page.save
+    asked = entry.chosen.start if isinstance(entry, Turn) and entry.chosen else None
+    return bool(asked and not asked.copied and asked.time * 1e9 > page.save)
 
 
 def _modified(path: Path) -> float:

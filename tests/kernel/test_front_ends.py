@@ -248,3 +248,24 @@ def test_offline_the_outputs_alone_replay_in_nbval_and_nbconvert(chat_notebook, 
     assert nbformat.read(alone / "again.ipynb", 4).cells[-1].outputs[0].text == "reply 2 from b\n"
     assert sorted(path.name for path in alone.iterdir()) == ["again.ipynb", "in.ipynb"]
     assert len(server.requests) == 4
+
+
+def test_vs_code_tells_equal_cells_apart_after_a_restart(start_kernel, server, tmp_path):
+    path = tmp_path / "code.ipynb"
+    kernel = start_kernel({"JPY_SESSION_NAME": None}, setup=False)
+
+    def run(handle, source):
+        kernel.run(f"__vsc_ipynb_file__ = {str(path)!r}", stdin=False)
+        uri = f"vscode-notebook-cell:{path}#W{handle}sZmlsZQ%3D%3D"
+        return run_with(kernel, source, {"cellId": uri})
+
+    cells = {"setup": kernel.setup, "a": "%%chat\ncontinue", "b": "%%chat\ncontinue"}
+    outputs = {name: run(n, source).outputs for n, (name, source) in enumerate(cells.items())}
+    write_notebook(path, cells, outputs)
+    run(3, "%%chat\nunsaved")
+    kernel.restart()
+    run(0, kernel.setup)
+    assert "reply 2" in run(2, cells["b"]).data("text/plain")[0]
+    assert "reply 3" in run(3, "%%chat\nunsaved").data("text/plain")[0]
+    assert "reply 4" in run(4, "%%chat\nunsaved").data("text/plain")[0]
+    assert prompts(server) == ["continue", "continue", "unsaved", "unsaved"]

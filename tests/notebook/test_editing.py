@@ -110,11 +110,11 @@ def test_going_back_to_an_earlier_save_goes_back_to_its_turns(aba, sent, tmp_pat
 def test_an_edit_that_was_not_run_is_sent_as_it_reads(notebook, server, shown):
     notebook.run("data", "a, b, db_password = 41, 42, 'Zq7vKx92pp'")
     notebook.chat("q1", "Ada Lovelace has @a and @b")
-    notebook.cells["q1"] = "%%chat\nShe has @b, and Zq7vKx92pp"
+    notebook.cells["q1"] = "%%chat\nShe has @b, @a.imag and Zq7vKx92pp"
     shown(notebook)
     notebook.chat("new", "new")
     prompt, reply, _ = (text for _, text in server.requests[-1].turns)
-    assert prompt.startswith("She has @b, and [masked: db_password]")
+    assert prompt.startswith("She has @b, @a.imag and [masked: db_password]")
     assert ("42" in prompt, "41" in prompt, reply) == (True, False, "reply 1 from a")
     assert "edited since it was answered" in chat_of(notebook)
     notebook.run("show", "%chat request")

@@ -1,5 +1,6 @@
 """Which log a notebook gets."""
 
+import json
 import shutil
 
 import pytest
@@ -198,3 +199,34 @@ def test_a_log_does_not_lead_outside_the_notebooks_folder_by_itself(open_noteboo
     notebook.run("o")
     notebook.run("c2")
     assert sent() == ["one", "next"]
+
+
+@pytest.mark.parametrize("live", [False])
+@pytest.mark.parametrize("saved_as", ["", "%%chat\nan earlier text"])
+def test_a_restart_keeps_what_ran_in_a_saved_cell_after_the_save(notebook, sent, saved_as):
+    notebook.chat("c1", "one")
+    notebook.run("c2", saved_as or "pass")
+    notebook.save()
+    notebook.chat("c2", "two")
+    notebook.restart()
+    notebook.chat("c3", "three")
+    assert sent() == ["one", "two", "three"]
+
+
+@pytest.mark.parametrize("live", [True])
+def test_a_page_whose_ids_all_change_keeps_its_lines(three, server, sent):
+    three.run("s", "session().set_system('Be brief.')")
+    for held in (three.cells, three.outputs):
+        for name in list(held):
+            held[f"new-{name}"] = held.pop(name)
+    three.chat("c4", "next")
+    assert (sent(), server.requests[-1].system) == (ALL, "Be brief.")
+
+
+@pytest.mark.parametrize("live", [False])
+def test_a_headless_run_replays_a_notebook_without_ids(three, open_notebook):
+    saved = json.loads(three.path.read_text())
+    for cell in saved["cells"]:
+        del cell["id"]
+    three.path.write_text(json.dumps(saved))
+    assert len(open_notebook(cells=three.cells, mode="headless", offline=True).run_all()) == 3

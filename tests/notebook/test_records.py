@@ -8,7 +8,7 @@ import pytest
 
 from notebook_chat import ChatError, Session
 from notebook_chat.conversation.portable import id_of
-from notebook_chat.notebook.records import Answer, BadRecord, read_record
+from notebook_chat.notebook.records import Answer, BadRecord, parse_record
 from tests.support.front_end import records_in
 from tests.support.server import Script
 
@@ -276,7 +276,7 @@ def test_no_record_crashes_a_cell_or_spoils_the_log(story, open_notebook, server
                 mutate(record, chance)
                 try:
                     forge_ids(record)
-                    read_record(json.dumps(record))
+                    parse_record(json.dumps(record))
                     accepted += 1
                 except (BadRecord, ValueError, TypeError, KeyError):
                     pass
@@ -290,3 +290,11 @@ def test_no_record_crashes_a_cell_or_spoils_the_log(story, open_notebook, server
         copy.close()
         assert all(Session(path).events for path in logs)
     assert accepted > 20 and server.rejections == []
+
+
+def test_a_record_with_a_huge_number_spoils_no_later_one(three, mail, sent):
+    records_in(three.outputs["c3"])[0]["turn"] = 10**9
+    copy = mail(three)
+    copy.chat("c4", "four")
+    mail(copy, "again/mailed.ipynb").chat("c5", "five")
+    assert sent() == ["one", "two", "three", "four", "five"]

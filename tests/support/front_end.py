@@ -131,8 +131,10 @@ class FrontEnd:
         """Shows what the file has, as a reload does."""
         saved = json.loads(self.path.read_text())["cells"]
         mark = {"code": "", "markdown": MARKDOWN}
-        self.cells = {cell["id"]: mark[cell["cell_type"]] + cell["source"] for cell in saved}
-        self.outputs = {cell["id"]: cell["outputs"] for cell in saved}
+        self.cells = {
+            cell["id"]: mark[cell["cell_type"]] + "".join(cell["source"]) for cell in saved
+        }
+        self.outputs = {cell["id"]: cell.get("outputs", []) for cell in saved}
         return self
 
     def delete(self, cell_id):
