@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from notebook_chat.conversation.messages import Message, ToolSpec
+from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean
 from notebook_chat.text.secrets import mask
@@ -22,6 +23,19 @@ def masked(message: Message, secrets: Mapping[str, str]) -> Message:
     text = safe(message.text)
     attachments = tuple(replace(each, text=safe(each.text)) for each in message.attachments)
     return replace(message, text=text, attachments=attachments, masked=tuple(labels))
+
+
+def with_earlier(
+    secrets: Mapping[str, str], version: Version | None, prompt: str
+) -> dict[str, str]:
+    """The secrets, and those that were masked when this prompt was asked in another kernel."""
+    known = dict(secrets)
+    for message in (event.message for event in version.opening) if version else ():
+        if message.masked and message.source == "prompt":
+            from notebook_chat.text.earlier_secrets import masked_earlier
+
+            known = masked_earlier(message.text, prompt) | known
+    return known
 
 
 def masked_tool(spec: ToolSpec, secrets: Mapping[str, str]) -> ToolSpec:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from notebook_chat.agent.asking import NothingSelected, Outcome
 from notebook_chat.agent.calling import RUN_PYTHON, readable_arguments
-from notebook_chat.agent.masking import masked
+from notebook_chat.agent.masking import masked, with_earlier
 from notebook_chat.agent.question import Question
 from notebook_chat.agent.session import Asking, Session
 from notebook_chat.conversation.events import Options, UserMessage
@@ -49,7 +49,7 @@ class ChatCells:
         options = session.checked(prompt, options)
         seq = len(session.log.record.events)
         turn = session.place(prompt)
-        secrets = notebook.secrets()
+        secrets = with_earlier(notebook.secrets(), turn.chosen, prompt)
         attachments, notes = self._attach(session, turn, prompt, secrets)
         message = masked(Message("user", prompt, source="prompt", attachments=attachments), secrets)
         notes += self._place_note(session, turn)

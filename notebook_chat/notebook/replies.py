@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
-from notebook_chat.agent.masking import masked
+from notebook_chat.agent.masking import masked, with_earlier
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.history import Reading
 from notebook_chat.conversation.log import Log
@@ -167,11 +167,11 @@ class Replies:
 
     def _edited(self, prompt: str, version: Version) -> Message:
         """An attachment stays as long as the prompt still mentions it."""
-        held = version.attachments
+        held, secrets = version.attachments, with_earlier(self._secrets, version, prompt)
         kept = tuple(
             each for each in held if re.search(rf"(?a){re.escape(each.name)}{_GOES_ON}", prompt)
         )
-        return masked(Message("user", prompt, source="prompt", attachments=kept), self._secrets)
+        return masked(Message("user", prompt, source="prompt", attachments=kept), secrets)
 
     @cached_property
     def _secrets(self) -> Mapping[str, str]:

@@ -25,7 +25,7 @@ _EVERYDAY = (
     "localhost|testing|database|mariadb|mongodb|oracle|elastic|python|123456"
 )
 
-_MARKER = r"\[masked: ([\w .-]{1,80})\]"
+MARKER = r"\[masked: ([\w .-]{1,80})\]"
 _ELLIPSIS = r"\.\.\.|…"
 
 # Label, the literal that every key starts with, and the rest of the key.
@@ -86,7 +86,7 @@ def mask(text: str, secrets: Mapping[str, str]) -> tuple[str, tuple[str, ...]]:
     # A marker can make a word boundary that reveals the secret next to it, hence the loop.
     while spans := _unmasked_spans(text, secrets):
         text = _replace(text, spans)
-    return text, tuple(dict.fromkeys(re.findall(_MARKER, text)))
+    return text, tuple(dict.fromkeys(re.findall(MARKER, text)))
 
 
 def mask_head(text: str, length: int, secrets: Mapping[str, str]) -> str:
@@ -117,7 +117,7 @@ def _unmasked_spans(text: str, secrets: Mapping[str, str]) -> list[Span]:
         from notebook_chat.text.secret_columns import secret_cells
 
         spans += [*_assignments(text, lowered), *secret_cells(text, lowered)]
-    if spans and (markers := [match.span() for match in re.finditer(_MARKER, text)]):
+    if spans and (markers := [match.span() for match in re.finditer(MARKER, text)]):
         starts, ends = zip(*markers, strict=True)
 
         def is_clear(span: Span) -> bool:

@@ -235,3 +235,27 @@ def test_a_committed_log_goes_on_after_git_has_rewritten_it(notebook, tmp_path, 
     notebook.save()
     notebook.restart()
     assert len(notebook.run_all()) == 4 and sent() == ["Q1", "Q2", "Q3", "Q4"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "edited"),
+    [
+        ("Why does Zq7vKx92pp fial?", "Why does Zq7vKx92pp fail?"),
+        ("Wy does Zq7vKx92pp fail?", "Why does Zq7vKx92pp fail?"),
+        ("Zq7vKx92pp", "Zq7vKx92pp is refused"),
+        ("I log in with (Zq7vKx92pp).", "Tell me why.\nI log in with (Zq7vKx92pp), and it fails."),
+    ],
+)
+def test_a_secret_stays_masked_in_a_kernel_that_does_not_know_it(
+    notebook, mail, server, shown, asked, edited
+):
+    notebook.variables["db_password"] = "Zq7vKx92pp"
+    notebook.chat("c1", asked)
+    copy = mail(notebook)
+    assert copy.run_all() == ["reply 1 from a"]
+    copy.cells["c1"] = f"%%chat\n{edited}"
+    shown(copy)
+    copy.chat("c2", "two")
+    copy.run("c1")
+    masked = edited.replace("Zq7vKx92pp", "[masked: db_password]")
+    assert [request.turns[0][1] for request in server.requests[1:]] == [masked] * 2
