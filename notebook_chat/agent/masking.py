@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from notebook_chat.conversation.messages import Message, ToolSpec
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
-from notebook_chat.text.plain import clean
+from notebook_chat.text.plain import clean, text_digest
 from notebook_chat.text.secrets import mask
 
 
@@ -34,7 +34,8 @@ def with_earlier(
         if message.masked and message.source == "prompt":
             from notebook_chat.text.earlier_secrets import masked_earlier
 
-            known = masked_earlier(message.text, prompt) | known
+            edited = version is not None and version.prompt != text_digest(prompt)
+            known = masked_earlier(message.text, prompt, edited=edited) | known
     return known
 
 

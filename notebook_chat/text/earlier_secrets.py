@@ -8,20 +8,24 @@ _CONTEXT = 12  # characters on each side of a marker
 _MOST = 50
 
 
-def masked_earlier(sent: str, typed: str) -> dict[str, str]:
-    """By label, what stands in `typed` where `sent` has a marker. `typed` may have been edited."""
+def masked_earlier(sent: str, typed: str, *, edited: bool) -> dict[str, str]:
+    """By label, what stands in `typed` where `sent` has a marker."""
     found: dict[str, str] = {}
     pieces = re.split(MARKER, sent, maxsplit=_MOST)  # text, label, text and so on
     for before, label, after in zip(pieces[::2], pieces[1::2], pieces[2::2], strict=False):
         left = re.escape(before[-_CONTEXT:]) or r"\A"
         right = re.escape(after[:_CONTEXT]) or r"\Z"
-        near_left, near_right = re.escape(before[-1:]) or r"\A", re.escape(after[:1]) or r"\Z"
-        patterns = (
-            rf"{left}(.{{1,500}}?){right}",
-            rf"{left}(\S{{1,500}}?)(?:{near_right}|\s|\Z)",
-            rf"{near_left}(\S{{1,500}}?){right}",
-        )
-        values = (match[1] for each in patterns if (match := re.search(each, typed)))
-        if (value := next(values, "")) and is_distinctive(value):
+        is_enclosed = not edited or (before and after)
+        match = re.search(rf"{left}(.{{1,500}}?){right}", typed) if is_enclosed else None
+        value = match[1] if match else _beside(left, right, before[-1:], after[:1], typed)
+        if is_distinctive(value):
             found[label] = value
     return found
+
+
+def _beside(left: str, right: str, opening: str, closing: str, typed: str) -> str:
+    """With only one side as it was, a plain word may as well be one of the edit's."""
+    start, end = re.escape(opening) or r"\A", re.escape(closing) or r"\Z"
+    patterns = rf"{left}(\S{{1,500}}?)(?:{end}|\s|\Z)", rf"{start}(\S{{1,500}}?){right}"
+    values = (match[1] for each in patterns if (match := re.search(each, typed)))
+    return next((value for value in values if not value.strip(".,:;!?").isalpha()), "")

@@ -243,6 +243,7 @@ def test_a_committed_log_goes_on_after_git_has_rewritten_it(notebook, tmp_path, 
         ("Why does Zq7vKx92pp fial?", "Why does Zq7vKx92pp fail?"),
         ("Wy does Zq7vKx92pp fail?", "Why does Zq7vKx92pp fail?"),
         ("Zq7vKx92pp", "Zq7vKx92pp is refused"),
+        ("Zq7vKx92pp", "Explain, please, something else."),
         ("I log in with (Zq7vKx92pp).", "Tell me why.\nI log in with (Zq7vKx92pp), and it fails."),
     ],
 )
