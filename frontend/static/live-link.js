@@ -35,6 +35,8 @@ export class Link {
   /** @type {{ base: number } | null} For cells that are started together. */
   #batch = null;
   #timer = 0;
+  /** @type {Set<string>} Cells that were taken out as they ran, and so may have missed outputs. */
+  #cutOff = new Set();
 
   /**
    * @param {NotebookPanel["context"]} context
@@ -46,7 +48,10 @@ export class Link {
     this.#cells = new Cells(context.model);
     this.#reports = new Reports(this.#cells);
     context.sessionContext.kernelChanged.connect(() => this.#join());
-    context.model.cells.changed.connect(() => this.#reportSoon());
+    context.model.cells.changed.connect(() => {
+      this.#reportSoon();
+      if (this.#cutOff.size) queueMicrotask(() => this.#askForMissed());
+    });
     context.model.contentChanged.connect(() => this.#cells.anyPending && this.#reportSoon());
     this.#join();
   }
@@ -71,6 +76,14 @@ export class Link {
       this.#timer = 0;
       if (!this.#context.isDisposed && this.#reports.outdated) this.report();
     }, QUIET_MILLISECONDS);
+  }
+
+  #askForMissed() {
+    const reports = this.#reports;
+    if (this.#context.isDisposed || !reports.received) return;
+    const missed = [...this.#cutOff].filter((id) => this.#cells.find(id));
+    for (const id of missed) this.#cutOff.delete(id);
+    if (missed.length) this.#send({ ...reports.next(reports.received), hello: true, missed });
   }
 
   #join() {
@@ -114,7 +127,7 @@ export class Link {
    * @param {(report?: any) => ReturnType<Kernel.IKernelConnection["requestExecute"]>} execute
    */
   #run(cell, before, code, execute) {
-    const reports = this.#reports;
+    const [reports, id] = [this.#reports, cell.id];
     const endWait = this.#cells.wait(cell, before);
     const inBatch = this.#batch !== null;
     if (!inBatch) window.setTimeout(() => (this.#batch = null));
@@ -126,9 +139,13 @@ export class Link {
     const future = execute(report && { ...report, batch: inBatch });
 
     const end = (/** @type {string} */ status) => {
+      if (this.#context.isDisposed) return;
       const ran = status === "ok" || (status === "error" && reports.received > 0);
       const model = cell.isDisposed ? undefined : asCode(cell);
-      if (endWait() && model && !ran) giveBack(model, before);
+      if (!endWait()) return;
+      if (model && !ran) giveBack(model, before);
+      if (!model && mentionsChat(code)) this.#cutOff.add(id);
+      this.#askForMissed();
     };
     future.done.then(
       (reply) => end(reply.content.status),

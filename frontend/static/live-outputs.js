@@ -56,7 +56,8 @@ export function show(cells, { cell: id, source, above, outputs, running, count, 
   cell.trusted = true; // all that it shows now is this kernel's
   for (const output of outputs) cell.outputs.add(output);
   cell.executionCount = count;
-  cell.executionState = running ? "running" : "idle";
+  // A cell that has its count is only being regenerated, and no end of a run will follow.
+  cell.executionState = running && count === null ? "running" : "idle";
   for (const code of inserted) {
     notebook.insertCell(ids().indexOf(id) + 1, { cell_type: "code", source: code });
   }

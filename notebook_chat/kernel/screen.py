@@ -11,7 +11,7 @@ from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.outputs import Bundle, reply_output
-from notebook_chat.kernel.plugin import Plugin
+from notebook_chat.kernel.plugin import Plugin, missed_cells
 from notebook_chat.notebook.cell import Cell, Run
 from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.records import METADATA_KEY, OutputRecord
@@ -38,6 +38,7 @@ class Screen:
         self._outputs: WeakKeyDictionary[Run, list[Output]] = WeakKeyDictionary()
         self._reloaded: tuple[str, Any] | None = None  # the newest page, and when it connected
         self._mirror = ""  # a page that shows the running cell, and did not start it
+        self._missed: dict[str, Any] = {}  # cells that lost their request, and when that was told
 
     def add(self, bundle: Bundle, record: OutputRecord | None = None) -> Output:
         """Shows it in the running cell."""
@@ -81,12 +82,14 @@ class Screen:
             self._replace(cell.id, record.id, Output(None, bundle, record))
 
     def begin(self, request: dict[str, Any]) -> None:
-        """A cell that was queued before the page was reloaded is shown on the new page."""
+        """A cell that was queued before a reload, or before it was cut, is still shown."""
         self._mirror = ""
-        if self._reloaded and self._plugin.name != self._reloaded[0]:
-            with suppress(TypeError, KeyError):
-                if request["header"]["date"] < self._reloaded[1]:
-                    self._mirror = self._reloaded[0]
+        with suppress(TypeError, KeyError):
+            page, sent = self._plugin.name, request["header"]["date"]
+            if self._reloaded and page != self._reloaded[0] and sent < self._reloaded[1]:
+                self._mirror = self._reloaded[0]
+            elif sent < self._missed.pop(request["metadata"]["cellId"]):
+                self._mirror = page
 
     def end(self, run: Run, error: BaseException | None, inserted: list[str]) -> None:
         """`inserted` is the code that the cell puts below itself."""
@@ -95,18 +98,25 @@ class Screen:
         self._mirror = ""
 
     def restore(self, name: str, request: dict[str, Any]) -> None:
-        """Gives a page that has just connected what this kernel has output since the last save."""
+        """Gives a page that has just connected what this kernel has output since the last save.
+
+        A page that names the cells which have missed outputs gets only theirs.
+        """
         notebook, page = self._notebook, self._plugin.named(name).read()
-        self._reloaded, saved = (name, request["header"]["date"]), notebook.last_save()
+        missed, date = missed_cells(request), request["header"]["date"]
+        running, saved = notebook.runs.current, notebook.last_save()
+        self._missed |= dict.fromkeys(missed, date)
+        if not missed:
+            self._reloaded = name, date
         for run in notebook.runs.ended.values():
             cell = page.cell(run.id)
             replies = [record.id for record in run.records if record.is_reply]
-            if cell and replies and (cell.source, run.save) == (run.source, saved):
+            wanted = run.id in missed if missed else run.save == saved
+            if cell and replies and wanted and cell.source == run.source:
                 shown = cell.reply.id if cell.reply else ""
-                is_running = notebook.runs.current and notebook.runs.current.id == run.id
-                if shown != replies[-1] and not is_running:
+                if shown != replies[-1] and not (running and running.id == run.id):
                     self._show(name, run)
-        if (running := notebook.runs.current) and self._plugin.name != name:
+        if running and (running.id in missed if missed else self._plugin.name != name):
             self._mirror = name
             self._follow(running)
 

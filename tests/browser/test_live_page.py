@@ -29,6 +29,7 @@ def ask(window, server, prompt="next"):
 
 def value(window, expression):
     window.run(index := window.append(f"print({expression})"))
+    expect(window.output(index)).not_to_be_empty()  # it is drawn after the cell has ended
     return window.output(index).inner_text().strip()
 
 
@@ -149,7 +150,7 @@ DRAW = "import PIL.Image\n@notebook_chat.tool\ndef draw(): return PIL.Image.new(
 
 @pytest.fixture
 def mailed(window, notebook, server):
-    """A notebook with answers, opened alone in an empty folder, on a kernel that has run nothing."""
+    """A notebook with answers, alone in an empty folder, on a kernel that has run nothing."""
     cells = ("total = 41", "%%chat\nIs @total large?", "%%chat -m lab/b --tools\ndraw")
     name = notebook(f"import notebook_chat\n{DRAW}", *cells)
     server.script(Script("Yes."), Script(calls=[("draw", {})]), Script("Drawn."))
@@ -239,3 +240,48 @@ def test_the_plugin_is_silent_in_a_notebook_with_no_chat(window):
     window.run(0)
     sent = window.page.evaluate("sent")
     assert len(sent) >= 3 and not any("notebook_chat" in message for message in sent)
+
+
+@pytest.mark.parametrize("pasted", ["during the reply", "after it", "while it waits"])
+def test_a_cell_that_is_cut_as_it_runs_gets_its_reply(window, notebook, server, pasted):
+    notebook("%%chat\ncleared", "%%chat\none", "%%chat\ntwo")
+    window.run(1)
+    window.act(1, "clear-cell-output")
+    server.script(held := Script("Half of it. The rest.", hold_after=11), Script("The rest."))
+    window.start(2)
+    expect(window.output(2)).to_contain_text("Half of it.")
+    if pasted == "while it waits":
+        window.start(3)
+    window.act(3 if pasted == "while it waits" else 2, "cut-cell")
+    if pasted == "after it":
+        held.release.set()
+        window.wait_until_idle()
+    window.act(0, "paste-cell-below")
+    held.release.set()
+    expect(window.output(1).locator(".nbc:has(details)")).to_contain_text("The rest.")
+    expect(window.output(2)).to_be_empty()
+
+
+def test_a_reload_during_regenerate_leaves_the_cell_at_rest(window, notebook, server):
+    name = notebook("%%chat\none")
+    window.run(1)
+    window.save()
+    server.script(held := Script("Half of it. The rest.", hold_after=11))
+    button(window.output(1), "Regenerate").click()
+    expect(window.output(1)).to_contain_text("Half of it.")
+    reload(window, name, idle=False)
+    expect(button(window.output(1), "Stop")).to_be_visible()
+    held.release.set()
+    expect(window.output(1).locator(".nbc:has(details)")).to_contain_text("The rest.")
+    expect(window.cell(1).locator(".jp-InputPrompt")).to_have_text("[2]:")
+
+
+def test_closing_a_notebook_during_a_reply_raises_nothing(window, notebook, server):
+    name = notebook("%%chat\none")
+    server.script(Script("Half of it. Never seen.", hold_after=11))
+    window.start(1)
+    expect(window.output(1)).to_contain_text("Half of it.")
+    window.close_all()
+    window.open(name, idle=False)
+    expect(button(window.output(1), "Stop")).to_be_visible()
+    assert not [error for error in window.page.page_errors() if "notebook-chat" in error.stack]

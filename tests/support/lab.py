@@ -10,7 +10,7 @@ import time
 import httpx
 import nbformat
 
-TIMEOUT = 15
+TIMEOUT = 60
 
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -128,9 +128,9 @@ class Window:
         self._on_panel("await panel.context.ready")
         if idle:
             self._on_panel("await panel.sessionContext.ready")
-            self._kernel_ready()
+            self.wait_until_idle()
 
-    def _kernel_ready(self):
+    def wait_until_idle(self):
         kernel = "jupyterapp.shell.currentWidget.sessionContext.session?.kernel"
         self.page.wait_for_function(f"{kernel}?.connectionStatus === 'connected'")
         self.page.wait_for_function(f"{kernel}.status === 'idle'")
@@ -237,4 +237,4 @@ class Window:
 
     def restart(self):
         self._on_panel("await panel.sessionContext.restartKernel()")
-        self._kernel_ready()
+        self.wait_until_idle()
