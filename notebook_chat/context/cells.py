@@ -14,6 +14,7 @@ from notebook_chat.notebook.cell import Cell, Run
 from notebook_chat.notebook.copying import figures_in
 from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.syntax import LONGEST_CODE, is_chat_only
+from notebook_chat.text.wording import ordinal
 from notebook_chat.values.content import Content
 
 _READABLE = ("stream", "error", "text/", "image/")
@@ -71,7 +72,7 @@ class CellsAbove:
 
     def _label(self, cell: Cell) -> str:
         number = self._notebook.page().positions[cell.id] + 1
-        return f"cell {number}: {cell.source.strip()[:2000]}"
+        return f"{ordinal(number)} cell: {cell.source.strip()[:2000]}"
 
     def _out(self) -> Content | None:
         for cell in self._nearest_first():

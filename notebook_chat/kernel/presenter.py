@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,14 +81,15 @@ class Presenter:
 
         route = stage.desk.selection_route()
         panel = Panel(stage.desk, None, f"{route} stays selected, as you chose it after this line.")
-        output, events = stage.screen.add(widget_view(panel.widget)), self._shell.events
+        screen, events = stage.screen, self._shell.events
+        for output in screen.add(ahead_of_widget({})), screen.add(widget_view(panel.widget)):
+            panel.on_close(partial(screen.update, output, {}))
 
         def close(*_: object) -> None:
             panel.close()
 
         events.register("pre_run_cell", close)
         panel.on_close(lambda: events.unregister("pre_run_cell", close))
-        panel.on_close(lambda: stage.screen.update(output, {}))
         stage.keep_panel(panel.close)
 
     def summary(self, session: Session, summary: HistorySummary) -> None:

@@ -12,7 +12,7 @@ from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.tools import Tool
 from notebook_chat.conversation.events import Footer
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.turns import Line, Turn, Version
+from notebook_chat.conversation.turns import Entry, Line, Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.colab import Colab
 from notebook_chat.kernel.identity import Identity
@@ -62,6 +62,7 @@ class ShellNotebook(Notebook):
                 self.identify(identity.mode(), path)
             report = self.plugin.take(identity.request, queued=True)
             self.plugin.name, run.batch = (report.page, report.batch) if report else ("", False)
+            run.deleted = () if report else run.deleted  # the page shows what is gone
             self.screen.begin(identity.request)
             self.begin(run)
         return self.runs.current
@@ -124,6 +125,12 @@ class ShellNotebook(Notebook):
         if cell is None or cell.prompt is None:
             raise ChatError("This is no longer a chat cell.")
         return cell
+
+    def place(self, log: Log, kind: str, text: str) -> tuple[Entry, bool]:
+        # ipykernel 7 runs the next queued cell while it shuts down, with nobody to see the reply.
+        if kind in ("turn", "compact") and self.shell.exit_now:
+            raise ChatError("The kernel is shutting down, so nothing was sent.")
+        return super().place(log, kind, text)
 
     def live_page(self) -> Page | None:
         if page := self.plugin.page:

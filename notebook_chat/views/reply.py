@@ -26,7 +26,7 @@ from notebook_chat.views.style import (
     view,
 )
 
-_BREAK = "another conversation starts here"
+_BREAK = "this cell starts another conversation"
 _UNANSWERED = "No model answered, so this prompt is not in the conversation."
 
 

@@ -269,3 +269,11 @@ def test_vs_code_tells_equal_cells_apart_after_a_restart(start_kernel, server, t
     assert "reply 3" in run(3, "%%chat\nunsaved").data("text/plain")[0]
     assert "reply 4" in run(4, "%%chat\nunsaved").data("text/plain")[0]
     assert prompts(server) == ["continue", "continue", "unsaved", "unsaved"]
+
+
+def test_a_cell_that_is_queued_when_the_kernel_shuts_down_sends_nothing(chat, server):
+    slow = chat.start("import time; print('in', flush=True); time.sleep(30)", "slow")
+    chat.start("%%chat\nqueued", "queued")
+    chat.pump_until(lambda: slow.stream)
+    chat.manager.shutdown_kernel()
+    assert server.requests == []

@@ -252,7 +252,7 @@ def test_the_first_reply_after_new_shows_the_break_and_numbers_go_on(three):
     three.run("scratch", "%chat new")
     three.chat("c4", "four")
     three.chat("c5", "five")
-    assert ["another conversation starts" in three.text(f"c{n}") for n in range(1, 6)] == [
+    assert ["starts another conversation" in three.text(f"c{n}") for n in range(1, 6)] == [
         *(False, False, False, True, False)
     ]
     assert [records_in(three.outputs[f"c{n}"])[0]["turn"] for n in range(1, 6)] == [1, 2, 3, 4, 5]

@@ -44,7 +44,7 @@ def test_an_early_cell_that_runs_again_replays(early, server, save):
     held = attached(early)
     assert (held["@out"].text, held["@plot"].image.width) == ("first output", 11)
     assert "first_name" in held["@error"].text and "second" not in held["@error"].text
-    assert "@out · cell 3: print('first output')" in early.text("c1")
+    assert "@out · 3rd cell: print('first output')" in early.text("c1")
 
 
 def test_a_cell_that_is_moved_means_its_new_neighbours(early, shown):
@@ -100,7 +100,7 @@ def test_a_figure_that_a_tool_drew_is_the_nearest_plot(early, server, add_tool, 
 def test_a_label_holds_no_secret(notebook):
     notebook.run("data", "db_password = 'Zq7vKx92pp'; print(1)")
     notebook.chat("c1", "See @out")
-    assert "cell 1: db_password = '[masked" in notebook.text("c1")
+    assert "1st cell: db_password = '[masked" in notebook.text("c1")
     assert "Zq7v" not in str(notebook.outputs["c1"])
 
 

@@ -59,7 +59,7 @@ class Panel(Part):
             outlook = desk.outlook()
             self._meter.value = meter_html(outlook) if isinstance(outlook, Outlook) else ""
         note = self._note[0] if desk.notebook.selector.selection is self._note[1] else ""
-        switch = "" if desk.notebook.busy else desk.switch_note()
+        switch = "" if note or desk.notebook.busy else desk.switch_note()
         self._notes.value = notes_html(list(filter(None, [note, *self._picker.notes, switch])))
 
 
