@@ -24,14 +24,6 @@ _PATIENCE_SECONDS = 10
 _MOST_PAGES = 8
 
 
-def missed_cells(message: dict[str, Any]) -> list[str]:
-    """The cells that a report names as cut or moved during their runs, which lose outputs."""
-    try:
-        return msgspec.convert(message["metadata"][METADATA_KEY]["missed"], list[str])
-    except (KeyError, msgspec.ValidationError):
-        return []
-
-
 class Plugin:
     def __init__(
         self, kernel: Any, tap: Callable[[], Tap], saved_outputs: Callable[[Cell], Outputs]

@@ -11,8 +11,9 @@ from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.outputs import Bundle, reply_output
-from notebook_chat.kernel.plugin import Plugin, missed_cells
+from notebook_chat.kernel.plugin import Plugin
 from notebook_chat.notebook.cell import Cell, Run
+from notebook_chat.notebook.live import Report
 from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.records import METADATA_KEY, OutputRecord
 
@@ -97,13 +98,13 @@ class Screen:
             self._show(self._mirror, run, error=error, inserted=inserted)
         self._mirror = ""
 
-    def restore(self, name: str, request: dict[str, Any]) -> None:
+    def restore(self, report: Report, date: Any) -> None:
         """Gives a page that has just connected what this kernel has output since the last save.
 
         A page that names the cells which have missed outputs gets only theirs.
         """
-        notebook, page = self._notebook, self._plugin.named(name).read()
-        missed, date = missed_cells(request), request["header"]["date"]
+        notebook, name, missed = self._notebook, report.page, report.missed
+        page = self._plugin.named(name).read()
         running, saved = notebook.runs.current, notebook.last_save()
         self._missed |= dict.fromkeys(missed, date)
         if not missed:

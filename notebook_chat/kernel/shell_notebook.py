@@ -178,7 +178,7 @@ class ShellNotebook(Notebook):
             return
         if report.hello:
             with suppress(ChatError):
-                self.screen.restore(report.page, message)
+                self.screen.restore(report, message["header"]["date"])
         if self.runs.current is None:
             self.plugin.name = report.page
             if (session := self._magics.sessions.active) and not report.hello:

@@ -38,6 +38,7 @@ class Report(Struct):
     cells: list[ReportedCell] = []
     batch: bool = False
     hello: bool = False  # the page has just connected
+    missed: list[str] = []  # or else: these cells were cut as they ran, and lost their outputs
     ticket: int = 0  # set on a piece of an answer to the kernel, which is no report
     piece: str = ""
     last: bool = False
