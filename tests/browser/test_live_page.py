@@ -113,7 +113,7 @@ def test_regenerate_asks_the_present_text_once_for_a_double_click(window, notebo
     assert value(window, "old, new") == "reply 2 from a The new answer."
 
 
-def test_reload_from_disk_and_save_as_send_their_own_turns(window, notebook, server):
+def test_reload_from_disk_and_a_move_to_another_folder(window, notebook, server):
     name = notebook("%%chat\none")
     window.run(1)
     window.save()
@@ -125,6 +125,23 @@ def test_reload_from_disk_and_save_as_send_their_own_turns(window, notebook, ser
     window.rename("../moved.ipynb")
     assert ask(window, server, "moved")[::2] == ["one", "next", "moved"]
     assert not (window.lab.root / name).exists()
+
+
+def test_after_save_as_each_notebook_sends_its_own_turns(window, notebook, server):
+    name = notebook("%%chat\none")
+    window.run(1)
+    window.save()
+    window._on_panel("window.saving = panel.context.saveAs()")
+    dialog = window.page.locator(".jp-Dialog")
+    dialog.locator("input").fill(name.replace("work", "other"))
+    dialog.locator(".jp-mod-accept").click()
+    window.page.evaluate("saving")
+    window.edit(1, "%%chat\nedited")
+    window.run(1)
+    assert ask(window, server) == ["edited", "reply 2 from a", "next"]
+    window.open(name)
+    window.run(0)
+    assert ask(window, server) == ["one", "reply 1 from a", "next"]
 
 
 def test_an_edit_while_a_cell_waits_its_turn_counts(window, notebook, server):
