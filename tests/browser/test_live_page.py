@@ -136,6 +136,8 @@ def test_after_save_as_each_notebook_sends_its_own_turns(window, notebook, serve
     dialog.locator("input").fill(name.replace("work", "other"))
     dialog.locator(".jp-mod-accept").click()
     window.page.evaluate("saving")
+    window.open(name.replace("work", "other"))
+    window.run(0)
     window.edit(1, "%%chat\nedited")
     window.run(1)
     assert ask(window, server) == ["edited", "reply 2 from a", "next"]
