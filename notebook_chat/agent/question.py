@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from notebook_chat.conversation.digests import plain, stable_digest
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import check_effort
@@ -28,25 +29,28 @@ class Question(Struct, frozen=True):
         prompt = self.prompt
         attached = [(each.name, each.outline.digest) for each in prompt.attachments]
         options = replace(self.options, to="", code=False)  # these do not shape the request
-        return _digest(prompt.text, attached, prompt.images, options, system)
-
-    def format1_key(self, system: str, recorded: Options) -> str:
-        """The key that format 1 gave this question, had it had the recorded --to and --code."""
-        prompt = self.prompt
-        attached = [(each.name, each.text, each.image) for each in prompt.attachments]
-        options = replace(self.options, to=recorded.to, code=recorded.code)
-        return _digest(prompt.text, attached, prompt.images, options, system)
+        return stable_digest(prompt.text, attached, prompt.images, options, system)[:16]
 
     def was_asked_by(self, version: Version, system: str, key: str) -> bool:
         """`key` is this question's under that system prompt."""
         start = version.start
         return start.key == key or (
-            version.format == 1 and start.key == self.format1_key(system, start.options)
+            version.format == 1 and start.key in self._format1_keys(system, start.options)
         )
 
+    def _format1_keys(self, system: str, recorded: Options) -> list[str]:
+        """What format 1 made of this question, had it had the recorded --to and --code.
 
-def _digest(*parts: object) -> str:
-    return text_digest(msgspec.json.encode(parts).decode())
+        That depended on whether the installed msgspec wrote out an empty `models`.
+        """
+        prompt = self.prompt
+        attached = [(each.name, each.text, each.image) for each in prompt.attachments]
+        options = plain(replace(self.options, to=recorded.to, code=recorded.code))
+        written = {"models": (), **options}
+        parts = (
+            (prompt.text, attached, prompt.images, each, system) for each in (written, options)
+        )
+        return [text_digest(msgspec.json.encode(each).decode()) for each in parts]
 
 
 def check_size(text: str, what: str) -> None:

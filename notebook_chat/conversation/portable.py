@@ -1,11 +1,10 @@
 """A version as it travels in a cell's output: its messages, and the id that is made from them."""
 
-import hashlib
 from collections.abc import Sequence
 
-import msgspec
 from msgspec.structs import replace
 
+from notebook_chat.conversation.digests import stable_digest
 from notebook_chat.conversation.events import MessageEvent, UserMessage
 from notebook_chat.conversation.messages import LONGEST_RESULT, Message
 from notebook_chat.conversation.turns import Version
@@ -55,7 +54,7 @@ def content_id(version: Version) -> str:
 
 
 def id_of(time: float, prompt: str, messages: Sequence[Message]) -> str:
-    return hashlib.sha256(msgspec.json.encode((float(time), prompt, messages))).hexdigest()[:24]
+    return stable_digest(round(time * 1000), prompt, messages)[:24]
 
 
 def mark_of(version: Version, content: str) -> int:

@@ -5,8 +5,7 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import msgspec
-
+from notebook_chat.conversation.digests import plain
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
@@ -27,7 +26,7 @@ class Output:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return {METADATA_KEY: msgspec.to_builtins(self.record)} if self.record else {}
+        return {METADATA_KEY: plain(self.record)} if self.record else {}
 
     def as_saved(self) -> dict[str, Any]:
         return {"output_type": "display_data", "data": self.bundle, "metadata": self.metadata}

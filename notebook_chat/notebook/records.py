@@ -35,8 +35,8 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     began: float
     mark: Fingerprint
     selection: Selection
-    messages: Annotated[list[Message], Meta(max_length=20_000)]
     footer: ev.Footer
+    messages: Annotated[list[Message], Meta(max_length=20_000)] = []
     status: ev.Status = "done"
     error: str = ""
     notes: tuple[str, ...] = ()
@@ -108,7 +108,7 @@ def parse_record(data: bytes | str) -> OutputRecord:
             _check_answer(record, answer)
         for line in record.lines:
             _check_routes(line.selection, *filter(None, [line.route]))
-    except (ValueError, LookupError, RecursionError):
+    except (ValueError, LookupError, OverflowError, RecursionError):
         raise BadRecord("is damaged, or was edited by hand") from None
     return record
 
@@ -188,8 +188,8 @@ def _answer(version: Version, footer: ev.Footer, local: bool) -> Answer:
         began(version),
         version.mark,
         version.start.selection,
-        portable_messages(version),
         footer,
+        portable_messages(version),
         end.status,
         end.error,
         end.notes,

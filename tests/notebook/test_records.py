@@ -1,5 +1,6 @@
 """A notebook that arrives alone, and the records in its outputs."""
 
+import hashlib
 import json
 import os
 import random
@@ -298,3 +299,22 @@ def test_a_record_with_a_huge_number_spoils_no_later_one(three, mail, sent):
     copy.chat("c4", "four")
     mail(copy, "again/mailed.ipynb").chat("c5", "five")
     assert sent() == ["one", "two", "three", "four", "five"]
+
+
+def test_an_id_is_made_as_the_manual_says_whatever_the_libraries(notebook):
+    notebook.variables["total"] = 41
+    notebook.chat("c1", "Is @total large, 你好?")
+    (record,) = records_in(notebook.outputs["c1"])
+    (answer,) = record["answers"]
+    parts = [round(answer["began"] * 1000), record["prompt"], answer["messages"]]
+    text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
+    assert answer["id"] == hashlib.sha256(text.encode()).hexdigest()[:24]
+
+
+def test_a_comparison_with_a_failed_model_travels(notebook, mail, server):
+    server.script(Script(status=400, error="no good"), model="a")
+    notebook.run("c1", "%%chat -m lab/a -m lab/b\nwho?")
+    copy = mail(notebook)
+    copy.run_all()
+    assert (displays(copy), len(server.requests)) == (displays(notebook), 2)
+    assert "no good" in copy.text("c1")
