@@ -65,7 +65,7 @@ def test_the_arrows_come_back_to_the_answer_that_was_kept(user, server):
     user.sees("2 / 2")
     user.click("‹")
     user.sees("1 / 2")
-    assert user.labelled("Kept: lab/b") and "lab/b (in the conversation)" in reply_of(cell)
+    assert user.find("Kept: lab/b") and "lab/b (in the conversation)" in reply_of(cell)
     user.run("%%chat\nnext")
     assert server.requests[-1].turns[1][1].endswith("from b")
 
