@@ -17,7 +17,9 @@ _MOST_LISTED = 20
 def check_consent(channel: Channel, route: str, going: Iterable[Message]) -> None:
     """For a remote route. Raises `Reject` if the user says no."""
     log, audience, provider = channel.log, channel.audience, provider_of(route)
-    if not audience.guards_local_data or provider in log.record.consented:
+    if not audience.guards_local_data or any(
+        e.provider == provider for _, e in log.record.consents
+    ):
         return
     # Models that are compared see the prompt together, whichever is sent it first.
     group = channel.live.version.start.group if channel.live.version else 0

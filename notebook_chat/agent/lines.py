@@ -1,7 +1,6 @@
 """The commands that belong to their cell: run again unchanged, they mean what they meant."""
 
 import threading
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -24,7 +23,7 @@ from notebook_chat.conversation.turns import Line
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import LONGEST_SUMMARY, recent_cut
 from notebook_chat.text.plain import clean
-from notebook_chat.text.secrets import mask
+from notebook_chat.text.secrets import Secrets, mask
 
 if TYPE_CHECKING:
     from notebook_chat.agent.session import Session
@@ -94,7 +93,7 @@ def _switch_note(session: "Session", history: History, route: str) -> str:
     return outlook.switch_note()
 
 
-def system_text(text: str, secrets: Mapping[str, str]) -> tuple[str, tuple[str, ...]]:
+def system_text(text: str, secrets: Secrets) -> tuple[str, tuple[str, ...]]:
     """A system prompt as it is logged and sent, and the labels of the secrets masked in it."""
     check_size(text, "system prompt")
     return mask(clean(text.strip()), secrets)

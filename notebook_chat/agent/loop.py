@@ -13,7 +13,7 @@ from notebook_chat.agent.channel import Channel, Stopped, Work
 from notebook_chat.agent.consent import check_consent
 from notebook_chat.agent.earlier_prompts import hooked_history
 from notebook_chat.agent.hooks import run_hooks
-from notebook_chat.agent.masking import mask_error, masked, masked_tool
+from notebook_chat.agent.masking import mask_error, masked, masked_tools
 from notebook_chat.agent.replying import Asked, Switched, get_reply
 from notebook_chat.agent.tools import Tool
 from notebook_chat.agent.workspace import Workspace
@@ -153,14 +153,13 @@ class StepLoop(Channel):
         previous = version.route if version.replies else history.route
         if notice := route_notice(previous, route):
             own.append(said(previous, message=notice))
-        secrets = self.workspace.secrets() if tools else {}
         asked = Asked(
             route,
             self._options.effort or selection.effort,
             self._options,
             history,
             [*so_far, *map(log.append, own)],
-            tuple(masked_tool(tool.spec, secrets) for tool in tools),
+            masked_tools(tools, self.workspace.secrets()) if tools else (),
         )
         return (yield from get_reply(self, self._fitter, asked, self._remarks))
 

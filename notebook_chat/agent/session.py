@@ -45,7 +45,7 @@ class Session:
     """The conversation in the log at `path`, which is made when there is something to write.
 
     `settings` are those of `ChatMagics`: `model`, `providers`, `models`, `history`,
-    `keep_recent`, `summary_model` and `offline`.
+    `keep_recent`, `summary_model`, `unmasked` and `offline`.
     """
 
     def __init__(
@@ -118,9 +118,17 @@ class Session:
             message = Message("user", prompt, tuple(added), source="prompt")
             question = Question(masked(message, self.workspace.secrets()), options, fresh)
             outcome = self.run(self.place(prompt), question, self.workspace.audience())
+        if not outcome.replayed:
+            self._tell_of_masking(outcome.version)
         if outcome.error:
             raise outcome.error
         return outcome.version.answer or Message("assistant")
+
+    def _tell_of_masking(self, version: Version) -> None:
+        messages = (each.message for each in version.events if isinstance(each, ev.MessageEvent))
+        labels = dict.fromkeys(label for message in messages for label in message.masked)
+        if labels:
+            self.workspace.tell_once(f"Masked before sending: {', '.join(labels)}.")
 
     def checked(self, prompt: str, options: ev.Options) -> ev.Options:
         """Refuses what cannot be asked, and gives the options with their routes in full."""

@@ -17,6 +17,7 @@ class Settings(Protocol):
     keep_recent: int
     summary_model: str | None
     offline: bool
+    unmasked: list[str]
 
 
 class PlainSettings(msgspec.Struct, forbid_unknown_fields=True):
@@ -27,6 +28,7 @@ class PlainSettings(msgspec.Struct, forbid_unknown_fields=True):
     keep_recent: int = 6
     summary_model: str | None = None
     offline: bool = False
+    unmasked: list[str] = msgspec.field(default_factory=list)
 
 
 def plain_settings(values: dict[str, Any]) -> PlainSettings:

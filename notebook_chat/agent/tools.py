@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar, overload
 
 import msgspec
@@ -12,6 +12,7 @@ from notebook_chat.agent.tool_schema import read_signature
 from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean, without_addresses
+from notebook_chat.text.secrets import Secrets
 from notebook_chat.values.content import Content
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -51,7 +52,7 @@ class Tool(Struct, frozen=True):
         spec, arguments_type = read_signature(function)
         return cls(spec, ask, function, arguments_type)
 
-    def run(self, arguments: str, secrets: Mapping[str, str]) -> ToolOutput:
+    def run(self, arguments: str, secrets: Secrets) -> ToolOutput:
         """Call the function with a model's JSON. `secrets` are masked before a result is cut."""
         from notebook_chat.values.describe import describe_result
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.hooks import Hook
+from notebook_chat.agent.masking import SecretFinder
 from notebook_chat.agent.selector import Selector
 from notebook_chat.agent.settings import Settings
 from notebook_chat.agent.tools import Tool, registered_tools
@@ -17,7 +18,7 @@ from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Entry, answered_in
 from notebook_chat.providers.registry import Providers
 from notebook_chat.text.plain import text_digest
-from notebook_chat.text.secrets import find_secrets, is_distinctive
+from notebook_chat.text.secrets import Secrets
 
 
 class Workspace:
@@ -30,6 +31,7 @@ class Workspace:
         self.settings = settings
         self.providers = Providers(settings)
         self.selector = Selector()
+        self._secrets = SecretFinder(settings, self.providers)
         self.hooks: list[Hook] = []
         # What hooks made of the prompts of earlier turns, and which hooks those were.
         self.hooked: dict[object, tuple[list[Message], tuple[Hook, ...]]] = {}
@@ -83,19 +85,18 @@ class Workspace:
 
         warnings.warn(note, stacklevel=2)
 
+    def tell_once(self, note: str) -> None:
+        """For a note that a loop would repeat. Python shows each warning once by itself."""
+        self.tell(note)
+
     def tools(self) -> list[Tool]:
         return registered_tools()
 
     def variables(self) -> Mapping[str, object]:
         return {}
 
-    def secrets(self) -> dict[str, str]:
-        found = find_secrets(os.environ)
-        for label, value in find_secrets(self.variables()).items():
-            found[label if found.get(label, value) == value else f"{label} (Python)"] = value
-        known = set(found.values())
-        keys = (key for key in filter(is_distinctive, self.providers.keys()) if key not in known)
-        return found | {f"provider key {number}": key for number, key in enumerate(keys, 1)}
+    def secrets(self) -> Secrets:
+        return self._secrets.search(self.variables())
 
 
 def new_line_id() -> str:

@@ -66,7 +66,11 @@ class ModelLearn(Event, tag="model/learn"):
 
 
 class ProviderConsent(Event, tag="provider/consent"):
+    """The user let turns that only local models had seen go to a remote provider."""
+
     provider: str
+    versions: tuple[int, ...] = ()  # those that were listed, as far as they had got
+    always: bool = False
 
 
 class CellRun(Event, tag="cell/run"):
@@ -180,6 +184,15 @@ class Copied(Struct, frozen=True, omit_defaults=True):
     format: int = FORMAT  # of the log that it was first written in
 
 
+class Touched(Struct, frozen=True, omit_defaults=True):
+    """What the tools of a version had to do with the notebook's variables."""
+
+    read: dict[str, str] = {}  # digests of their descriptions, by name
+    listed: tuple[str, ...] | None = None  # digests of the lines that list_variables gave
+    tag: str = ""  # in the first line of the cell that holds the code which ran
+    changed: bool = False
+
+
 class TurnEvent(Event, kw_only=True):
     """An event of one version of a turn. Versions are numbered through the whole log."""
 
@@ -204,6 +217,7 @@ class TurnEnd(TurnEvent, tag="turn/end"):
     error: str = ""
     notes: tuple[str, ...] = ()
     id: str = ""  # made from the version's content
+    touched: Touched | None = None
 
 
 class TurnChoose(TurnEvent, tag="turn/choose"):

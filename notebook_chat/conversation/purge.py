@@ -68,5 +68,5 @@ def _erased(event: ev.TurnEvent) -> ev.TurnEvent:
     if isinstance(event, ev.TurnStart):
         return replace(event, key="", prompt="", copied=None)
     if isinstance(event, ev.TurnEnd):
-        return replace(event, error="", notes=())
+        return replace(event, error="", notes=(), touched=None)
     return event

@@ -37,7 +37,7 @@ class Record:
         self.bound: ev.SessionBind | None = None
         self.selected: ev.ModelSelect | None = None
         self.learned: dict[str, dict[str, Any]] = {}
-        self.consented: set[str] = set()
+        self.consents: list[tuple[str, ev.ProviderConsent]] = []  # with the notebook that gave it
         self.summaries: list[ev.HistorySummary] = []
         self.headers: list[ev.RequestHeader] = []
         self.listed: list[int] = []  # the history of the last header
@@ -93,7 +93,7 @@ class Record:
 
     @_folds(ev.ProviderConsent)
     def _consent(self, event: ev.ProviderConsent) -> None:
-        self.consented.add(event.provider)
+        self.consents.append((self.opened.owner, event))
 
     @_folds(ev.CellRun)
     def _run(self, event: ev.CellRun) -> None:

@@ -5,6 +5,7 @@ from notebook_chat.conversation.events import (
     Status,
     ToolResult,
     ToolStart,
+    Touched,
     TurnEnd,
 )
 from notebook_chat.conversation.log import Log
@@ -14,7 +15,12 @@ from notebook_chat.conversation.turns import Step, Version
 
 
 def end_turn(
-    log: Log, version: Version, status: Status, error: str = "", notes: tuple[str, ...] = ()
+    log: Log,
+    version: Version,
+    status: Status,
+    error: str = "",
+    notes: tuple[str, ...] = (),
+    touched: Touched | None = None,
 ) -> None:
     for step in version.steps.values():
         if step.reply is None and step.checkpoints and step.header:
@@ -27,7 +33,7 @@ def end_turn(
             )
             log.append(AssistantMessage(message=partial, version=version.id, step=step.number))
         _answer_open_calls(log, version, step)
-    log.append(TurnEnd(status, error, notes, content_id(version), version=version.id))
+    log.append(TurnEnd(status, error, notes, content_id(version), touched, version=version.id))
 
 
 def end_open_turns(log: Log, status: Status = "crashed") -> None:

@@ -1,12 +1,12 @@
 """The tools that every notebook offers under --tools."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from notebook_chat.agent.tools import Tool, ToolOutput
 from notebook_chat.context.variables import look_up
 from notebook_chat.kernel.execution import run_aside
-from notebook_chat.text.secrets import find_secrets
+from notebook_chat.text.secrets import Secrets
 from notebook_chat.values.describe import describe_variable, summary
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ _MOST_LISTED = 500
 def builtin_tools(
     shell: "InteractiveShell",
     run_code: Literal["ask", "always", "never"],
-    secrets: Mapping[str, str],
+    secrets: Callable[[], Secrets],
 ) -> list[Tool]:
     def list_variables() -> str:
         """List the notebook's variables, with the type and size of each."""
@@ -46,9 +46,7 @@ def builtin_tools(
             value = look_up(name, shell.user_ns)
         except LookupError as error:
             return ToolOutput(f"{error}. list_variables gives the names.", is_error=True)
-        # Code that ran earlier in this turn may have defined more secrets.
-        known = {**secrets, **find_secrets(shell.user_ns)}
-        return ToolOutput.of(describe_variable(name, value, known))
+        return ToolOutput.of(describe_variable(name, value, secrets()))
 
     def run_python(code: str) -> ToolOutput:
         """Run Python in the notebook, where its variables are, and keep what the code defines.

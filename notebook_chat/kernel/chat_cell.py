@@ -14,6 +14,7 @@ from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.grammar import read_options
 from notebook_chat.notebook.syntax import prompt_in
+from notebook_chat.text.secrets import Secrets
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
@@ -75,7 +76,7 @@ class ChatCells:
         ]
 
     def _attach(
-        self, session: Session, turn: Turn, prompt: str, secrets: dict[str, str]
+        self, session: Session, turn: Turn, prompt: str, secrets: Secrets
     ) -> tuple[tuple[Attachment, ...], list[str]]:
         if "@" not in prompt:
             return (), []

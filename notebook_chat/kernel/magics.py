@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
-from traitlets import Bool, Dict, Enum, Int, Unicode, observe
+from traitlets import Bool, Dict, Enum, Int, List, Unicode, observe
 
 from notebook_chat.agent.masking import mask_error
 from notebook_chat.agent.selector import DEFAULT
@@ -37,6 +37,7 @@ class ChatMagics(Magics):
     keep_recent = _setting(Int(6, min=0), "Messages that a summary leaves word for word.")
     summary_model = _setting(Unicode(None, allow_none=True), "A route that writes summaries.")
     run_code = _setting(Enum(("ask", "always", "never"), "ask"), "Whether a model may run code.")
+    unmasked = _setting(List(Unicode()), "Names whose values are not secrets.")
     offline = _setting(Bool(False), "Send, write and lock nothing: a cell replays or fails.")
     controls = _setting(Bool(True), "Keep the control bar under the newest reply.")
 

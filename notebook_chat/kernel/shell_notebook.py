@@ -41,6 +41,7 @@ class ShellNotebook(Notebook):
         self._magics, self._audience = settings, audience
         self._tap: Tap | None = None
         self._colab = Colab()
+        self._last_told: tuple[Run | None, str] | None = None
 
     def tap(self) -> Tap:
         """Made on first need, while a cell runs."""
@@ -157,6 +158,11 @@ class ShellNotebook(Notebook):
     def tell(self, note: str) -> None:
         print(note, file=sys.stderr)
 
+    def tell_once(self, note: str) -> None:
+        if self._last_told != (told := (self.runs.current, note)):
+            self._last_told = told
+            self.tell(note)
+
     def variables(self) -> Mapping[str, object]:
         namespace: dict[str, object] = self.shell.user_ns
         return namespace
@@ -164,7 +170,7 @@ class ShellNotebook(Notebook):
     def tools(self) -> list[Tool]:
         from notebook_chat.kernel.builtin_tools import builtin_tools
 
-        built_in = builtin_tools(self.shell, self._magics.run_code, self.secrets())
+        built_in = builtin_tools(self.shell, self._magics.run_code, self.secrets)
         return list({tool.spec.name: tool for tool in (*built_in, *super().tools())}.values())
 
     def _saved_outputs(self, cell: Cell) -> Outputs:

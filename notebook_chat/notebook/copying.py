@@ -74,7 +74,9 @@ def _events(version: int, messages: list[Message], answer: Answer) -> Iterator[e
             step += 1
         else:
             yield ev.ToolResult(next(seconds, 0.0), message=message, version=version, step=step - 1)
-    yield ev.TurnEnd(answer.status, answer.error, answer.notes, answer.id, version=version)
+    yield ev.TurnEnd(
+        answer.status, answer.error, answer.notes, answer.id, answer.touched, version=version
+    )
 
 
 def _messages(

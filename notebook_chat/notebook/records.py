@@ -43,6 +43,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
     seconds: tuple[float, ...] = ()  # of each tool that ran
     local: bool = False  # only local models had seen it
     format: Literal[1, 2] = 2  # of the log that it was first written in
+    touched: ev.Touched | None = None
 
 
 class LineRecord(Struct, frozen=True, omit_defaults=True):
@@ -176,7 +177,9 @@ def reply_record(
 def _stayed_local(version: Version) -> bool:
     if version.start.copied:
         return version.start.copied.local
-    return not any(step.header.remote for step in version.steps.values() if step.header)
+    # A local model that took over from a remote one has seen more than that did.
+    headers = [step.header for step in version.steps.values() if step.header and step.reply]
+    return not (headers and headers[-1].remote)
 
 
 def _answer(version: Version, footer: ev.Footer, local: bool) -> Answer:
@@ -196,6 +199,7 @@ def _answer(version: Version, footer: ev.Footer, local: bool) -> Answer:
         tuple(result.seconds for result in results),
         local,
         1 if version.format == 1 else 2,
+        end.touched,
     )
 
 

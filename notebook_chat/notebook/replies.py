@@ -1,7 +1,7 @@
 """Which version of which turn a chat cell shows."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
@@ -15,6 +15,7 @@ from notebook_chat.notebook.cell import Cell, Page
 from notebook_chat.notebook.copying import Typed, copy_turn
 from notebook_chat.notebook.records import OutputRecord, reply_record
 from notebook_chat.text.plain import text_digest
+from notebook_chat.text.secrets import Secrets
 
 # What makes a mention part of a longer one. A call or an index, as in @df.head(), does not.
 _GOES_ON = r"(?!\w|[./]\w+(?![\w(\[]))"
@@ -25,7 +26,7 @@ class Surroundings(Protocol):
     """What is needed of a notebook besides its cells."""
 
     def logs(self) -> Sequence[Log]: ...
-    def secrets(self) -> Mapping[str, str]: ...
+    def secrets(self) -> Secrets: ...
     def footer_of(self, version: Version) -> ev.Footer: ...
     def last_reply(self, cell: Cell) -> Cell | None: ...
     def left_out(self, cell: Cell, why: str) -> None: ...
@@ -174,7 +175,7 @@ class Replies:
         return masked(Message("user", prompt, source="prompt", attachments=kept), secrets)
 
     @cached_property
-    def _secrets(self) -> Mapping[str, str]:
+    def _secrets(self) -> Secrets:
         return self._notebook.secrets()
 
     @cached_property

@@ -10,6 +10,7 @@ from urllib.parse import quote
 from notebook_chat.text.plain import clean
 from notebook_chat.text.secret_names import is_placeholder, is_secret, name_rank
 
+Secrets = Mapping[str, str]
 Span = tuple[int, int, str]  # start, end, label
 
 # How far past a cut `mask_head` reads, to recognise a secret that lies across it.

@@ -9,7 +9,7 @@ from notebook_chat.kernel.builtin_tools import builtin_tools as _builtin_tools
 
 def _call(tool, **arguments):
     global _output
-    tools = {t.spec.name: t for t in _builtin_tools(get_ipython(), "always", {})}
+    tools = {t.spec.name: t for t in _builtin_tools(get_ipython(), "always", __import__("notebook_chat").session().workspace.secrets)}
     _output = tools[tool].run(_json.dumps(arguments), {})
 """
 
