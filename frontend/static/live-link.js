@@ -4,10 +4,10 @@
 /** @import { NotebookPanel } from "@jupyterlab/notebook" */
 /** @import { Kernel, KernelMessage } from "@jupyterlab/services" */
 /** @import { Before } from "./live-cells.js" */
-/** @import { Replace, Show } from "./live-outputs.js" */
+/** @import { Code, Replace, Show } from "./live-outputs.js" */
 import { isChatCell } from "./chat-cell.js";
 import { asCode, Cells, KEY, mentionsChat } from "./live-cells.js";
-import { giveBack, replace, show } from "./live-outputs.js";
+import { giveBack, insertBelow, replace, rewrite, show } from "./live-outputs.js";
 import { MOST_CHARACTERS, Reports } from "./live-reports.js";
 
 /**
@@ -16,6 +16,7 @@ import { MOST_CHARACTERS, Reports } from "./live-reports.js";
  *   | { action: "fetch", cells: string[], outputs: boolean }
  *   | ({ action: "replace" } & Replace)
  *   | ({ action: "show" } & Show)
+ *   | ({ action: "insert" | "rewrite" } & Code)
  * )} FromKernel
  */
 
@@ -180,7 +181,10 @@ export class Link {
     const message = /** @type {FromKernel} */ (/** @type {unknown} */ (content.data));
     const isForUs = message.page === reports.page;
     if (message.action === "replace") replace(cells, message, isForUs);
+    // The page that asked may have been reloaded since, and this is then the one to change.
+    if (message.action === "rewrite") rewrite(cells, message);
     if (!isForUs) return;
+    if (message.action === "insert") insertBelow(cells, message);
     if (message.action === "have") reports.receive(message.report);
     if (message.action === "show") show(cells, message);
     if (message.action === "fetch") this.#answer(message.serial, message.cells, message.outputs);

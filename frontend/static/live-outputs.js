@@ -6,6 +6,7 @@ import { asCode, recordOf } from "./live-cells.js";
 
 const WIDGET = "application/vnd.jupyter.widget-view+json";
 
+/** @typedef {{ cell: string, source: string }} Code */
 /** @typedef {{ cell: string, earlier: string, output: Output }} Replace */
 /**
  * @typedef {object} Show
@@ -58,9 +59,32 @@ export function show(cells, { cell: id, source, above, outputs, running, count, 
   cell.executionCount = count;
   // A cell that has its count is only being regenerated, and no end of a run will follow.
   cell.executionState = running && count === null ? "running" : "idle";
-  for (const code of inserted) {
-    notebook.insertCell(ids().indexOf(id) + 1, { cell_type: "code", source: code });
-  }
+  for (const code of inserted) insertBelow(cells, { cell: id, source: code });
+}
+
+/**
+ * Puts code below a cell, unless it is there already.
+ *
+ * @param {Cells} cells
+ * @param {Code} message
+ */
+export function insertBelow(cells, { cell: id, source }) {
+  const notebook = cells.model.sharedModel;
+  const below = notebook.cells.findIndex((cell) => cell.getId() === id) + 1;
+  if (!below || notebook.cells[below]?.getSource() === source) return;
+  notebook.insertCell(below, { cell_type: "code", source, metadata: { trusted: true } });
+}
+
+/**
+ * Gives the cell of a turn's code the code of its new reply.
+ *
+ * @param {Cells} cells
+ * @param {Code} message
+ */
+export function rewrite(cells, { cell: id, source }) {
+  const cell = asCode(cells.find(id));
+  cell?.sharedModel.setSource(source);
+  cell?.outputs.clear();
 }
 
 /**

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -68,9 +67,10 @@ def answer(
     def same_question(version: Version) -> bool:
         return asked.was_asked_by(version, history.system, key)
 
-    is_followed = partial(workspace.is_followed, log)
     version = (
-        None if asked.fresh else recorded(is_followed, turn, selection, context, same_question)
+        None
+        if asked.fresh
+        else recorded(workspace, log, turn, options, selection, context, same_question)
     )
     if version:
         workspace.selector.use(replayed=True)
@@ -93,7 +93,7 @@ def answer(
     workspace.selector.use()
     notes = (*_missing_attachments(record), *_if_forgotten(record, turn), *asked.notes)
     group = len(record.versions) + 1 if comparing else 0
-    finished = turn.chosen if turn.chosen and turn.chosen.status == "done" else None
+    finished = turn.chosen if turn.chosen and not turn.chosen.shortfall else None
     tentative = finished is not None and (
         asked.regenerate or (finished.start.context == context and same_question(finished))
     )
@@ -120,8 +120,15 @@ def answer(
         if any(version.end is None for version in versions):
             end_open_turns(log, "stopped")
 
-    version = min(versions, key=lambda each: (not each.replies, each.status != "done"))
-    if comparing and (version.status == "done" or not tentative):
+    version = min(
+        versions,
+        key=lambda each: (
+            not each.replies,
+            each.status != "done",
+            bool(tentative and each.shortfall),
+        ),
+    )
+    if comparing and not (tentative and version.shortfall):
         log.append(ev.TurnChoose(version=version.id))
     errors = [loop.error for loop in loops if loop.error]
     if error is None and errors and version.status != "done":

@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec import Struct
 
+from notebook_chat.conversation.interrupts import interruptible
 from notebook_chat.conversation.turns import Version
 
 
@@ -20,10 +22,22 @@ class Live(Struct, eq=False):
     progress: float | None = None
 
 
+Answer = Literal["yes", "always", "no"]
+
+
+class Permission(Struct, frozen=True):
+    """Something that needs the user's yes, and the labels of the answers other than Deny."""
+
+    question: str
+    detail: str
+    yes: str = "Approve"
+    always: str = ""  # none if it is not offered
+
+
 class Audience:
     """A script's audience. Every method is called on the thread that asked."""
 
-    # Whether to ask before data that only local models have seen goes to a remote one.
+    # Whether to ask before a turn that only local models have seen goes to a remote one.
     guards_local_data = False
 
     def begin(self, lives: Sequence[Live]) -> None:
@@ -38,8 +52,8 @@ class Audience:
     def end(self) -> None:
         """Nothing more will arrive."""
 
-    def approve(self, question: str, detail: str) -> bool:
-        return bool(sys.stdin and sys.stdin.isatty()) and typed_approval(question, detail)
+    def ask(self, permission: Permission) -> Answer:
+        return typed_answer(permission) if sys.stdin and sys.stdin.isatty() else "no"
 
 
 def visible(text: str) -> str:
@@ -47,8 +61,13 @@ def visible(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
-def typed_approval(question: str, detail: str) -> bool:
+def typed_answer(permission: Permission) -> Answer:
+    choices = f"[y/N, or a: {permission.always.lower()}]" if permission.always else "[y/N]"
     try:
-        return input(f"{visible(detail)}\n{question} [y/N] ").strip().lower() in ("y", "yes")
+        with interruptible():
+            typed = input(f"{visible(permission.detail)}\n{permission.question} {choices} ")
     except EOFError:
-        return False
+        return "no"
+    if permission.always and typed.strip().lower() in ("a", "always"):
+        return "always"
+    return "yes" if typed.strip().lower() in ("y", "yes") else "no"

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 import msgspec
 
+from notebook_chat.agent.audience import Permission
 from notebook_chat.agent.channel import Channel
 from notebook_chat.agent.masking import masked
-from notebook_chat.agent.tools import Tool, ToolOutput
+from notebook_chat.agent.tools import Tool, Toolbox, ToolOutput
 from notebook_chat.conversation.events import ToolResult, ToolStart
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Image, Message, ToolCall
 from notebook_chat.errors import ChatError
@@ -16,10 +17,15 @@ from notebook_chat.text.plain import clip
 RUN_PYTHON = "run_python"  # the built-in tool whose argument is code
 
 
-def run_call(channel: Channel, call: ToolCall, offered: Mapping[str, Tool]) -> None:
+def run_call(
+    channel: Channel, call: ToolCall, offered: Mapping[str, Tool], toolbox: Toolbox
+) -> ToolResult:
+    """Runs a call if it may run. The result is for the caller to log."""
     log, live = channel.log, channel.live
     tool = offered.get(call.name)
     seconds = 0.0
+    if tool:
+        toolbox.check(tool, call)
     if tool is None:
         known = f"The tools are: {', '.join(offered)}." if offered else "No tools are on offer."
         output = ToolOutput(f"There is no tool called {call.name}. {known}", is_error=True)
@@ -31,19 +37,19 @@ def run_call(channel: Channel, call: ToolCall, offered: Mapping[str, Tool]) -> N
         live.status = f"Running {call.name}"
         channel.audience.before_blocking()
         began = time.monotonic()
-        output = tool.run(call.arguments, channel.workspace.secrets())
+        with channel.workspace.one_at_a_time.calling_out(), toolbox.watching(tool):
+            output = tool.run(call.arguments, channel.workspace.secrets())
         seconds, live.status = round(time.monotonic() - began, 3), ""
     result = _result(channel, call, output)
-    log.append(ToolResult(seconds, message=result, version=channel.version, step=live.step))
-    log.flush()
+    return ToolResult(seconds, message=result, version=channel.version, step=live.step)
 
 
 def _approved(channel: Channel, call: ToolCall) -> bool:
     channel.log.flush()  # the wait may be long, and the reply must not be lost in it
     question = "Run this code?" if call.name == RUN_PYTHON else f"Call {call.name} like this?"
-    approved = channel.audience.approve(question, readable_arguments(call))
+    answer = channel.audience.ask(Permission(question, readable_arguments(call)))
     channel.check_stop()  # a pick made meanwhile waits for the next step
-    return approved
+    return answer != "no"
 
 
 def readable_arguments(call: ToolCall) -> str:

@@ -16,6 +16,7 @@ from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation.events import MessageEvent, ModelLearn, RequestError, RequestHeader
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import History
+from notebook_chat.conversation.interrupts import raise_if_interrupted
 from notebook_chat.conversation.log import Log
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.budget import budget_for, ratio_lesson, window_lesson
@@ -60,6 +61,7 @@ class Channel:
         self.check_stop()
 
     def check_stop(self) -> None:
+        raise_if_interrupted()
         if self.workspace.stopping:
             raise Stopped
 

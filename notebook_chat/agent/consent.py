@@ -1,77 +1,103 @@
-"""Asking before data that has stayed on this machine first leaves it."""
+"""Asking before a turn that only local models have seen goes to a remote provider."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
+from notebook_chat.agent.audience import Permission
 from notebook_chat.agent.channel import Channel
-from notebook_chat.conversation.events import MessageEvent, ProviderConsent, RequestHeader
+from notebook_chat.conversation.events import MessageEvent, ProviderConsent, UserMessage
 from notebook_chat.conversation.history import listings
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.routes import provider_of
+from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import Reject
+from notebook_chat.text.wording import some
 
-_Item = tuple[str, str, object]  # its name, then its content
-_MOST_LISTED = 20
+_EXCERPT = 60  # characters of a prompt
 
 
-def check_consent(channel: Channel, route: str, going: Iterable[Message]) -> None:
-    """For a remote route. Raises `Reject` if the user says no."""
-    log, audience, provider = channel.log, channel.audience, provider_of(route)
-    if not audience.guards_local_data or any(
-        e.provider == provider for _, e in log.record.consents
-    ):
+def check_consent(
+    channel: Channel, route: str, earlier: Iterable[MessageEvent], new: Sequence[Message] = ()
+) -> None:
+    """Asks about the local turns in a request to a remote route. Raises `Reject` on a no.
+
+    `earlier` are the request's logged messages, and `new` the prompt that it adds.
+    """
+    log, provider = channel.log, provider_of(route)
+    record, current = log.record, channel.live.version
+    if not channel.audience.guards_local_data or not (local := _local_messages(record)):
         return
-    # Models that are compared see the prompt together, whichever is sent it first.
-    group = channel.live.version.start.group if channel.live.version else 0
-    headers = [header for header in log.record.headers if not 0 < group <= header.version]
-    copied = [
-        event.seq
-        for version in log.record.versions.values()
-        if version.start.copied and version.start.copied.local
-        for event in version.events
-        if isinstance(event, MessageEvent)
-    ]
-    if not copied and all(header.remote for header in headers):
+    events = list(earlier)
+    versions = {event.version for event in events if event.seq in local}
+    going: dict[int, list[Message]] = {}  # by turn
+    for event in (event for event in events if event.version in versions):
+        going.setdefault(record.versions[event.version].start.turn, []).append(event.message)
+    if current and new and (asked_locally := _asked_locally(record, current, local)):
+        versions |= asked_locally
+        going.setdefault(current.start.turn, []).extend(new)
+    if not going or _is_always_allowed(channel, provider):
         return
-    items = [item for message in going for item in _items(message)]
-    local = _seen_only_locally(log.record, headers, copied) if items else {}
-    names = [f"{item[0]}, turn {local[item]}" for item in dict.fromkeys(items) if item in local]
-    if not names:
-        return
+
     channel.workspace.providers.provider(provider).endpoint()  # with no key there is no question
-    if len(names) > _MOST_LISTED:
-        names[_MOST_LISTED:] = [f"and {len(names) - _MOST_LISTED} more"]
-    question = f"So far only local models have seen these. Send them to {provider}?"
-    if not audience.approve(question, "\n".join(names)):
+    question = f"So far only local models have seen these turns. Send them to {provider}?"
+    listing = "\n".join(_line(turn, messages) for turn, messages in going.items())
+    answer = channel.audience.ask(Permission(question, listing, "Send", "Always for this provider"))
+    channel.check_stop()
+    if answer == "no":
         raise Reject(
-            f"Nothing was sent to {provider}, as you chose.\n"
+            f"Nothing was sent to {provider}: only local models have seen "
+            f"{some(f'turn {turn}' for turn in going)}.\n"
             "Pick a local model, or run %chat forget N for those turns in a cell above this one."
         )
-    log.append(ProviderConsent(provider))
+    log.append(ProviderConsent(provider, tuple(sorted(versions)), answer == "always"))
 
 
-def _items(message: Message) -> Iterator[_Item]:
-    if message.role == "tool":
-        yield f"result of {message.tool}", message.text, message.images
-        return
-    for attachment in message.attachments:
-        if not attachment.missing:
-            yield attachment.name, attachment.text, attachment.image
-    for image in message.images:
-        yield image.name, "", image
+def _is_always_allowed(channel: Channel, provider: str) -> bool:
+    """An answer given in somebody else's notebook does not count, though the log has it."""
+    return any(
+        consent.always and consent.provider == provider and owner == log.record.opened.owner
+        for log in (channel.log, *channel.workspace.logs())
+        for owner, consent in log.record.consents
+    )
 
 
-def _seen_only_locally(
-    record: Record, headers: list[RequestHeader], copied: list[int]
-) -> dict[_Item, int]:
-    """Each with the number of the last turn that held it.
+def _asked_locally(record: Record, current: Version, local: set[int]) -> set[int]:
+    """The versions of the running turn, itself included, whose prompt has stayed local."""
+    versions = record.turns[current.start.turn].versions
+    if any(each.start.key == current.start.key and _went_remote(each) for each in versions):
+        return set()
+    return {
+        event.version
+        for version in versions
+        # Models that are compared see the prompt together, whichever is sent it first.
+        if not 0 < current.start.group == version.start.group
+        for event in version.events
+        if isinstance(event, UserMessage) and event.seq in local
+    }
 
-    `copied` are messages from replies' records that say so of themselves.
-    """
-    local = set(copied)
+
+def _went_remote(version: Version) -> bool:
+    return any(step.header.remote for step in version.steps.values() if step.header)
+
+
+def _local_messages(record: Record) -> set[int]:
+    """The messages that a local model has read or written, less those that may leave or have."""
+    local: set[int] = set()
     remote: set[int] = set()
+    for version in record.versions.values():
+        if version.start.copied and version.start.copied.local:
+            local.update(event.seq for event in version.events if isinstance(event, MessageEvent))
+        for step in version.steps.values():
+            if step.header and step.reply:
+                (remote if step.header.remote else local).add(step.reply.seq)
+            if step.header and not step.header.remote:
+                local.update(result.seq for result in step.results)
+    if not local and all(header.remote for header in record.headers):
+        return local
+
     marked = 0  # how much of `listed` is in `remote` already
-    for header, listed in listings(headers):
+    for header, listed in listings(record.headers):
         marked = min(marked, header.keep)
         if not header.remote:
             local.update(header.add)
@@ -80,18 +106,29 @@ def _seen_only_locally(
         else:
             remote.update(listed[marked:])
             marked = len(listed)
-    for version in record.versions.values():
-        for step in version.steps.values():
-            if step.header and not step.header.remote:
-                local.update(result.seq for result in step.results)
+    local.difference_update(remote, _allowed(record))
+    return {seq for seq in local if record.event(seq, MessageEvent).message.source != "notice"}
 
-    def turns_of(seqs: set[int]) -> dict[_Item, int]:
-        events = (record.event(seq, MessageEvent) for seq in sorted(seqs))
-        return {
-            item: record.versions[event.version].start.turn
-            for event in events
-            for item in _items(event.message)
-        }
 
-    gone = turns_of(remote)
-    return {item: turn for item, turn in turns_of(local).items() if item not in gone}
+def _allowed(record: Record) -> Iterator[int]:
+    """The events that the user let go, and those of turns that a remote model was asked too."""
+    for _, consent in record.consents:
+        versions = filter(None, map(record.versions.get, consent.versions))
+        events = chain.from_iterable(version.events for version in versions)
+        yield from (event.seq for event in events if event.seq < consent.seq)
+    compared = [version for version in record.versions.values() if version.start.group]
+    groups = {version.start.group for version in compared if _went_remote(version)}
+    for version in (version for version in compared if version.start.group in groups):
+        yield from (event.seq for event in version.recorded())
+
+
+def _line(turn: int, messages: Sequence[Message]) -> str:
+    """A turn by its number, the start of its prompt, and what else it holds."""
+    prompt = " ".join(messages[0].text[: 10 * _EXCERPT].split())
+    held = [
+        *(each.name for m in messages for each in m.attachments if not each.missing),
+        *(image.name for m in messages if m.role == "user" for image in m.images),
+        *(f"result of {m.tool}" for m in messages if m.role == "tool"),
+    ]
+    line = f"Turn {turn}: {prompt[:_EXCERPT]}{'…' * (len(prompt) > _EXCERPT)}"
+    return f"{line} (with {some(dict.fromkeys(held), 20)})" if held else line

@@ -1,4 +1,4 @@
-"""Hooks for the prompts of earlier turns that they have not seen: edited ones, and copied ones."""
+"""Hooks for what they have not seen in a history: the system prompt, edited and copied turns."""
 
 from msgspec.structs import replace
 
@@ -21,7 +21,7 @@ def hooked_history(workspace: Workspace, history: History, route: str) -> Histor
         reading = history.readings.get(version, Reading())
         if version.start.copied or reading.prompt:
             try:
-                opening = _opening(workspace, version, reading, route)
+                opening = _opening(workspace, version, reading, route) or [_REMOVED]
             except Reject as error:
                 raise Reject(f"{error}\nThat is the prompt of turn {version.start.turn}.") from None
             unchanged = opening == [event.message for event in version.opening]
@@ -29,7 +29,13 @@ def hooked_history(workspace: Workspace, history: History, route: str) -> Histor
                 version.passage(previous) if unchanged else version.passage_with(opening, previous)
             )
         previous = version.route
-    return replace(history, passages=passages)
+    return replace(history, passages=passages, system=_system(workspace, history.system, route))
+
+
+def _system(workspace: Workspace, text: str, route: str) -> str:
+    offered = [Message("user", text, source="system")]
+    returned = _hooked(workspace, offered, route) if text else []
+    return "\n\n".join(message.text for message in returned if message.source == "system")
 
 
 def _opening(workspace: Workspace, version: Version, reading: Reading, route: str) -> list[Message]:
@@ -47,11 +53,13 @@ def _texts(messages: list[Message]) -> list[str]:
 
 
 def _hooked(workspace: Workspace, offered: list[Message], route: str) -> list[Message]:
-    """Hooks see a prompt once, and not again with every later request."""
+    """Hooks see a message once, and not again with every later request."""
     key = (*offered, route, *map(id, workspace.hooks))
     if key not in workspace.hooked:
-        secrets, returned = workspace.secrets(), run_hooks(workspace.hooks, 1, route, offered)
+        with workspace.one_at_a_time.calling_out():
+            returned = run_hooks(workspace.hooks, 1, route, offered)
+        secrets = workspace.secrets()
         messages = [masked(each, secrets) for each in returned]
         # The hooks are held with it, so that no new function can take the id of one of them.
-        workspace.hooked[key] = messages or [_REMOVED], tuple(workspace.hooks)
+        workspace.hooked[key] = messages, tuple(workspace.hooks)
     return workspace.hooked[key][0]

@@ -1,7 +1,7 @@
 """Pre-step hooks: the user's last word on what a step sends."""
 
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -37,8 +37,10 @@ def _top_level_name(hook: Hook) -> str:
 
 
 def run_hooks(
-    hooks: Sequence[Hook], number: int, route: str, messages: list[Message]
+    hooks: Sequence[Hook], number: int, route: str, offered: Sequence[Message]
 ) -> list[Message]:
+    """What the hooks leave of the messages. They see each attachment as a message of its own."""
+    messages = [part for message in offered for part in _taken_apart(message)]
     for hook in list(hooks):
         name = getattr(hook, "__name__", type(hook).__name__)
         try:
@@ -53,25 +55,67 @@ def run_hooks(
                 "Fix it, or take it out of session().hooks."
             ) from error
         if returned is not None:
-            messages = _checked(name, returned)
-    return messages
+            messages = _checked(name, returned, messages)
+    return _put_together(messages, offered)
 
 
-def _checked(name: str, returned: object) -> list[Message]:
+def _taken_apart(message: Message) -> Iterator[Message]:
+    yield message
+    for each in message.attachments:
+        yield Message("user", each.text, source="attachment", attachments=(each,))
+
+
+def _put_together(messages: list[Message], offered: Sequence[Message]) -> list[Message]:
+    """The attachments go back on the prompt, or on what has taken its place."""
+    attachments = tuple(
+        replace(each, text="" if each.missing else message.text)
+        for message in messages
+        if message.source == "attachment"
+        for each in message.attachments
+    )
+    rest = [message for message in messages if message.source != "attachment"]
+    at = next((at for at, message in enumerate(rest) if message.source == "prompt"), 0)
+    held = [message.attachments for message in offered if message.attachments]
+    # A hook that has changed the prompt's own list of attachments has the last word.
+    if rest and held and (rest[at].source != "prompt" or rest[at].attachments in held):
+        rest = [replace(message, attachments=()) for message in rest]
+        rest[at] = replace(rest[at], attachments=attachments)
+    return rest
+
+
+def _checked(name: str, returned: object, given: Sequence[Message]) -> list[Message]:
     problem = ChatError(
-        f"The hook {name} must return None, or a list of user messages and strings."
+        f"The hook {name} must return None, or a list of strings and of messages like those it got."
     )
     if not isinstance(returned, list | tuple):
         raise problem
+    roles = {"user", *(message.role for message in given)}
+    sources = {message.source for message in given}
     messages = []
     for item in returned:
-        message = Message("user", item) if isinstance(item, str) else item
-        if not (isinstance(message, Message) and message.role == "user"):
+        message = Message("user", item, source="hook") if isinstance(item, str) else item
+        if not (isinstance(message, Message) and message.role in roles):
             raise problem
         if not isinstance(message.text, str):
             raise problem
-        if message.text.strip() or message.attachments or message.images:
+        if message.role == "tool":
+            messages.append(message)
+        elif message.text.strip() or message.attachments or message.images:
             # Only the loop writes notices.
-            source = "prompt" if message.source == "prompt" else "hook"
-            messages.append(replace(message, source=source))
+            known = message.source and message.source in sources
+            messages.append(message if known else replace(message, source="hook"))
     return messages
+
+
+def result_in(returned: Sequence[Message], result: Message) -> Message:
+    """A tool's result as the hooks left it. A call must have one, even if they removed it."""
+    kept = next((message for message in returned if message.role == "tool"), None)
+    if kept is None:
+        return withheld(result)
+    return replace(result, text=kept.text, images=kept.images)
+
+
+def withheld(result: Message) -> Message:
+    return replace(
+        result, text="[a hook withheld this result]", images=(), masked=(), clipped=False
+    )

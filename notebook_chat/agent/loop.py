@@ -12,23 +12,21 @@ from notebook_chat.agent.calling import run_call
 from notebook_chat.agent.channel import Channel, Stopped, Work
 from notebook_chat.agent.consent import check_consent
 from notebook_chat.agent.earlier_prompts import hooked_history
-from notebook_chat.agent.hooks import run_hooks
+from notebook_chat.agent.hooks import result_in, run_hooks, withheld
 from notebook_chat.agent.masking import mask_error, masked, masked_tools
 from notebook_chat.agent.replying import Asked, Switched, get_reply
-from notebook_chat.agent.tools import Tool
+from notebook_chat.agent.tools import Tool, Toolbox
 from notebook_chat.agent.workspace import Workspace
-from notebook_chat.conversation.events import Status, UserMessage
+from notebook_chat.conversation.events import Status, ToolResult, UserMessage
 from notebook_chat.conversation.history import History
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.notice import route_notice
 from notebook_chat.conversation.repair import end_turn
 from notebook_chat.conversation.routes import Selection
-from notebook_chat.conversation.turns import Turn, Version, is_answer
+from notebook_chat.conversation.turns import MOST_STEPS, STEP_LIMIT_NOTE, Turn, Version, is_answer
 from notebook_chat.errors import ChatError, Reject
 from notebook_chat.prompt.fit import Fitter
-
-MOST_STEPS = 25
 
 
 class StepLoop(Channel):
@@ -46,6 +44,7 @@ class StepLoop(Channel):
         self._selection = version.start.selection
         self._captured = self._streaming_under = workspace.selector.selection
         self._remarks: dict[str, str] = {}
+        self._toolbox = Toolbox()
         self.error: ChatError | None = None
 
     def run(self, prompt: Message, history: History, notes: Sequence[str]) -> Work[None]:
@@ -63,22 +62,31 @@ class StepLoop(Channel):
                 why = self._remarks.get("end", "Stopped before any reply.")
                 self._remarks = {"end": f"{why} {self._standing()}".rstrip()}
             remarks = (*notes, *filter(None, self._remarks.values()))
-            end_turn(self.log, self._version, status, str(self.error or ""), remarks)
+            touched = self._toolbox.touched()
+            end_turn(self.log, self._version, status, str(self.error or ""), remarks, touched)
             self.live.status, self.live.progress = "", None
 
     def _steps(self, prompt: Message, history: History) -> Work[Status]:
+        if self._options.tools:
+            self._toolbox = self.workspace.toolbox(self.log, self._version)
         hooked: dict[str, History] = {}
+        prepared: tuple[Selection, list[Message]] | None = None  # as the last result was hooked
         for number in range(1, MOST_STEPS + 1):
             self.live.step = number
-            selection = self._capture()
             offered = [] if self._version.replies else [prompt]
-            messages = self._after_hooks(selection.route, offered)
+            if prepared is None:
+                self._stop_if_asked()
+                prepared = self._capture(), self._after_hooks(number, offered)
+            (selection, messages), prepared = prepared, None
+            self._stop_if_asked()
             if offered and not messages:
                 self._remarks["end"] = "A hook removed the prompt, so nothing was sent."
                 return "rejected"
             if selection.route not in hooked:
                 hooked[selection.route] = hooked_history(self.workspace, history, selection.route)
-            tools = self.workspace.tools() if self._options.tools else []
+                if history.system and not hooked[selection.route].system:
+                    self._remarks["system"] = "A hook removed the system prompt."
+            tools = self._toolbox.tools() if self._options.tools else []
             try:
                 reply = yield from self._request(
                     selection, hooked[selection.route], messages, tools
@@ -96,8 +104,8 @@ class StepLoop(Channel):
             callable_ = {tool.spec.name: tool for tool in tools if header and header.tools}
             for call in reply.calls:
                 self._stop_if_asked()
-                run_call(self, call, callable_)
-        self._remarks["end"] = f"The turn stopped at its limit of {MOST_STEPS} steps."
+                prepared = self._log_result(run_call(self, call, callable_, self._toolbox))
+        self._remarks["end"] = STEP_LIMIT_NOTE
         return "done"
 
     def _stop_if_asked(self) -> None:
@@ -107,7 +115,6 @@ class StepLoop(Channel):
         self.check()
 
     def _capture(self) -> Selection:
-        self._stop_if_asked()
         selector, before = self.workspace.selector, self._captured
         now = self._captured = selector.selection
         if now and now is not before and not self._version.start.group:
@@ -129,13 +136,30 @@ class StepLoop(Channel):
             self._captured = None  # so that the next step takes the pick whole
             raise Switched
 
-    def _after_hooks(self, route: str, offered: list[Message]) -> list[Message]:
+    def _after_hooks(self, number: int, offered: list[Message]) -> list[Message]:
         if not self.workspace.hooks:
             return offered
-        messages = run_hooks(self.workspace.hooks, self.live.step, route, offered)
-        self._stop_if_asked()
+        with self.workspace.one_at_a_time.calling_out():
+            messages = run_hooks(self.workspace.hooks, number, self.live.route, offered)
         secrets = self.workspace.secrets()
         return [masked(message, secrets) for message in messages]
+
+    def _log_result(self, event: ToolResult) -> tuple[Selection, list[Message]]:
+        """Logs a result as the hooks leave it. Returns the next step's selection and messages.
+
+        Hooks see it at once, since whatever is logged goes with later turns however this one ends.
+        """
+        result = event.message
+        event.message = withheld(result) if self.workspace.hooks else result
+        try:
+            self.audience.poll()
+            selection = self._capture()
+            returned = self._after_hooks(self.live.step + 1, [result])
+            event.message = result_in(returned, result)
+        finally:
+            self.log.append(event)
+        self.log.flush()
+        return selection, [message for message in returned if message.role == "user"]
 
     def _request(
         self, selection: Selection, history: History, messages: list[Message], tools: list[Tool]
@@ -143,8 +167,7 @@ class StepLoop(Channel):
         log, version, route = self.log, self._version, selection.route
         so_far = version.passage(history.route)
         if self.workspace.providers.is_remote(route):
-            earlier = (event.message for event in chain(*history.passages, so_far))
-            check_consent(self, route, chain(earlier, messages))
+            check_consent(self, route, chain(*history.passages, so_far), messages)
             self.check()
 
         self.log_implied_messages(history)

@@ -6,6 +6,7 @@ from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.history import fingerprints
+from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Turn, Version
 
@@ -43,8 +44,10 @@ def selection_for(
 
 
 def recorded(
-    is_followed: Callable[[int], bool],
+    workspace: Workspace,
+    log: Log,
     turn: Turn,
+    options: Options,
     selection: Selection,
     context: int,
     same_question: Callable[[Version], bool],
@@ -66,7 +69,14 @@ def recorded(
             and version.replies
             and (start.group or ran_on == selection)
             and same_question(version)
-            and (version.status == "done" or is_followed(fingerprints([version.mark], context)[-1]))
+            and (version.status == "done" or _keeps_fragment(workspace, log, version, options))
+            and workspace.may_replay(log, version)
         ):
             return version
     return None
+
+
+def _keeps_fragment(workspace: Workspace, log: Log, version: Version, options: Options) -> bool:
+    """A reply that was cut short replays if later turns build on it, and nothing needs it whole."""
+    following = fingerprints([version.mark], version.start.context)[-1]
+    return not (options.to or options.code) and workspace.is_followed(log, following)

@@ -63,8 +63,7 @@ class _Writer:
         if chosen := channel.workspace.settings.summary_model:
             self.route = channel.workspace.providers.canonical(chosen)
             if channel.workspace.providers.is_remote(self.route):
-                going = (event.message for event in self._events[:end])
-                check_consent(channel, self.route, going)
+                check_consent(channel, self.route, self._events[:end])
         else:
             seen = self._known_to_writer()
 

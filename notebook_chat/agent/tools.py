@@ -3,13 +3,15 @@
 import inspect
 import re
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar, overload
 
 import msgspec
 from msgspec import Struct
 
 from notebook_chat.agent.tool_schema import read_signature
-from notebook_chat.conversation.messages import ToolSpec
+from notebook_chat.conversation.events import Touched
+from notebook_chat.conversation.messages import ToolCall, ToolSpec
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean, without_addresses
 from notebook_chat.text.secrets import Secrets
@@ -82,6 +84,22 @@ class Tool(Struct, frozen=True):
         bound.arguments.update(values)
         result = self.function(*bound.args, **bound.kwargs)
         return run_coroutine(result) if inspect.iscoroutine(result) else result
+
+
+class Toolbox:
+    """The tools of one turn. A notebook adds its own, and notes what they read and change."""
+
+    def tools(self) -> list[Tool]:
+        return registered_tools()
+
+    def check(self, tool: Tool, call: ToolCall) -> None:
+        """Raises `ChatError` if the call must not run now."""
+
+    def watching(self, tool: Tool) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def touched(self) -> Touched | None:
+        return None
 
 
 def error_line(error: BaseException) -> str:

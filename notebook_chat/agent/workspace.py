@@ -1,7 +1,6 @@
 """What the sessions of one kernel or script have in common."""
 
 import os
-import threading
 from collections.abc import Mapping
 
 from notebook_chat.agent.audience import Audience
@@ -9,13 +8,14 @@ from notebook_chat.agent.hooks import Hook
 from notebook_chat.agent.masking import SecretFinder
 from notebook_chat.agent.selector import Selector
 from notebook_chat.agent.settings import Settings
-from notebook_chat.agent.tools import Tool, registered_tools
+from notebook_chat.agent.tools import Toolbox
+from notebook_chat.agent.turn_lock import TurnLock
 from notebook_chat.conversation.events import CellRun
 from notebook_chat.conversation.history import History, history_of
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import Selection
-from notebook_chat.conversation.turns import Entry, answered_in
+from notebook_chat.conversation.turns import Entry, Version, answered_in
 from notebook_chat.providers.registry import Providers
 from notebook_chat.text.plain import text_digest
 from notebook_chat.text.secrets import Secrets
@@ -33,9 +33,9 @@ class Workspace:
         self.selector = Selector()
         self._secrets = SecretFinder(settings, self.providers)
         self.hooks: list[Hook] = []
-        # What hooks made of the prompts of earlier turns, and which hooks those were.
+        # What hooks made of earlier turns and system prompts, and which hooks those were.
         self.hooked: dict[object, tuple[list[Message], tuple[Hook, ...]]] = {}
-        self.one_at_a_time = threading.RLock()  # turns asked from several threads queue here
+        self.one_at_a_time = TurnLock()
         self.busy = False
         self.stopping = False
 
@@ -89,8 +89,12 @@ class Workspace:
         """For a note that a loop would repeat. Python shows each warning once by itself."""
         self.tell(note)
 
-    def tools(self) -> list[Tool]:
-        return registered_tools()
+    def toolbox(self, log: Log, version: Version) -> Toolbox:
+        return Toolbox()
+
+    def may_replay(self, log: Log, version: Version) -> bool:
+        """Whether the variables are as the version's tools found them."""
+        return True
 
     def variables(self) -> Mapping[str, object]:
         return {}

@@ -1,23 +1,87 @@
-"""Holding back an interrupt while something must not be left half done."""
+"""Holding back an interrupt until nothing would be left half done.
+
+Python raises it between any two instructions, also in the middle of an import or of a widget's
+making. So our own code holds it, and raises it where a turn waits or the user's code runs.
+"""
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from types import FrameType
+
+_PATIENCE_SECONDS = 1.0
+
+
+class _Holder:
+    """Stands in for the handler of SIGINT."""
+
+    def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
+        self.handler = handler
+        self.since: float | None = None  # when the interrupt that it holds arrived
+        self.firm = False
+
+    def __call__(self, _number: int, _frame: FrameType | None) -> None:
+        if self.since is None:
+            self.since = time.monotonic()
+        elif not self.firm and time.monotonic() > self.since + _PATIENCE_SECONDS:
+            self.release()
+
+    def release(self) -> None:
+        if self.since is not None:
+            self.since = None
+            self.handler(signal.SIGINT, None)
+
+
+def _handler() -> object:
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    return signal.getsignal(signal.SIGINT) if on_main_thread else None
 
 
 @contextmanager
-def uninterrupted() -> Iterator[None]:
-    """An interrupt that arrives inside the block is raised when it ends."""
-    handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+def interrupts_deferred(*, firm: bool = False) -> Iterator[None]:
+    """An interrupt is raised by `raise_if_interrupted`, or else when the outermost block ends.
+
+    Unless the block is `firm`, a user who has waited a second can force it with another.
+    """
+    handler = _handler()
+    if not callable(handler):
         yield
         return
-    held: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, _frame: held.append(number))
+    holder = handler if isinstance(handler, _Holder) else _Holder(handler)
+    if is_outermost := not isinstance(handler, _Holder):
+        signal.signal(signal.SIGINT, holder)
+    was_firm, holder.firm = holder.firm, holder.firm or firm
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
-        if held:
-            handler(held[0], None)
+        holder.firm = was_firm
+        if is_outermost:
+            signal.signal(signal.SIGINT, handler)
+            holder.release()
+
+
+def uninterrupted() -> AbstractContextManager[None]:
+    """For short work that must be done whole, such as a write to the log."""
+    return interrupts_deferred(firm=True)
+
+
+def raise_if_interrupted() -> None:
+    if isinstance(holder := _handler(), _Holder) and not holder.firm:
+        holder.release()
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """For the user's code and for waits on the user, where an interrupt is raised at once."""
+    holder = _handler()
+    if not isinstance(holder, _Holder) or holder.firm:
+        yield
+        return
+    try:
+        signal.signal(signal.SIGINT, holder.handler)
+        holder.release()
+        yield
+    finally:
+        signal.signal(signal.SIGINT, holder)

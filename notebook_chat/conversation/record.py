@@ -165,7 +165,7 @@ class Record:
         event.id = event.id or content_id(version)  # format 1 has none
         version.mark = mark_of(version, event.id)
         self.by_content.setdefault(event.id, []).append(version)
-        if version.start.tentative and event.status == "done" and version.replies:
+        if version.start.tentative and version.replies and not version.shortfall:
             self.turns[version.start.turn].chosen = version
 
     @_folds(ev.TurnChoose)

@@ -20,6 +20,9 @@ from notebook_chat.conversation.events import (
 from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.conversation.notice import route_notice
 
+MOST_STEPS = 25
+STEP_LIMIT_NOTE = f"The turn stopped at its limit of {MOST_STEPS} steps."
+
 
 class Step(Struct, eq=False):
     """One request and the tools that its reply called."""
@@ -69,6 +72,20 @@ class Version(Struct, eq=False):
     @property
     def answer(self) -> Message | None:
         return self.replies[-1].message if self.replies else None
+
+    @property
+    def shortfall(self) -> str:
+        """Why its answer is not a finished one, as the end of a sentence. Empty if it is."""
+        ending = self.answer.ending if self.answer else "end"
+        if self.end and STEP_LIMIT_NOTE in self.end.notes:
+            return f"reached its limit of {MOST_STEPS} steps"
+        if self.status == "stopped":
+            return "was stopped"
+        if self.status != "done":
+            return "broke off"
+        if ending == "length":
+            return "reached the model's output limit"
+        return "was refused or filtered" if ending == "refusal" else ""
 
     @property
     def opening(self) -> list[UserMessage]:
@@ -142,7 +159,7 @@ class Turn(Entry, eq=False):
         """The versions that can be the turn, with those of one comparison together."""
         runs: dict[int, list[Version]] = {}
         for version in self.versions:
-            given_up = version.start.tentative and version.status != "done"
+            given_up = version.start.tentative and version.shortfall
             if version.replies and (version is self.chosen or not given_up):
                 runs.setdefault(version.start.group or version.id, []).append(version)
         return list(runs.values())

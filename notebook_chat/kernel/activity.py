@@ -38,8 +38,6 @@ class Activity:
         earlier = getattr(sys, "last_value", None)
         if not self.shown and earlier and not isinstance(earlier, ChatError):
             self.earlier_error = format_error(earlier)
-        self._shell.events.register("pre_run_cell", self._before_cell)
-        self._shell.events.register("post_run_cell", self._after_cell)
         publisher, hook = self._shell.display_pub, self._shell.displayhook
         self._undo_start = [
             self._watch(publisher, "publish", self._on_display),
@@ -51,13 +49,11 @@ class Activity:
     def stop(self) -> None:
         if not self._undo_start:
             return
-        self._shell.events.unregister("pre_run_cell", self._before_cell)
-        self._shell.events.unregister("post_run_cell", self._after_cell)
         self._end_cell()
         while self._undo_start:
             self._undo_start.pop()()
 
-    def _before_cell(self, info: Any) -> None:
+    def before_cell(self, info: Any) -> None:
         # Magics and front ends run code of their own, which is kept out of the history.
         if not info.store_history:
             return
@@ -70,7 +66,7 @@ class Activity:
                 with suppress(AttributeError, TypeError):  # a stream of the user's may be sealed
                     self._undo_cell.append(_copy_writes(stream, self._running[1].transcript))
 
-    def _after_cell(self, result: Any) -> None:
+    def after_cell(self, result: Any) -> None:
         # An interrupted cell with top-level await has no result.
         if not self._running or (result is not None and result.info is not self._running[0]):
             return

@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from notebook_chat.agent.audience import Audience, Live, typed_approval
-from notebook_chat.conversation.interrupts import uninterrupted
+from notebook_chat.agent.audience import Answer, Audience, Live, Permission, typed_answer
+from notebook_chat.conversation.interrupts import raise_if_interrupted, uninterrupted
 from notebook_chat.kernel.outputs import widget_view
 from notebook_chat.kernel.stage import Stage
+from notebook_chat.notebook.ids import is_lasting
 
 if TYPE_CHECKING:
     from notebook_chat.views.widgets.running import Running
@@ -25,8 +26,8 @@ class Unseen(Audience):
     def __init__(self, *, can_ask: bool, guards_local_data: bool = True) -> None:
         self._can_ask, self.guards_local_data = can_ask, guards_local_data
 
-    def approve(self, question: str, detail: str) -> bool:
-        return self._can_ask and typed_approval(question, detail)
+    def ask(self, permission: Permission) -> Answer:
+        return typed_answer(permission) if self._can_ask else "no"
 
 
 class Watch(Unseen):
@@ -59,30 +60,39 @@ class Watch(Unseen):
     def before_blocking(self) -> None:
         self._shown().draw()
 
-    def approve(self, question: str, detail: str) -> bool:
+    def ask(self, permission: Permission) -> Answer:
         from notebook_chat.views.widgets.running import Approval
 
-        running, tap, notebook = self._shown(), self._stage.tap, self._stage.sessions.notebook
+        if not self._is_attended():
+            return "no"
+        running, tap, notebook = self._shown(), self._stage.tap, self._stage.notebook
         running.draw()
         if not tap.works:
-            return super().approve(question, detail)
+            return super().ask(permission)
         # The second half of a double click must not land on the next request's button.
         time.sleep(max(self._answered + _DOUBLE_CLICK_SECONDS - time.monotonic(), 0))
-        approval = Approval(self._stage.desk, question, detail)
+        approval = Approval(self._stage.desk, permission)
         try:
             running.ask(approval)
             while approval.answer is None and not notebook.stopping:
                 time.sleep(_POLL_SECONDS)
                 self.poll()
+                raise_if_interrupted()
         finally:
             running.ask(None)
             approval.close()
             self._answered = time.monotonic()
-        return bool(approval.answer) and not notebook.stopping
+        return "no" if notebook.stopping else approval.answer or "no"
 
     def close(self) -> None:
         self.running = None
         self._undo.close()
+
+    def _is_attended(self) -> bool:
+        """A request that is no cell's and takes no input comes from a program, with no buttons."""
+        run = self._stage.notebook.runs.current
+        clicked = run and run.serial  # it has ended, so a button has begun this turn
+        return self._can_ask or bool(clicked or (run and is_lasting(run.sent_id)))
 
     def _worth_showing(self) -> bool:
         return True

@@ -1,17 +1,17 @@
 """Running a `%%chat` cell."""
 
-import textwrap
 from typing import TYPE_CHECKING
 
 from notebook_chat.agent.asking import NothingSelected, Outcome
-from notebook_chat.agent.calling import RUN_PYTHON, readable_arguments
 from notebook_chat.agent.masking import masked, with_earlier
 from notebook_chat.agent.question import Question
 from notebook_chat.agent.session import Asking, Session
-from notebook_chat.conversation.events import Options, UserMessage
+from notebook_chat.conversation.events import UserMessage
+from notebook_chat.conversation.interrupts import interruptible
 from notebook_chat.conversation.messages import Attachment, Message
-from notebook_chat.conversation.turns import Turn, Version
+from notebook_chat.conversation.turns import Turn
 from notebook_chat.errors import ChatError
+from notebook_chat.kernel.delivery import bind, check_finished, insert_code
 from notebook_chat.kernel.grammar import read_options
 from notebook_chat.notebook.syntax import prompt_in
 from notebook_chat.text.secrets import Secrets
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 class ChatCells:
     def __init__(self, magics: "ChatMagics") -> None:
         self._magics = magics
-        self._code_that_ran: list[str] = []
 
     def run(self, line: str, body: str) -> None:
         presenter, session = self._magics.presenter, self._magics.sessions.current()
@@ -40,8 +39,6 @@ class ChatCells:
             presenter.selector()
             raise
         self._deliver(asking, outcome)
-        if outcome.error:
-            raise outcome.error
 
     def prepare(self, line: str, body: str) -> Asking:
         sessions, notebook = self._magics.sessions, self._magics.notebook
@@ -58,11 +55,6 @@ class ChatCells:
         edited = turn.run.seq >= seq and not any(v.start.seq >= seq for v in turn.versions)
         conversation = notebook.follow(session.log)
         return Asking(session, turn, question, edited, conversation.opens if conversation else "")
-
-    def bind(self, options: Options, version: Version) -> None:
-        if options.to:
-            text = version.answer.text if version.answer else ""
-            self._magics.notebook.shell.user_ns[options.to] = _to_bind(options.to, text)
 
     def _place_note(self, session: Session, turn: Turn) -> list[str]:
         notebook = self._magics.notebook
@@ -90,44 +82,36 @@ class ChatCells:
             secrets=secrets,
             keywords=CellsAbove(notebook, activity.shown, activity.earlier_error).keywords(),
         )
-        return attach(prompt, scope, _earlier_attachments(turn))
+        with interruptible():  # a value's own code may run
+            return attach(prompt, scope, _earlier_attachments(turn))
 
     def _deliver(self, asking: Asking, outcome: Outcome) -> None:
-        """What a turn leaves in the notebook besides its output."""
-        version, shell = outcome.version, self._magics.notebook.shell
-        options, is_new = asking.question.options, not (outcome.replayed or outcome.given_up)
-        if is_new:
-            self._code_that_ran += _code_run_by(version)
-        # A front end inserts no cell after a failure, so that code waits for the next turn.
-        if outcome.error:
-            return
-        self.bind(options, version)
-        code_added = options.code and asking.edited and not version.start.options.code
-        if not (is_new or code_added) or self._magics.notebook.running() is None:
-            return
-        blocks, self._code_that_ran = self._code_that_ran, []
-        if options.code:
-            from notebook_chat.context.code_blocks import python_blocks
+        """Raises the turn's error, once the code that its tools ran has its cell."""
+        notebook, options = self._magics.notebook, asking.question.options
+        try:
+            if outcome.error:
+                raise outcome.error
+            if outcome.given_up:
+                check_finished(options, outcome.turn.versions[-1])
+            check_finished(options, outcome.version)
+        except BaseException:
+            insert_code(notebook, outcome.turn, options, "", failed=True)
+            raise
+        bind(notebook, options, outcome.version)
+        insert_code(notebook, outcome.turn, options, self._suggested_code(asking, outcome))
 
-            if code := python_blocks(version.answer.text if version.answer else ""):
-                blocks.append(code)
-            else:
-                self._magics.presenter.remark(
-                    "The reply has no Python block, so no cell was added."
-                )
-        if blocks:
-            blocks = [textwrap.dedent(block).strip("\n") for block in blocks]
-            if len(blocks) > 1:  # a cell magic would take in the blocks after it
-                blocks = [shell.transform_cell(b).rstrip() if b[:2] == "%%" else b for b in blocks]
-            shell.set_next_input("\n\n".join(blocks))
+    def _suggested_code(self, asking: Asking, outcome: Outcome) -> str:
+        """For --code. A replay gives it only when that option has just been added."""
+        version = outcome.version
+        is_new = not outcome.replayed or (asking.edited and not version.start.options.code)
+        if not (asking.question.options.code and is_new and version.answer):
+            return ""
+        from notebook_chat.context.code_blocks import python_blocks
 
-
-def _to_bind(name: str, text: str) -> str:
-    if not text.strip():
-        # The cells below would go on with whatever the variable held before.
-        raise ChatError(f"There is no reply to bind, so {name} is as it was.")
-    # Models open with a stray space or line. More than that is a line's indentation.
-    return text.rstrip() if text.startswith("  ") else text.strip()
+        code = python_blocks(version.answer.text)
+        if not code:
+            self._magics.presenter.remark("The reply has no Python block, so no cell was added.")
+        return code
 
 
 def _earlier_attachments(turn: Turn) -> list[Attachment]:
@@ -141,12 +125,3 @@ def _earlier_attachments(turn: Turn) -> list[Attachment]:
         for attachment in event.message.attachments
     }
     return list(held.values())
-
-
-def _code_run_by(version: Version) -> list[str]:
-    return [
-        readable_arguments(call)
-        for reply in version.replies
-        for call, result in zip(reply.message.calls, version.steps[reply.step].results, strict=True)
-        if call.name == RUN_PYTHON and not result.message.is_error
-    ]

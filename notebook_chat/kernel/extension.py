@@ -1,15 +1,17 @@
 """Loading and unloading the extension."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from IPython.core.getipython import get_ipython
-from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
+from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
 from notebook_chat.agent.session import Session
+from notebook_chat.conversation.interrupts import interrupts_deferred
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.completion import chat_matcher
 from notebook_chat.kernel.magics import ChatMagics
+from notebook_chat.kernel.patching import patch
 from notebook_chat.kernel.transform import ChatTransformer
 
 # The shell keeps the magics, so that the conversation outlasts %reload_ext.
@@ -17,6 +19,11 @@ _installed: dict[InteractiveShell, ExitStack] = {}
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
+    with interrupts_deferred():
+        _load(shell)
+
+
+def _load(shell: InteractiveShell) -> None:
     unload_ipython_extension(shell)
     manager: Any = shell.magics_manager
     magics = manager.registry.get(ChatMagics.__name__)
@@ -25,11 +32,25 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     if "chat" in manager.magics["cell"]:
         magics.notebook.tell("Another extension had registered %%chat. It is now notebook_chat's.")
     shell.register_magics(magics)
-    own = manager.magics["cell"]["chat"]
+    own, this_cell = manager.magics["cell"]["chat"], ExitStack()
+
+    def before_cell(info: ExecutionInfo) -> None:
+        try:
+            with interrupts_deferred():
+                this_cell.close()
+                magics.notebook.before_cell(info)
+                magics.activity.before_cell(info)
+        except KeyboardInterrupt:
+            # IPython would report an interrupt in this callback, and run the cell all the same.
+            this_cell.callback(patch(shell, "run_code", _interrupted))
 
     def after_cell(result: ExecutionResult | None) -> None:
         nonlocal own
-        magics.notebook.after_cell(result)
+        # The cell is over, so an interrupt has nothing left to stop.
+        with suppress(KeyboardInterrupt), interrupts_deferred():
+            this_cell.close()
+            magics.activity.after_cell(result)
+            magics.notebook.after_cell(result)
         if manager.magics["cell"].get("chat") is not own:
             own = manager.magics["cell"].get("chat")
             magics.notebook.tell(
@@ -49,18 +70,21 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     undo.callback(unregister)
     undo.callback(magics.notebook.close_tap)
     undo.callback(close_widgets)
-    shell.events.register("pre_run_cell", magics.notebook.before_cell)
-    undo.callback(shell.events.unregister, "pre_run_cell", magics.notebook.before_cell)
     magics.activity.start()
     undo.callback(magics.activity.stop)
-    shell.events.register("post_run_cell", after_cell)
-    undo.callback(shell.events.unregister, "post_run_cell", after_cell)
+    for event, callback in (("pre_run_cell", before_cell), ("post_run_cell", after_cell)):
+        shell.events.register(event, callback)
+        undo.callback(shell.events.unregister, event, callback)
     for registry, addition in (
         (shell.input_transformers_cleanup, ChatTransformer()),
         (shell.Completer.custom_matchers, chat_matcher(magics)),
     ):
         registry.insert(0, addition)
         undo.callback(registry.remove, addition)
+
+
+async def _interrupted(*_: Any, **__: Any) -> None:
+    raise KeyboardInterrupt
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:

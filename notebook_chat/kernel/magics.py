@@ -10,6 +10,7 @@ from traitlets import Bool, Dict, Enum, Int, List, Unicode, observe
 from notebook_chat.agent.masking import mask_error
 from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.settings import HISTORY_STRATEGIES
+from notebook_chat.conversation.interrupts import interrupts_deferred
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.activity import Activity
 from notebook_chat.kernel.chat_cell import ChatCells
@@ -66,9 +67,9 @@ class ChatMagics(Magics):
     @line_cell_magic
     def chat(self, line: str, cell: str | None = None) -> None:
         """Ask the selected model in a `%%chat` cell. `%chat help` lists options and commands."""
-        self.notebook.running()  # the cell that loads the extension must tell the front end too
         try:
-            with self.notebook.one_at_a_time:
+            with interrupts_deferred(), self.notebook.one_at_a_time:
+                self.notebook.running()  # the cell that loads the extension has had no event
                 if cell is None:
                     self._commands.run(line)
                 else:

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from notebook_chat.agent.asking import Outcome, refuse_if_busy
 from notebook_chat.agent.replay import selection_for
 from notebook_chat.agent.session import Asking
-from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.audiences import Watch
+from notebook_chat.kernel.delivery import bind, check_finished
 from notebook_chat.kernel.grammar import read_options
 from notebook_chat.kernel.outputs import reply_output
 from notebook_chat.kernel.screen import Output
@@ -28,7 +28,6 @@ _GIVEN_UP = "The new attempt did not finish, so the earlier reply stays."
 
 class Cells(Protocol):
     def prepare(self, line: str, body: str) -> Asking: ...
-    def bind(self, options: Options, version: Version) -> None: ...
 
 
 class NewestReply:
@@ -85,6 +84,7 @@ class NewestReply:
         def choose() -> str:
             refuse_if_busy(self._notebook)
             self._options, _ = read_options(_parts(self._notebook.chat_cell_of(self._run))[0])
+            check_finished(replace(self._options, code=False), version)
             self._session.choose(version)
             self._show(Outcome(self._outcome.turn, version))
             return ""
@@ -108,6 +108,8 @@ class NewestReply:
                     self._session, self._options = asking.session, question.options
                     self._opens = asking.opens
                     self._show(outcome)
+                    if not outcome.error:
+                        check_finished(question.options, outcome.version)
             return str(outcome.error or "") or (_GIVEN_UP if outcome.given_up else "")
 
         if not self._acting:
@@ -137,7 +139,8 @@ class NewestReply:
         log, version, earlier = self._session.log, outcome.version, self._offer.buttons
         self._outcome = outcome
         self._notebook.screen.replace_reply(self._output, *reply_output(log, version, self._opens))
-        self._cells.bind(self._options, version)
+        if not version.shortfall:  # else the cell had no finished reply before it either
+            bind(self._notebook, self._options, version)
         self._offer = self._new_offer()
         self._stage.bar.update(self._offer)
         self._stage.desk.changed()

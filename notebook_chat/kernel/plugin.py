@@ -14,6 +14,7 @@ from typing import Any
 
 import msgspec
 
+from notebook_chat.conversation.interrupts import raise_if_interrupted
 from notebook_chat.kernel.tap import Tap
 from notebook_chat.notebook.cell import Cell, Outputs
 from notebook_chat.notebook.live import LivePage, Report, ReportedCell
@@ -87,6 +88,7 @@ class Plugin:
                     return None
                 time.sleep(0.002)
                 tap.pump()
+                raise_if_interrupted()
         finally:
             del self._answers[ticket]
         with suppress(ValueError, RecursionError):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
 from notebook_chat.agent.audience import Audience
-from notebook_chat.agent.tools import Tool
+from notebook_chat.agent.tools import Toolbox
 from notebook_chat.conversation.events import Footer
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Entry, Line, Turn, Version
@@ -19,6 +19,7 @@ from notebook_chat.kernel.identity import Identity
 from notebook_chat.kernel.plugin import Plugin
 from notebook_chat.kernel.screen import Screen
 from notebook_chat.kernel.tap import Tap
+from notebook_chat.kernel.tools import RAN_IN_CHAT
 from notebook_chat.notebook.cell import Cell, Outputs, Page, Run
 from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.parts import links_in
@@ -26,6 +27,7 @@ from notebook_chat.notebook.records import hides_nothing, lines_record, reply_re
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
+    from notebook_chat.kernel.tools.tracker import CodeTracker
 
 _MOST_RECORDS = 200  # of `ask` in one cell
 
@@ -41,6 +43,7 @@ class ShellNotebook(Notebook):
         self._magics, self._audience = settings, audience
         self._tap: Tap | None = None
         self._colab = Colab()
+        self._tracker: CodeTracker | None = None
         self._last_told: tuple[Run | None, str] | None = None
 
     def tap(self) -> Tap:
@@ -73,6 +76,10 @@ class ShellNotebook(Notebook):
             self.running()
         elif info.store_history:
             self.begin(self.identity.unnamed_run(info.raw_cell or ""))
+        run = self.runs.current
+        is_own = run is not None and run.source == info.raw_cell
+        if run and is_own and (self._tracker or run.source.startswith(RAN_IN_CHAT)):
+            self.tracker.before_cell(run)
 
     def after_cell(self, result: ExecutionResult | None) -> None:
         run = self.running() or self.runs.current
@@ -80,6 +87,8 @@ class ShellNotebook(Notebook):
         if not (run and result and result.info and result.info.raw_cell == run.source):
             return
         run.failed, run.count = not result.success, result.execution_count
+        if self._tracker:
+            self._tracker.after_cell(run)
         if run.claimed and self.main:
             self._add_records(run, self.main.log)
         if self.settle_selection(run) and not run.batch:
@@ -167,11 +176,21 @@ class ShellNotebook(Notebook):
         namespace: dict[str, object] = self.shell.user_ns
         return namespace
 
-    def tools(self) -> list[Tool]:
-        from notebook_chat.kernel.builtin_tools import builtin_tools
+    @property
+    def tracker(self) -> "CodeTracker":
+        """Made on first need, so that a notebook without tools does not pay for it."""
+        from notebook_chat.kernel.tools.tracker import CodeTracker
 
-        built_in = builtin_tools(self.shell, self._magics.run_code, self.secrets)
-        return list({tool.spec.name: tool for tool in (*built_in, *super().tools())}.values())
+        self._tracker = self._tracker or CodeTracker(self, self.shell)
+        return self._tracker
+
+    def toolbox(self, log: Log, version: Version) -> Toolbox:
+        return self.tracker.toolbox(log.record.turns[version.start.turn], self._magics.run_code)
+
+    def may_replay(self, log: Log, version: Version) -> bool:
+        touched = version.end.touched if version.end else None
+        turn = log.record.turns[version.start.turn]
+        return touched is None or self.tracker.may_replay(turn, version, touched)
 
     def _saved_outputs(self, cell: Cell) -> Outputs:
         saved = self.saved()

@@ -12,7 +12,7 @@ from contextvars import Context
 from functools import partial
 from typing import Any
 
-from notebook_chat.conversation.interrupts import uninterrupted
+from notebook_chat.conversation.interrupts import interrupts_deferred, uninterrupted
 from notebook_chat.kernel.patching import patch
 from notebook_chat.notebook.records import METADATA_KEY
 
@@ -84,7 +84,8 @@ class Tap:
         self.pump()
 
     def _after_cell(self, _result: object) -> None:
-        self.pump()
+        with suppress(KeyboardInterrupt):  # the cell is over
+            self.pump()
         self._in_cell = False
 
     def _unread(self) -> bool:
@@ -146,6 +147,7 @@ class Tap:
                 kernel.set_parent(identities, message, "shell")
                 kernel.pre_handler_hook()  # lets an interrupt through
                 after.callback(kernel.post_handler_hook)
+            after.enter_context(interrupts_deferred())
             kernel._publish_status("busy", "shell", message)
             # Until it sees this, the front end holds back the widget's next change.
             after.callback(kernel._publish_status, "idle", "shell", message)

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
-from notebook_chat.agent.audience import Audience, Live, typed_approval
+from notebook_chat.agent.audience import Answer, Audience, Live, Permission, typed_answer
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.turns import Version
 from notebook_chat.views import parts
@@ -40,9 +40,9 @@ class Teletype(Audience):
         self._print_news()
         self._line("")
 
-    def approve(self, question: str, detail: str) -> bool:
+    def ask(self, permission: Permission) -> Answer:
         self.end()
-        return self._can_ask and typed_approval(question, detail)
+        return typed_answer(permission) if self._can_ask else "no"
 
     def _print_news(self) -> None:
         while self._waiting:

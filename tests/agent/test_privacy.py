@@ -43,26 +43,73 @@ def test_a_key_reaches_its_own_provider_and_nothing_else(session, server, add_to
     assert session.messages[0].masked
 
 
-def test_no_rejects_the_step_and_yes_holds_for_the_session(session, open_session, server):
+def test_deny_sends_nothing_and_send_covers_only_what_was_listed(session, server):
     session.ask("look", images=[png()])
-    watcher = watch(session.workspace, answers=[False, True])
+    watcher = watch(session.workspace, answers=["no", "yes", "yes"])
     with pytest.raises(Reject, match="Nothing was sent to far"):
         session.ask("two", model="far/b")
     assert len(server.requests) == 1
     session.ask("two", model="far/b")
-    session.ask("look again", images=[png("blue")])
+    session.ask("name,pay\nAda,90")
     session.ask("three", model="far/b")
-    question = "So far only local models have seen these. Send them to far?"
-    assert watcher.questions == [(question, "image 1, turn 1")] * 2
+    session.ask("four", model="far/b")
+    question = "So far only local models have seen these turns. Send them to far?"
+    listed = ["Turn 1: look (with image 1)"] * 2 + ["Turn 4: name,pay Ada,90"]
+    assert watcher.questions == [(question, each) for each in listed]
+
+
+def test_always_holds_for_that_provider_alone_and_in_a_later_session(session, open_session):
+    session.ask("one")
+    watch(session.workspace, answers=["always"])
+    session.ask("two", model="far/b")
+    session.close()
+    later = open_session(providers=session.workspace.settings.providers, model="lab/a")
+    watcher = watch(later.workspace, answers=["yes"])
+    for route in ("far/b", "farther/c"):
+        later.ask("locally", model="lab/a")
+        later.ask("remotely", model=route)
+    assert [question[-11:] for question, _ in watcher.questions] == ["to farther?"]
+
+
+def test_later_replies_about_a_forgotten_turn_are_asked_about(session):
+    session.ask("look", images=[png()])
+    session.ask("who earns most?")
+    session.forget(1)
+    watcher = watch(session.workspace, answers=["yes"])
+    session.ask("three", model="far/b")
+    assert watcher.questions[0][1] == "Turn 2: who earns most?"
+
+
+def test_a_summary_of_local_turns_is_asked_about_like_the_turns(session, server):
+    session.ask("one")
+    session.compact()
+    watcher = watch(session.workspace, answers=["no"])
+    with pytest.raises(Reject):
+        session.ask("two", model="far/b")
+    assert (watcher.questions[0][1], len(server.requests)) == ("Turn 1: one", 2)
+
+
+@pytest.mark.parametrize("shown", ["", "half"])
+def test_a_switch_in_mid_reply_asks_about_the_running_turn(session, server, shown):
+    server.script(script := Script(f"{shown} more", hold_after=len(shown)))
+
+    def is_held(lives):
+        return script.held.is_set() and "".join(lives[0].text) == shown
+
+    watcher = watch(session.workspace, is_held, lambda: session.select("far/b"), answers=["no"])
+    with pytest.raises(Reject):
+        session.ask("private rows")
+    assert (watcher.questions[0][1], len(server.requests)) == ("Turn 1: private rows", 1)
 
 
 def test_what_a_remote_model_has_seen_or_sees_first_needs_no_question(session):
-    watcher = watch(session.workspace)
-    session.ask("plain text, locally")
+    watcher = watch(session.workspace, answers=["yes"])
     session.ask("look", model="far/b", images=[png()])
-    session.ask("locally")
     session.ask("elsewhere", model="farther/c")
     assert watcher.questions == []
+    session.ask("locally")
+    session.ask("again", model="far/b")
+    assert [detail for _, detail in watcher.questions] == ["Turn 3: locally"]
 
 
 def test_a_result_is_asked_about_when_the_switch_comes_inside_the_loop(session, server, add_tool):
@@ -76,7 +123,8 @@ def test_a_result_is_asked_about_when_the_switch_comes_inside_the_loop(session, 
     server.script(Script(calls=[("salaries", {})]))
     with pytest.raises(Reject):
         session.ask("one", tools=True)
-    assert (watcher.questions[0][1], len(server.requests)) == ("result of salaries, turn 1", 1)
+    assert watcher.questions[0][1] == "Turn 1: one (with result of salaries)"
+    assert len(server.requests) == 1
 
 
 def test_nobody_is_asked_about_a_provider_that_has_no_key(session):
@@ -99,6 +147,7 @@ def test_a_remote_summary_model_is_asked_about_too(session, server):
 def test_a_comparison_does_not_ask_about_its_own_attachments(session, models):
     watcher = watch(session.workspace)
     session.ask("look", images=[png()], model=models)
+    session.ask("and now?", model="far/b")
     assert watcher.questions == []
 
 

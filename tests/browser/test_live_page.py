@@ -71,6 +71,32 @@ def test_approval_comes_back_after_a_reload_and_queued_cells_get_their_replies(
     assert "Done." in texts(server.requests[-1]) and value(window, "approved") == "7"
 
 
+def test_code_gets_one_cell_under_its_turn_after_a_failure_and_run_all(window, notebook, server):
+    notebook("price = 100", "%%chat --tools\ngo", "print(price)")
+    for code, ending in (
+        ("price *= 1.2", Script(status=401)),
+        ("price = price * 1.2", Script("Ok.")),
+    ):
+        server.script(Script(calls=[("run_python", {"code": code})]), ending)
+        window.start_all()
+        button(window.output(2), "Approve").click()
+        expect(window.cell(3)).to_contain_text(code)
+    expect(window.output(4)).to_have_text("120.0")
+    assert "print(price)" in window.cell(4).inner_text()
+    expect(window.output(3)).to_contain_text("still in effect")
+
+
+def test_local_turns_are_listed_before_they_go_to_a_remote_provider(window, notebook, server):
+    providers = {"lab": {"url": server.url()}, "far": {"url": server.url(), "remote": True}}
+    setup = f"pay = [90]\n%config ChatMagics.providers = {providers}"
+    notebook(setup, "%%chat\nWho earns <b>most</b> in @pay?", "%%chat -m far/b\nAre you sure?")
+    window.start_all()
+    expect(window.output(3)).to_contain_text("Turn 1: Who earns <b>most</b> in @pay? (with @pay)")
+    assert len(server.requests) == 1
+    button(window.output(3), "Send").click()
+    expect(window.output(3)).to_contain_text("reply 2 from b")
+
+
 def test_after_a_reload_the_buttons_change_output_variable_and_history(window, notebook, server):
     name = notebook("%%chat --to answer\none")
     server.script(Script("Red."), Script("Blue."))

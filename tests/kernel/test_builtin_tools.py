@@ -1,16 +1,18 @@
 import pytest
 
-from notebook_chat.kernel.builtin_tools import builtin_tools
 from tests.support.kernel import Kernel
 
 SETUP = """
 import json as _json
-from notebook_chat.kernel.builtin_tools import builtin_tools as _builtin_tools
+from notebook_chat import session as _session
+
+def _tools(run_code="always"):
+    notebook, turn = _session().workspace, _session().place("go")
+    return {tool.spec.name: tool for tool in notebook.tracker.toolbox(turn, run_code).tools()}
 
 def _call(tool, **arguments):
     global _output
-    tools = {t.spec.name: t for t in _builtin_tools(get_ipython(), "always", __import__("notebook_chat").session().workspace.secrets)}
-    _output = tools[tool].run(_json.dumps(arguments), {})
+    _output = _tools()[tool].run(_json.dumps(arguments), _session().workspace.secrets())
 """
 
 
@@ -31,8 +33,8 @@ def call(kernel, tool="run_python", **arguments):
 @pytest.mark.parametrize(
     ("setting", "expected"), [("ask", True), ("always", False), ("never", None)]
 )
-def test_run_code_decides_on_run_python(setting, expected):
-    asks = {tool.spec.name: tool.ask for tool in builtin_tools(None, setting, {})}
+def test_run_code_decides_on_run_python(kernel, setting, expected):
+    asks = kernel.value(f"{{name: tool.ask for name, tool in _tools({setting!r}).items()}}")
     assert asks.pop("run_python", None) is expected
     assert asks == {"list_variables": False, "inspect_variable": False}
 

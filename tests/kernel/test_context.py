@@ -89,21 +89,25 @@ def test_code_that_ran_ends_up_in_a_cell_and_replay_runs_none(chat, server):
     chat.run('%config ChatMagics.run_code = "always"\nruns = 0', "config")
     calls = [("run_python", {"code": code}) for code in ("runs += 1", "1 / 0", "runs * 10")]
     server.script(Script(calls=calls))
-    assert inserted(chat.run("%%chat --tools\ngo", "c1")) == ["runs += 1\n\nruns * 10"]
+    (cell,) = inserted(chat.run("%%chat --tools\ngo", "c1"))
+    assert cell.splitlines()[1:] == ["runs += 1", "runs * 10"]
+    assert "still in effect" in chat.run(cell, "inserted").stream
     assert server.requests[1].turns[-1] == ("tool", "10")
     assert inserted(chat.run("%%chat --tools\ngo", "c1")) == []
     assert (chat.value("runs"), len(server.requests)) == (1, 2)
 
 
-def test_code_that_ran_before_an_interrupt_comes_with_the_next_turn(chat, server, tmp_path):
+def test_code_that_ran_before_an_interrupt_comes_with_its_own_turn(chat, server, tmp_path):
     chat.run('%config ChatMagics.run_code = "always"', "config")
     endless = "open('started', 'w').close()\nimport time\nwhile True: time.sleep(0.01)"
     server.script(Script(calls=[("run_python", {"code": code}) for code in ("y = 2", endless)]))
     chat.start("%%chat --tools\ngo", "c1")
     chat.pump_until((tmp_path / "started").exists)
     chat.interrupt()
-    assert chat.wait().status == "error"
-    assert inserted(chat.run("%%chat\nand?", "c2")) == ["y = 2"]
+    result = chat.wait()
+    assert result.status == "error"
+    assert inserted(result)[0].splitlines()[1:] == ["y = 2", *endless.splitlines()[:2]]
+    assert inserted(chat.run("%%chat\nand?", "c2")) == []
     assert server.rejections == []
 
 

@@ -150,10 +150,10 @@ def test_data_that_only_local_models_saw_is_still_asked_about(notebook, mail, se
     notebook.run("c1", "%%chat --tools\nlook")
     copy = mail(notebook, providers={"far": {"url": server.url(), "remote": True}})
     asked = []
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(ChatError, match="as you chose"):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ChatError, match="Nothing was sent"):
         patch.setattr("builtins.input", lambda question: asked.append(question) or "n")
         copy.chat("c2", "and you?", model="far/b")
-    assert "result of rows, turn 1" in asked[0] and len(server.requests) == 2
+    assert "Turn 1: look (with result of rows)" in asked[0] and len(server.requests) == 2
 
 
 def test_a_purged_turn_is_not_taken_back_from_its_record(three, sent, shown):

@@ -168,13 +168,15 @@ class FrontEnd:
         if self.live:
             metadata["notebook_chat"] = self._report(batch)
         self.deleted, self.outputs[cell_id] = [], []
-        self.counts[cell_id] = self.shell.execution_count
+        self.counts[cell_id], inserted = self.shell.execution_count, len(self.inserted)
         try:
             self._execute(
                 source, metadata if self.mode == "notebook" else {}, self.outputs[cell_id]
             )
         finally:
             del self._pending[cell_id]
+        for code in self.inserted[inserted:] if self.mode == "notebook" else ():
+            self._insert_below(cell_id, code)  # as in JupyterLab, only if the cell has succeeded
         for record in records_in(self.outputs[cell_id]):
             if "answers" in record:
                 return SimpleNamespace(**record["answers"][record.get("kept", 0)]["messages"][-1])
@@ -191,14 +193,26 @@ class FrontEnd:
         """As in JupyterLab, every cell is cleared before the first one runs."""
         self._pending = {cell_id: self.outputs.pop(cell_id, []) for cell_id in self.cells}
         try:
-            replies = [self.run(name, batch=bool(n)) for n, name in enumerate(list(self.cells))]
+            queued = enumerate(list(self.cells.items()))
+            replies = [self._run_queued(name, source, bool(n)) for n, (name, source) in queued]
         finally:
             self._pending = {}
         return [reply.text for reply in replies if reply]
 
+    def _run_queued(self, cell_id, source, batch):
+        """Its request was sent with the text that it had then."""
+        now = self.cells[cell_id]
+        try:
+            return self.run(cell_id, source, batch)
+        finally:
+            self.cells[cell_id] = now
+
     def try_run(self, cell_id, source=None):
         with suppress(ChatError, NameError, ZeroDivisionError):
             return self.run(cell_id, source)
+
+    def _insert_below(self, cell_id, source):
+        self.insert(list(self.cells).index(cell_id) + 1, f"code{next(self._serials)}", source)
 
     def _execute(self, source, metadata, outputs, is_cell=True):
         content = {"code": source, "allow_stdin": self.mode != "headless", "store_history": is_cell}
@@ -244,6 +258,10 @@ class FrontEnd:
 
     def _hear(self, _socket, _kind, content):
         message = json.loads(json.dumps(content["data"]))
+        if message["action"] == "rewrite":
+            self.cells[message["cell"]] = message["source"]
+        if message["action"] == "insert":
+            self._insert_below(message["cell"], message["source"])
         if message["action"] == "replace":
             outputs = self.outputs[message["cell"]]
             outputs[:] = [message["output"] if records_in([each]) else each for each in outputs]

@@ -21,9 +21,10 @@ class Watcher(Audience):
             act, self.act = self.act, None
             act()
 
-    def approve(self, question, detail):
-        self.questions.append((question, detail))
-        return self.answers.pop(0)
+    def ask(self, permission):
+        self.questions.append((permission.question, permission.detail))
+        answer = self.answers.pop(0)
+        return {True: "yes", False: "no"}.get(answer, answer)
 
 
 def watch(workspace, *arguments, **options):

@@ -60,13 +60,34 @@ def test_local_data_goes_to_a_remote_provider_only_after_a_yes(user, server):
     providers = {"lab": {"url": server.url()}, "far": {"url": server.url(), "remote": True}}
     user.run(f"rows = [1, 2]\n%config ChatMagics.providers = {providers}")
     user.run("%%chat\nlook at @rows")
-    for button, asked in (("Deny", ["a"]), ("Approve", ["a", "b"])):
+    for button, asked in (("Deny", ["a"]), ("Send", ["a", "b"])):
         cell = user.start("%%chat -m far/b\nand you?")
         user.sees("Send them to far?")
         assert "@rows" in user.text()
         user.click(button)
         user.kernel.wait(cell)
         assert user.models_asked() == asked
+
+
+def test_always_for_this_provider_is_a_button_and_a_typed_answer(user, server):
+    providers = {name: {"url": server.url(), "remote": name != "lab"} for name in ("lab", "x", "y")}
+    user.run(f"%config ChatMagics.providers = {providers}")
+    user.run("%%chat\none")
+    cell = user.start("%%chat -m x/b\ntwo")
+    user.click("Always for this provider")
+    user.kernel.wait(cell)
+    user.run("%%chat\nthree")
+    assert len(user.run("%%capture\n%%chat -m y/c\nfour", answers=["a"]).prompts) == 1
+    for route in ("lab/a", "x/b", "lab/a", "y/c"):
+        assert user.run(f"%%chat -m {route}\nmore").status == "ok"
+    assert user.models_asked() == ["a", "b", "a", "c", "a", "b", "a", "c"]
+
+
+def test_a_request_that_no_person_sent_is_denied_in_an_interactive_kernel(user, server):
+    server.script(running("ran = 1"))
+    cell = user.run("%%chat --tools\ngo", cell_id="", stdin=False)
+    assert cell.status == "ok" and defined(user, "ran") == []
+    assert "did not approve" in server.requests[1].raw.decode()
 
 
 def test_with_nobody_there_it_is_denied(newcomer, server):

@@ -222,7 +222,7 @@ def test_a_stop_before_any_reply_says_where_the_prompt_stands(user, server):
     user.run("%%chat --to answer\none", "first")
     cell = stopped("%%chat --to answer\nedited", "first")
     assert reply_of(cell).endswith("This prompt is not in the conversation.")
-    assert cell.error == "ChatError: There is no reply to bind, so answer is as it was."
+    assert cell.error.startswith("ChatError: The reply was stopped, so answer is as it was.")
 
 
 def test_a_prompt_that_a_hook_removed_is_explained(user):

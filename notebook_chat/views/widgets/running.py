@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from ipywidgets import HTML, HTMLMath, ToggleButton
 
-from notebook_chat.agent.audience import Live, visible
+from notebook_chat.agent.audience import Answer, Live, Permission, visible
 from notebook_chat.conversation.events import AssistantCheckpoint
 from notebook_chat.views.markdown import StreamingHtml
 from notebook_chat.views.parts import authored
@@ -206,17 +207,20 @@ class Running(Part):
 class Approval(Part):
     """The buttons belong to one request, so a late click on them can answer no other."""
 
-    def __init__(self, desk: Desk, question: str, detail: str) -> None:
+    def __init__(self, desk: Desk, permission: Permission) -> None:
         super().__init__(desk)
-        self.answer: bool | None = None
-        text = f"<b>{literal(visible(question))}</b><pre>\n{literal(visible(detail))}</pre>"
-        buttons = self.box(
-            "nbc-row",
-            self.button("Approve", "Go ahead", lambda: self._settle(True), "nbc-primary"),
-            self.button("Deny", "Refuse", lambda: self._settle(False)),
-        )
-        self.widget = self.box("nbc-stack nbc-approval", self.make(HTML, value=text), buttons)
+        self.answer: Answer | None = None
+        question, detail = visible(permission.question), visible(permission.detail)
+        text = f"<b>{literal(question)}</b><pre>\n{literal(detail)}</pre>"
+        buttons = [
+            self.button(permission.yes, "Go ahead", partial(self._settle, "yes"), "nbc-primary"),
+            self.button("Deny", "Refuse", partial(self._settle, "no")),
+        ]
+        if permission.always:
+            always = partial(self._settle, "always")
+            buttons.insert(1, self.button(permission.always, "Do not ask again", always))
+        row = self.box("nbc-row", *buttons)
+        self.widget = self.box("nbc-stack nbc-approval", self.make(HTML, value=text), row)
 
-    def _settle(self, answer: bool) -> None:
-        if self.answer is None:
-            self.answer = answer
+    def _settle(self, answer: Answer) -> None:
+        self.answer = self.answer or answer

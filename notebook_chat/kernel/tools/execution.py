@@ -13,17 +13,24 @@ from typing import Any, NoReturn
 from notebook_chat.agent.tools import ToolOutput, run_coroutine
 from notebook_chat.context.transcript import Bundle, Transcript, format_error, image_bytes
 from notebook_chat.kernel.patching import patch
+from notebook_chat.kernel.tools.attempt import Attempt
+from notebook_chat.kernel.tools.statements import Statement, parse_statements
 
 
-def run_aside(shell: Any, code: str) -> ToolOutput:
+def run_aside(shell: Any, code: str, attempt: Attempt) -> ToolOutput:
     """Not through run_cell, which would count as a cell and fire other extensions' events."""
     output = Transcript()
     errors: list[str] = []
     with _diverted(shell, output, errors):
         try:
-            value = _execute(shell, code)
-            if value is not None:
-                output.show(shell.display_formatter.format(value, exclude=["text/html"])[0])
+            statements = parse_statements(shell, code)
+
+            def execute(statement: Statement) -> None:
+                value = _execute(shell, statement)
+                if value is not None and statement is statements[-1]:
+                    output.show(shell.display_formatter.format(value, exclude=["text/html"])[0])
+
+            attempt.run(statements, execute)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -39,21 +46,15 @@ def run_aside(shell: Any, code: str) -> ToolOutput:
     return ToolOutput(text or "(no output)", tuple(map(image_bytes, output.images)), bool(errors))
 
 
-def _execute(shell: Any, code: str) -> object:
-    """The value of the last statement, if that is an expression."""
-    source = shell.transform_cell(code)
-    name = shell.compile.cache(source, shell.execution_count, raw_code=code)
-    flags = shell.compile.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    module = ast.parse(source, name)
-    parts = [(module, "exec")]
-    if module.body and isinstance(module.body[-1], ast.Expr):
-        parts.append((ast.Expression(module.body.pop().value), "eval"))
-    value = None
-    for compiled in [compile(tree, name, mode, flags, True) for tree, mode in parts]:
-        value = eval(compiled, shell.user_global_ns, shell.user_ns)
-        if compiled.co_flags & inspect.CO_COROUTINE:
-            value = run_coroutine(value)
-    return value
+def _execute(shell: Any, statement: Statement) -> object:
+    """Returns its value, if it is an expression."""
+    node, flags = statement.node, shell.compile.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    if isinstance(node, ast.Expr):
+        compiled = compile(ast.Expression(node.value), statement.file, "eval", flags, True)
+    else:
+        compiled = compile(ast.Module([node], []), statement.file, "exec", flags, True)
+    value = eval(compiled, shell.user_global_ns, shell.user_ns)
+    return run_coroutine(value) if compiled.co_flags & inspect.CO_COROUTINE else value
 
 
 @contextmanager
