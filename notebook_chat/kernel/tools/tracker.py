@@ -46,11 +46,13 @@ class CodeTracker:
         if touched.listed is None:
             return True
         # Only the cells above count, or any cell that is added below would make it ask again.
-        listed, lines = {"", *touched.listed}, self._variables.listed()
-        return all(
-            applied.state_before(codes, name, State(line=line_digest(lines[name]))).line in listed
-            for name in self._bound_above(turn.run.cell) & lines.keys()
-        )
+        listed = {"", *touched.listed}
+        differing = {
+            name
+            for name, line in self._variables.listed().items()
+            if applied.state_before(codes, name, State(line=line_digest(line))).line not in listed
+        }
+        return not self._is_any_bound_above(differing, turn.run.cell)
 
     def new_cell(self, turn: Turn, *, may_be_dropped: bool) -> str:
         """The code that the turn's tools have just run, as a cell. Empty if they ran none.
@@ -116,14 +118,14 @@ class CodeTracker:
                 return held.tag
         return ""
 
-    def _bound_above(self, cell_id: str) -> set[str]:
+    def _is_any_bound_above(self, names: set[str], cell_id: str) -> bool:
         page, shell = self._notebook.page(), self._variables.shell
-        names: set[str] = set()
         for cell in page.cells[: page.positions.get(cell_id, 0)]:
-            if cell.type == "code" and cell.prompt is None:
+            if cell.type == "code" and cell.prompt is None and any(n in cell.source for n in names):
                 with suppress(SyntaxError):
-                    names.update(*(each.binds for each in parse_statements(shell, cell.source)))
-        return names
+                    if any(each.binds & names for each in parse_statements(shell, cell.source)):
+                        return True
+        return False
 
 
 def _tags_in(cell: Cell) -> list[str]:
