@@ -9,6 +9,7 @@ from notebook_chat.conversation.events import AssistantMessage, ToolResult
 from notebook_chat.conversation.messages import LONGEST_RESULT, Attachment, Image, Message, ToolCall
 from notebook_chat.conversation.turns import Version
 from notebook_chat.text.plain import shortened
+from notebook_chat.text.wording import count
 from notebook_chat.views.figures import dotted, duration, number, size
 from notebook_chat.views.highlight import LONGEST_CODE, highlighted
 from notebook_chat.views.markdown import blocks_html
@@ -47,6 +48,7 @@ class Medium(Struct, frozen=True):
     written: int = LONGEST_CODE  # of a prompt or a call
     gathered: int = LONGEST_RESULT  # of an attachment or a result
     names_attachments: bool = False  # and no more, as the output is saved with the notebook
+    calls: int | None = None  # the most to show of one reply, around the one that is running
 
 
 def divider(notice: Message, by: Author) -> str:
@@ -104,8 +106,14 @@ def step_html(reply: AssistantMessage, results: Sequence[ToolResult], medium: Me
             fold("Reasoning", f'<div style="opacity:.8">{blocks_html(message.reasoning)}</div>')
         )
     pieces.append(blocks_html(message.text))
-    for index, call in enumerate(message.calls):
+    total = len(message.calls)
+    room = medium.calls or total
+    start = max(min(len(results) - room // 2, total - room), 0)
+    stop = min(start + room, total)
+    pieces.append(quiet(count(start, "earlier call")) if start else "")
+    for index, call in enumerate(message.calls[start:stop], start):
         pieces.append(_call_html(call, results[index] if index < len(results) else None, medium))
+    pieces.append(quiet(count(total - stop, "more call")) if stop < total else "")
     if message.ending in ENDINGS:
         pieces.append(notes_html([ENDINGS[message.ending]], AMBER))
     return "".join(pieces)

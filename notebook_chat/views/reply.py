@@ -26,6 +26,7 @@ from notebook_chat.views.style import (
     view,
 )
 
+_CALLS_WHILE_RUNNING = 12
 _BREAK = "this cell starts another conversation"
 _UNANSWERED = "No model answered, so this prompt is not in the conversation."
 
@@ -54,8 +55,12 @@ def reply_bundle(
 
 
 def progress_html(blobs: Blobs, version: Version) -> str:
-    """A running version's dividers and finished steps."""
-    html = "".join(_step_html(blobs, version, reply, notice) for reply, notice in _steps(version))
+    """A running version's dividers and finished steps.
+
+    It is drawn for every tool call, so its cost must not grow with their number.
+    """
+    medium = parts.Medium(partial(picture_html, blobs), calls=_CALLS_WHILE_RUNNING)
+    html = "".join(_step_html(medium, version, reply, notice) for reply, notice in _steps(version))
     if version.end is None and version.steps:
         step = next(reversed(version.steps.values()))
         if step.reply is None and step.header:
@@ -66,19 +71,16 @@ def progress_html(blobs: Blobs, version: Version) -> str:
 
 def _steps(version: Version) -> Iterator[tuple[ev.AssistantMessage, Message | None]]:
     """Each reply, with the notice that its request held."""
-    notices = {
-        event.step: event.message
-        for event in version.recorded()
-        if isinstance(event, ev.UserMessage) and event.message.source == "notice"
-    }
-    return ((reply, notices.get(reply.step)) for reply in version.replies)
+    for reply in version.replies:
+        notices = version.steps[reply.step].notices.values()
+        # Later turns log notices under this version too.
+        yield reply, next((each.message for each in notices if each.seq < reply.seq), None)
 
 
 def _step_html(
-    blobs: Blobs, version: Version, reply: ev.AssistantMessage, notice: Message | None
+    medium: parts.Medium, version: Version, reply: ev.AssistantMessage, notice: Message | None
 ) -> str:
     by = author(reply.message.route, version.routes)
-    medium = parts.Medium(partial(picture_html, blobs))
     body = parts.step_html(reply, version.steps[reply.step].results, medium)
     return (parts.divider(notice, by) if notice else "") + parts.authored(by, body)
 
@@ -103,9 +105,10 @@ def _notes(version: Version) -> list[str]:
 
 def _version_html(blobs: Blobs, version: Version, error: str = "") -> str:
     attached = " ".join(map(chip, _attached(version)))
+    medium = parts.Medium(partial(picture_html, blobs))
     return "".join(
         (
-            *(_step_html(blobs, version, reply, notice) for reply, notice in _steps(version)),
+            *(_step_html(medium, version, reply, notice) for reply, notice in _steps(version)),
             notes_html([error], RED) if error else notes_html(parts.status_marks(version), AMBER),
             f'<div style="margin:4px 0">{attached}</div>' if attached else "",
             notes_html(_notes(version)),

@@ -135,6 +135,22 @@ def test_progress_has_the_divider_and_not_the_streaming_text(session, server):
     assert seen == [NOTICE]
 
 
+def test_a_running_turn_shows_only_the_calls_around_the_one_in_hand(session, server, add_tool):
+    seen = []
+
+    @add_tool
+    def look(number: int) -> str:
+        """Looks."""
+        seen.append(inert(progress_html(session.log.blobs, session.log.record.versions[1])).text)
+        return f"<{number}>"
+
+    server.script(Script(calls=[("look", {"number": number}) for number in range(40)]))
+    session.ask("go", tools=True)
+    assert {text.count("Tool look") for text in seen} == {12}
+    assert all(each in seen[20] for each in ("14 earlier calls", "<19>", "14 more calls"))
+    assert inert(cell(session, 1)["text/html"]).text.count("Tool look") == 40
+
+
 def test_attachments_show_by_name_and_size_only(session):
     attachment = Attachment("@df", "private [masked: API key]".ljust(2000), clipped=True)
     run(session, Audience(), attachments=(attachment,), masked=("API key",))
