@@ -5,28 +5,63 @@ import os
 import threading
 from collections.abc import Coroutine
 from concurrent import futures
-from functools import cache
 from typing import Any, TypeVar
 
 from notebook_chat.providers.request import Tick
 
 T = TypeVar("T")
 
-_starting = threading.Lock()
+_LONGEST_PAUSE_SECONDS = 2.0
 
 
-@cache
-def _loop(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a forked child has no thread of its parent's."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="notebook_chat network", daemon=True).start()
-    return loop
+class _Network:
+    """The event loop, started on first need, and what a fork does to it."""
+
+    def __init__(self) -> None:
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._changing = threading.Lock()
+        self._resumed = threading.Event()
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with self._changing:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                run = self._loop.run_forever
+                threading.Thread(target=run, name="notebook_chat network", daemon=True).start()
+            return self._loop
+
+    def pause(self) -> None:
+        """Holds the thread between two callbacks: a lock that it held would stay so in a child."""
+        if self._loop:
+            paused, resumed = threading.Event(), threading.Event()
+            self._resumed = resumed
+
+            def hold() -> None:
+                paused.set()
+                resumed.wait(_LONGEST_PAUSE_SECONDS)
+
+            self._loop.call_soon_threadsafe(hold)
+            paused.wait(_LONGEST_PAUSE_SECONDS)
+
+    def resume(self) -> None:
+        self._resumed.set()
+
+    def start_anew(self) -> None:
+        """The old loop is kept, as closing it would change the selector that the parent uses."""
+        _inherited.append(self._loop)
+        self._loop, self._changing, self._resumed = None, threading.Lock(), threading.Event()
+
+
+_network = _Network()
+_inherited: list[object] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_network.pause, after_in_parent=_network.resume, after_in_child=_network.start_anew
+    )
 
 
 def submit(work: Coroutine[Any, Any, T]) -> futures.Future[T]:
-    with _starting:
-        loop = _loop(os.getpid())
-    return asyncio.run_coroutine_threadsafe(_insisting(work), loop)
+    return asyncio.run_coroutine_threadsafe(_insisting(work), _network.loop())
 
 
 async def _insisting(work: Coroutine[Any, Any, T]) -> T:

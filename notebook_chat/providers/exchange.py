@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 from notebook_chat.providers import background, protocols
 from notebook_chat.providers.endpoint import Endpoint
@@ -17,14 +18,17 @@ class Exchange:
 
     def __init__(self, endpoint: Endpoint, body: bytes, wake: threading.Event) -> None:
         self.done = False
-        self._wake = wake
+        self._endpoint, self._wake = endpoint, wake
         self._decoder = protocols.load(endpoint.protocol).Decoder(endpoint, body)
         self._linger: asyncio.TimerHandle | None = None
+        self._heard: float | None = None  # when the response began, or last had any content
+        self._silence: ProviderError | None = None
         self._future = background.submit(self._run(endpoint, body))
         self._future.add_done_callback(lambda _: wake.set())
 
     def read(self) -> tuple[str, str]:
         """The text and the reasoning that arrived since the last call."""
+        self._end_if_silent()
         ended = self._future.done()
         news = self._decoder.text.take(ended), self._decoder.reasoning.take(ended)
         self.done = ended
@@ -34,12 +38,20 @@ class Exchange:
         """The whole reply, once `done`. Raises ProviderError if there is none."""
         if not self._future.cancelled():
             self._future.result()
-        elif not self._decoder.closed:
-            raise ProviderError("The request was cancelled.")
+        elif not (self._decoder.closed or (self._silence and self._decoder.ending)):
+            raise self._silence or ProviderError("The request was cancelled.")
         return self._decoder.reply()
 
     def cancel(self) -> None:
         self._future.cancel()
+
+    def _end_if_silent(self) -> None:
+        """Keep-alives hold off the socket's own timeout, so the limit is also kept here."""
+        if self._heard is not None:
+            from notebook_chat.providers import transport
+
+            if time.monotonic() - self._heard > transport.SILENCE_SECONDS and self._future.cancel():
+                self._silence = transport.silent(self._endpoint)
 
     async def _run(self, endpoint: Endpoint, body: bytes) -> None:
         from notebook_chat.providers import transport
@@ -47,6 +59,7 @@ class Exchange:
         path = protocols.load(endpoint.protocol).chat_path(endpoint.model)
         try:
             async with transport.request(endpoint, path, body) as response:
+                self._heard = time.monotonic()
                 await transport.stream(response, self._consume)
         except ProviderError as error:
             finished = self._decoder.ending and isinstance(error, Broken)
@@ -59,8 +72,10 @@ class Exchange:
 
     def _consume(self, chunk: bytes) -> bool:
         decoder = self._decoder
-        before = decoder.shown
+        before, progress = decoder.shown, decoder.progress
         decoder.feed(chunk)
+        if decoder.progress != progress:
+            self._heard = time.monotonic()
         if decoder.shown and not before:
             self._wake.set()
         if decoder.closed and not self._linger:

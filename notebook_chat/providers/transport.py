@@ -9,10 +9,12 @@ import os
 import ssl
 import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from functools import cache
+from contextlib import asynccontextmanager, suppress
+from functools import cache, partial
+from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
+from weakref import WeakKeyDictionary
 
 from notebook_chat.providers import protocols
 from notebook_chat.providers.endpoint import Endpoint, is_loopback
@@ -36,6 +38,27 @@ Trust = tuple[str | None, ...] | None  # where the authorities come from; None f
 # Each request has a transport to itself while it runs: in a shared one, a request that is
 # cancelled just as it connects leaves its socket open for good.
 _idle: dict[tuple[int, str, str | None, Trust], list[httpx.AsyncHTTPTransport]] = {}
+_sockets: WeakKeyDictionary[httpx.AsyncHTTPTransport, Any] = WeakKeyDictionary()
+
+
+def _leave_sockets_to_parent() -> None:
+    """While a forked child had a copy, Stop would close no connection and the server would go on.
+
+    The descriptors stay in use, since the inherited objects may yet close them.
+    """
+    with open(os.devnull, "rb") as nothing:
+        for socket in list(_sockets.values()):
+            if socket.fileno() >= 0:
+                os.dup2(nothing.fileno(), socket.fileno(), inheritable=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_sockets_to_parent)
+
+
+async def _note_socket(line: httpx.AsyncHTTPTransport, step: str, about: dict[str, Any]) -> None:
+    if step.endswith("connect_tcp.complete"):
+        _sockets[line] = about["return_value"].get_extra_info("socket")
 
 
 @asynccontextmanager
@@ -48,7 +71,9 @@ async def request(endpoint: Endpoint, path: str, body: bytes) -> AsyncIterator[h
         idle = _idle.setdefault((os.getpid(), endpoint.url, proxy, trust), [])
         line = idle.pop() if idle else _new_line(proxy, trust)
         try:
-            response = await line.handle_async_request(_http_request(endpoint, path, body))
+            asked = _http_request(endpoint, path, body)
+            asked.extensions["trace"] = partial(_note_socket, line)
+            response = await line.handle_async_request(asked)
         except BaseException:
             await line.aclose()
             raise
@@ -56,7 +81,9 @@ async def request(endpoint: Endpoint, path: str, body: bytes) -> AsyncIterator[h
             if not response.is_success:
                 from notebook_chat.providers.refusals import from_response
 
-                said = await read(response, MAX_ERROR_BYTES)
+                said = b""
+                with suppress(asyncio.TimeoutError):  # an error's body can be keep-alives too
+                    said = await asyncio.wait_for(read(response, MAX_ERROR_BYTES), SILENCE_SECONDS)
                 raise from_response(endpoint, body, response.status_code, response.headers, said)
             yield response
         finally:
@@ -155,8 +182,19 @@ def _new_line(proxy: str | None, trust: Trust) -> httpx.AsyncHTTPTransport:
         ) from None
 
 
+def _where(endpoint: Endpoint, proxied: bool) -> str:
+    return f"{endpoint.provider} at {endpoint.url}" + (" through the proxy" if proxied else "")
+
+
+def silent(endpoint: Endpoint, proxied: bool = False) -> ProviderError:
+    return ProviderError(
+        f"{_where(endpoint, proxied)} was silent for {SILENCE_SECONDS:g} s.\n"
+        "Try again, or pick another model."
+    )
+
+
 def _failure(endpoint: Endpoint, error: Exception, proxied: bool) -> ProviderError:
-    where = f"{endpoint.provider} at {endpoint.url}" + (" through the proxy" if proxied else "")
+    where = _where(endpoint, proxied)
     reason = quote(str(error), endpoint) or type(error).__name__
     check = "Check HTTPS_PROXY and NO_PROXY." if proxied else "Check the URL and the network."
     if "CERTIFICATE_VERIFY_FAILED" in reason:
@@ -167,9 +205,7 @@ def _failure(endpoint: Endpoint, error: Exception, proxied: bool) -> ProviderErr
     if isinstance(error, httpx.ConnectTimeout):
         return ProviderError(f"No connection to {where} in {CONNECT_SECONDS:g} s.\n{check}")
     if isinstance(error, httpx.TimeoutException):
-        return ProviderError(
-            f"{where} was silent for {SILENCE_SECONDS:g} s.\nTry again, or pick another model."
-        )
+        return silent(endpoint, proxied)
     if isinstance(error, httpx.ConnectError) and "SSL" not in reason:
         if not is_loopback(endpoint.url):
             return ProviderError(f"Cannot connect to {where}: {reason}\n{check}", "transient")

@@ -168,6 +168,35 @@ def test_silence_is_an_error_that_keeps_the_text(server, monkeypatch):
     assert running.text == "Half"
 
 
+@pytest.mark.parametrize(
+    "keep_alive",
+    [b": ping\n\n", b"\n", b'event: ping\ndata: {"type": "ping"}\n\n', text_event("")],
+    ids=["comment", "blank", "event", "empty delta"],
+)
+def test_keep_alives_are_silence(server, monkeypatch, keep_alive):
+    monkeypatch.setattr(transport, "SILENCE_SECONDS", 0.3)
+    chunks = [text_event("Half"), *[keep_alive] * 500, text_event(" and more", "stop")]
+    server.script(script := Script(raw=chunks, delay=0.01))
+    running = Running(endpoint(server.url()))
+    with pytest.raises(ProviderError, match=r"silent for 0\.3 s"):
+        running.reply()
+    assert running.text == "Half" and script.disconnected.wait(WAIT)
+
+
+def test_a_reply_may_take_longer_than_the_silence_limit(server, monkeypatch):
+    monkeypatch.setattr(transport, "SILENCE_SECONDS", 0.5)
+    chunks = [*[text_event("x"), b": ping\n\n"] * 40, text_event("", "stop")]
+    server.script(Script(raw=[*chunks, *[b": ping\n\n"] * 500], delay=0.01))
+    assert ask(endpoint(server.url())).text == "x" * 40
+
+
+def test_an_error_whose_body_never_ends_is_reported(server, monkeypatch):
+    monkeypatch.setattr(transport, "SILENCE_SECONDS", 0.3)
+    server.script(script := Script(status=503, raw=[b": ping\n\n"] * 500, delay=0.01))
+    assert failure(endpoint(server.url())).status == 503
+    assert script.disconnected.wait(WAIT)
+
+
 def test_connecting_has_its_own_limit(trusted, monkeypatch):
     monkeypatch.setattr(transport, "CONNECT_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as mute:

@@ -3,6 +3,7 @@
 Downloads, conversion and inference all happen in children, so the kernel imports nothing heavy.
 """
 
+import os
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +17,8 @@ from notebook_chat.providers.request import Tick
 __all__ = ["DEFAULT_MODEL", "check", "facts", "gguf_path", "known_models", "serve"]
 
 _pool = Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.leave_to_parent)
 
 
 def known_models() -> dict[str, ModelFacts]:

@@ -35,6 +35,12 @@ class Pool:
     def __init__(self) -> None:
         self._servers: dict[Path, Server] = {}
         self._starting: dict[Path, threading.Lock] = {}
+        self._inherited: list[Server] = []  # kept, as closing a pipe can wait on a reader's lock
+
+    def leave_to_parent(self) -> None:
+        """A forked child would take its parent's servers for dead, and end them."""
+        self._inherited += self._servers.values()
+        self._servers, self._starting = {}, {}
 
     def find(self, path: Path) -> Server | None:
         return self._servers.get(path)

@@ -100,6 +100,11 @@ class StreamDecoder(ABC):
         self._tags: ThinkTags | None = None
         self.begin()
 
+    @property
+    def progress(self) -> object:
+        """Changes when some of the reply arrives, and not with a keep-alive."""
+        return self._room, self.ending
+
     def begin(self) -> None:  # noqa: B027
         """Sets up a protocol's own fields."""
 
@@ -160,8 +165,9 @@ class StreamDecoder(ABC):
 
     def attach(self, draft: Draft, data: Json) -> None:
         data = {name: value for name, value in data.items() if value is not None}
-        self.spend(len(json.dumps(data)))
-        draft.data.update(data)
+        if data:
+            self.spend(len(json.dumps(data)))
+            draft.data.update(data)
 
     def add_call(self, key: Hashable, id: str | None, name: str | None, arguments: Any) -> Draft:
         """`arguments` are a further piece of JSON text, or the whole object."""

@@ -52,6 +52,19 @@ def test_a_dead_server_is_restarted_with_a_new_key(tiny, children):
     assert status(*embedded.serve(tiny, no_tick)) == 200
 
 
+@posix_only
+def test_a_forked_worker_leaves_its_parents_server_running(tiny):
+    before = embedded.serve(tiny, no_tick)
+    if not (worker := os.fork()):
+        code = 1
+        try:
+            code = int(status(*embedded.serve(tiny, no_tick)) != 200)
+        finally:
+            os._exit(code)
+    assert os.waitpid(worker, 0)[1] == 0
+    assert (status(*before), embedded.serve(tiny, no_tick)) == (200, before)
+
+
 def test_a_rewritten_file_is_loaded_again(tiny):
     before = embedded.serve(tiny, no_tick)
     os.utime(tiny, (0, 0))
