@@ -112,6 +112,7 @@ class Session:
         """Runs one turn and returns its last reply. Several models make it a comparison."""
         models = (model,) if isinstance(model, str) else tuple(model or ())
         options = ev.Options(models, effort, temperature, max_output, tools)
+        self.log.refuse_if_forked()
         with self.workspace.one_at_a_time:
             options = self.checked(prompt, options)
             added = [self.log.blobs.add(data, f"image {n}") for n, data in enumerate(images, 1)]

@@ -17,15 +17,27 @@ from notebook_chat.conversation.blobs import Blobs, images_in
 from notebook_chat.conversation.events import FORMAT, Event, MessageEvent, SessionStart
 from notebook_chat.conversation.files import spare_folder
 from notebook_chat.conversation.interrupts import uninterrupted
+from notebook_chat.conversation.locks import InUse
 from notebook_chat.conversation.messages import Image
 from notebook_chat.conversation.reader import read_record
 from notebook_chat.conversation.record import Record
-from notebook_chat.conversation.writer import InUse, Writer
+from notebook_chat.conversation.writer import Writer
 from notebook_chat.errors import ChatError
 
 E = TypeVar("E", bound=Event)
 _encode_lines = msgspec.json.Encoder().encode_lines
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+_FORKED = (
+    "This session belongs to the process that made it, so nothing was sent from this fork.\n"
+    "In each worker, make a notebook_chat.Session(path) with a path of its own."
+)
+
+
+class Forked(ChatError):
+    """Only one process can write a log, and a child's turns would never reach its parent."""
+
+    def __init__(self, *told: str) -> None:
+        super().__init__(*told or [_FORKED])
 
 
 def new_log_path(folder: Path, name: str) -> Path:
@@ -42,14 +54,14 @@ class Log:
         self.blobs = Blobs(path)
         self.notes: list[str] = []  # for the user, when the log has had to move
         self._writer: Writer | None = None
-        self._lock = threading.RLock()
+        self._lock, self._process = threading.RLock(), os.getpid()
         try:
             if path.exists() and not path.is_file():
                 raise ChatError(f"{path} is not a file, so it cannot be a log.")
             data = path.read_bytes() if path.exists() else b""
         except OSError as error:
             raise ChatError(f"Cannot read {path}: {error.strerror}.") from None
-        self.record, self._whole = read_record(data, path)
+        self.record, self._torn = read_record(data, path)
         self._size, self._written = len(data), len(self.record.events)
         if not self.record.events:
             name = os.urandom(16).hex()
@@ -61,7 +73,13 @@ class Log:
     def start(self) -> SessionStart:
         return self.record.event(0, SessionStart)
 
+    def refuse_if_forked(self) -> None:
+        """Call it before taking any lock, which a thread of the parent may have held."""
+        if os.getpid() != self._process:
+            raise Forked
+
     def append(self, event: E) -> E:
+        self.refuse_if_forked()
         with self._lock, uninterrupted():
             event.seq, event.time = len(self.record.events), round(time.time(), 3)
             self.record.apply(event)
@@ -71,6 +89,7 @@ class Log:
 
     def flush(self, *, sync: bool = False) -> None:
         """Writes what is new. After a failure it is all still here, for the next flush."""
+        self.refuse_if_forked()
         with self._lock, uninterrupted():
             try:
                 self._write_or_move(sync)
@@ -105,17 +124,17 @@ class Log:
     def _reopen(self) -> None:
         """Takes up a file that was written anew with the same events, as git does."""
         data = self.path.read_bytes()
-        record, whole = read_record(data, self.path)
+        record, torn = read_record(data, self.path)
         if record.events != self.record.events[: self._written]:
             raise InUse
         self.close()
-        self._size, self._whole = len(data), whole
+        self._size, self._torn = len(data), torn
 
     def _write(self, sync: bool) -> None:
         if self._writer is None:
             if self._size and not self.path.exists():
                 raise FileNotFoundError
-            self._writer = Writer(self.path, self._size, self._whole)
+            self._writer = Writer(self.path, self._size, self._torn)
         self.blobs.write()
         self._writer.append(_encode_lines(self.record.events[self._written :]), sync=sync)
         self._written = len(self.record.events)
@@ -141,7 +160,7 @@ class Log:
     def _start_over(self, path: Path) -> None:
         self.close()
         self.blobs.move(path, self._images())
-        self.path, self._size, self._whole, self._written = path, 0, 0, 0
+        self.path, self._size, self._torn, self._written = path, 0, b"", 0
 
     def rewrite(self, events: Sequence[Event]) -> None:
         """Replaces the events, and erases the images that they no longer refer to."""
@@ -165,6 +184,6 @@ class Log:
 
     def close(self) -> None:
         if self._writer:
-            self._size = self._whole = self._writer.size
+            self._size, self._torn = self._writer.size, b""
             self._writer.close()
             self._writer = None

@@ -1,6 +1,7 @@
 """From the bytes of a log to its record."""
 
 import codecs
+import re
 from pathlib import Path
 
 import msgspec
@@ -12,7 +13,10 @@ from notebook_chat.errors import ChatError
 decode_event = msgspec.json.Decoder(AnyEvent).decode
 DAMAGE = (ValueError, LookupError, RecursionError)
 
-_OPENING = b'{"type":"session/start"'
+OPENING = b'{"type":"session/start"'
+_EVENT = b'{"type":"'
+# A brace, or a string that may lack its end.
+_TOKEN = re.compile(rb'[{}]|"[^"\\]*(?:\\.[^"\\]*)*"?')
 
 
 class _FirstLine(msgspec.Struct):
@@ -22,14 +26,16 @@ class _FirstLine(msgspec.Struct):
     format: int
 
 
-def read_record(data: bytes, path: Path) -> tuple[Record, int]:
-    """The record, and how many bytes it came from: a torn last line is left out."""
-    lines = data.removeprefix(codecs.BOM_UTF8).split(b"\n")
-    record = Record()
-    if len(lines) == 1 and _OPENING.startswith(lines[0][: len(_OPENING)]) and _torn(lines[0]):
-        return record, 0
-    _check_format(lines[0], path)
-    whole = len(data) - len(lines.pop()) if _torn(lines[-1]) else len(data)
+def read_record(data: bytes, path: Path) -> tuple[Record, bytes]:
+    """The record, and the end of `data` that a kill or a power cut left unfinished."""
+    text = data.removeprefix(codecs.BOM_UTF8)
+    whole = text.rstrip(b"\0") or text  # a power cut can leave zeros
+    last = max(whole.rfind(b"\n"), whole.rfind(b"\r")) + 1
+    if _is_cut_short(whole[last:], _EVENT if last else OPENING):
+        whole = whole[:last]
+    lines, record = whole.splitlines(), Record()
+    if lines:
+        _check_format(lines[0], path)
     for number, line in enumerate(lines, 1):
         try:
             if line and not line.isspace():
@@ -46,15 +52,19 @@ def read_record(data: bytes, path: Path) -> tuple[Record, int]:
                 f"{path} is damaged at line {number}: {str(error)[:200]}\n"
                 "The file is as it was. Restore it, or cut it before that line, or use %chat new."
             ) from None
-    return record, whole
+    return record, text[len(whole) :]
 
 
-def _torn(line: bytes) -> bool:
-    try:
-        msgspec.json.decode(line, type=msgspec.Raw)
-    except DAMAGE:
-        return True
-    return False
+def _is_cut_short(line: bytes, opening: bytes) -> bool:
+    """Whether it is the start of a line of ours. Any other text is not ours to cut off."""
+    if not opening.startswith(line[: len(opening)]):
+        return False
+    depth = 0
+    for token in _TOKEN.finditer(line):
+        depth += {b"{": 1, b"}": -1}.get(token[0], 0)
+        if not depth:
+            return False
+    return True
 
 
 def _check_format(line: bytes, path: Path) -> None:

@@ -4,48 +4,26 @@ import os
 import weakref
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from notebook_chat.conversation.files import make_folder, replace_file, sync_folder
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
-
-
-class InUse(Exception):
-    """Somebody else holds the file, or has changed it."""
-
-
-def lock_path(log: Path) -> Path:
-    return log.with_name(log.name + ".lock")
-
-
-def take_lock(log: Path) -> "BaseFileLock":
-    from filelock import FileLock, Timeout
-
-    lock = FileLock(lock_path(log), timeout=0, mode=0o600, thread_local=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InUse from None
-    return lock
+from notebook_chat.conversation.locks import InUse, take_lock
 
 
 class Writer:
-    """Appends to a file that had `size` bytes when it was read, `whole` of them in whole lines."""
+    """Appends to a file that had `size` bytes when it was read, and cuts off its `torn` end."""
 
-    def __init__(self, path: Path, size: int, whole: int) -> None:
+    def __init__(self, path: Path, size: int, torn: bytes) -> None:
         make_folder(path.parent)
         self._path = path
         self._lock = take_lock(path)
         try:
             self._open()
-            if os.fstat(self._descriptor).st_size != size:
+            self.size = size - len(torn)
+            if os.fstat(self._descriptor).st_size != size or self._read_from(self.size) != torn:
                 raise InUse
-            self.size = whole
-            self._line_open = whole > 0 and self._last_byte() != b"\n"
-            if whole != size:
-                os.ftruncate(self._descriptor, whole)
+            if torn:
+                os.ftruncate(self._descriptor, self.size)
+            self._line_open = self.size > 0 and self._read_from(self.size - 1) != b"\n"
             if not size:
                 sync_folder(path.parent)
         except BaseException:
@@ -57,9 +35,10 @@ class Writer:
         self._descriptor = os.open(self._path, flags, 0o600)
         self._close_file = weakref.finalize(self, os.close, self._descriptor)
 
-    def _last_byte(self) -> bytes:
-        os.lseek(self._descriptor, self.size - 1, os.SEEK_SET)
-        return os.read(self._descriptor, 1)
+    def _read_from(self, offset: int) -> bytes:
+        with open(self._descriptor, "rb", buffering=0, closefd=False) as file:
+            file.seek(offset)
+            return file.readall()
 
     def append(self, data: bytes, *, sync: bool) -> None:
         """Writes all of `data` or none. Raises FileNotFoundError if the file was deleted."""

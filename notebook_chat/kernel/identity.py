@@ -9,6 +9,7 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from notebook_chat.conversation.log import Forked
 from notebook_chat.notebook.cell import Run
 from notebook_chat.notebook.ids import FLEETING
 from notebook_chat.notebook.notebook import Mode
@@ -22,14 +23,21 @@ class Identity:
     """Reads the execute request itself, since the cell that loads the extension fires no event."""
 
     def __init__(self, shell: InteractiveShell) -> None:
-        self._shell = shell
+        self._shell, self._process = shell, os.getpid()
         self.kernel = getattr(shell, "kernel", None)
         self._this_kernel, self._unnamed = os.urandom(4).hex(), count()
         self.request: Message = {}  # the last one to run code
 
     @property
     def can_see_request(self) -> bool:
-        return self.kernel is not None and threading.current_thread() is threading.main_thread()
+        """Every magic and `session()` asks this first, so it is where a fork is turned away."""
+        process = os.getpid()
+        if process != self._process:
+            raise Forked
+        # A forked child that loads the extension finds its parent's kernel.
+        is_ours = getattr(getattr(self.kernel, "session", None), "pid", process) == process
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        return self.kernel is not None and is_ours and on_main_thread
 
     def new_run(self) -> Run | None:
         """The run of the request in hand, the first time that it is asked for."""

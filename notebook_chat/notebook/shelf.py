@@ -9,11 +9,11 @@ from msgspec import Struct
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.blobs import Blobs, blob_folder
 from notebook_chat.conversation.files import spare_folder
+from notebook_chat.conversation.locks import InUse, lock_path, take_lock
 from notebook_chat.conversation.reader import DAMAGE, decode_event
-from notebook_chat.conversation.writer import InUse, lock_path, take_lock
 from notebook_chat.errors import ChatError
 
-_IDENTIFYING = re.compile(rb'\{"type":"(?:session/start|session/bind|cell/run)".*')
+_IDENTIFYING = re.compile(rb'\{"type":"(?:session/start|session/bind|cell/run)"[^\r\n]*')
 
 
 class Glance(Struct):

@@ -122,6 +122,12 @@ def test_the_log_is_synced_before_a_request_a_tool_and_the_end(
         (lambda lines: [*lines[:3], *lines[4:]], "damaged at line 4"),
         (lambda lines: [*lines[:-1], b'{"type":"new/kind"}', b""], "damaged at line"),
         (lambda lines: [lines[0].replace(b'"format":2', b'"format":3'), *lines[1:]], "format 3"),
+        (lambda lines: [b" ".join(lines)], "not a notebook_chat log"),
+        (lambda lines: [b"\n".join(lines).decode().encode("utf-16")], "not a notebook_chat log"),
+        (lambda lines: [lines[0], b"".join(lines[1:])], "damaged at line 2"),
+        (lambda lines: [*lines[:-1], b"a note of my own"], "damaged at line"),
+        (lambda lines: [*lines[:-2], lines[-2] + b" # mine"], "damaged at line"),
+        (lambda lines: [b"\0" * 50], "not a notebook_chat log"),
         (lambda lines: [b"shopping list"], "not a notebook_chat log"),
         (lambda lines: [b'{"a": 1}', b'{"a": 2}'], "not a notebook_chat log"),
     ],
@@ -138,12 +144,22 @@ def test_other_damage_is_reported_and_the_file_left(written, damage, message):
     "resave",
     [
         lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
+        lambda data: data.replace(b"\n", b"\r") + b'{"type":"cell/run","entry":"}',
         lambda data: b"\xef\xbb\xbf" + data,
         lambda data: data.rstrip(),
         lambda data: data + b"\n\n",
         lambda data: data + b"\0" * 50,
     ],
-    ids=["crlf", "bom", "no final newline", "blank lines", "zeros after a power cut"],
+    ids=[
+        "crlf",
+        "cr",
+        "cr and torn",
+        "bom",
+        "no final newline",
+        "blank lines",
+        "zeros after a power cut",
+    ],
 )
 def test_a_log_as_git_or_an_editor_leaves_it(written, open_session, resave):
     written.path.write_bytes(resave(written.path.read_bytes()))
@@ -203,6 +219,16 @@ def test_a_log_that_changed_underneath_is_not_appended_to(session):
     with pytest.warns(UserWarning, match="goes on in a copy"):
         session.ask("two")
     assert (theirs.read_bytes(), len(Session(session.path).messages)) == (older, 4)
+
+
+def test_a_torn_end_is_cut_off_only_if_it_is_still_there(written, open_session):
+    whole = written.path.read_bytes()
+    written.path.write_bytes(whole[:-9] + b"\0" * 9)
+    session = open_session()
+    written.path.write_bytes(whole)
+    with pytest.warns(UserWarning, match="goes on in a copy"):
+        session.ask("more")
+    assert written.path.read_bytes() == whole
 
 
 def test_a_log_that_was_deleted_is_written_again(open_session):
