@@ -19,10 +19,13 @@ from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.repair import end_open_turns
+from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Line, Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import Fitter
 from notebook_chat.text.wording import some
+
+ERASED = "This turn was erased, and its prompt is not sent again. Reword it, or delete it."
 
 
 class NothingSelected(ChatError):
@@ -38,6 +41,7 @@ class Outcome(Struct, frozen=True):
     error: BaseException | None = None
     given_up: bool = False  # the new attempt did not finish, and `version` is the earlier reply
     key: str = ""  # for a replay, the question's; a version of format 1 has another
+    erasure: ev.Erasure | None = None  # the prompt is an erased one, and `version` is empty
 
 
 def refuse_if_busy(workspace: Workspace) -> None:
@@ -60,7 +64,10 @@ def answer(
 ) -> Outcome:
     record, options = log.record, asked.options
     selection, line = selection_for(workspace, turn, options)
+    erasure = record.erasures.of_prompt(asked.prompt.text, turn.run.text)
     if selection is None:
+        if erasure:
+            return _refused(turn, options, erasure)
         raise nothing_selected(workspace)
     history = workspace.history(log, above=turn)
     key, context = asked.key(history.system), history.contexts[-1]
@@ -78,6 +85,9 @@ def answer(
             log.append(ev.TurnChoose(version=version.id))
         _restore_attachments(log, turn.compared_with(version), asked.prompt)
         return Outcome(turn, version, replayed=True, key=key)
+    if erasure:
+        workspace.selector.use(replayed=True)
+        return _refused(turn, options, erasure)
     if workspace.settings.offline:
         raise ChatError(
             f"Offline, and no recorded reply of {selection.route} fits this cell: "
@@ -129,6 +139,13 @@ def answer(
     if tentative and finished and turn.chosen is finished:
         return Outcome(turn, finished, error=error, given_up=True)
     return Outcome(turn, version, error=error)
+
+
+def _refused(turn: Turn, options: ev.Options, erasure: ev.Erasure) -> Outcome:
+    """Nothing of it is logged."""
+    start = ev.TurnStart(turn.number, Selection(""), "", 0, options, version=0)
+    empty = Version(start, [], {}, "", ev.FORMAT, end=ev.TurnEnd("done", version=0))
+    return Outcome(turn, empty, replayed=True, error=ChatError(ERASED), erasure=erasure)
 
 
 def _restore_attachments(log: Log, versions: list[Version], prompt: Message) -> None:

@@ -1,6 +1,7 @@
 """The commands that belong to their cell: run again unchanged, they mean what they meant."""
 
 import threading
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -13,13 +14,14 @@ from notebook_chat.agent.outlook import outlook_for
 from notebook_chat.agent.question import check_size
 from notebook_chat.agent.selector import DEFAULT
 from notebook_chat.agent.summarising import write_summary
-from notebook_chat.conversation.events import CellCommand, HistorySummary
+from notebook_chat.conversation.blanking import erasure_of
+from notebook_chat.conversation.events import CellCommand, Erasure, HistorySummary
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import History
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.purge import purge_everywhere
+from notebook_chat.conversation.purge import purge as purge_files
 from notebook_chat.conversation.routes import Selection, check_effort
-from notebook_chat.conversation.turns import Line
+from notebook_chat.conversation.turns import Line, Turn
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import LONGEST_SUMMARY, recent_cut
 from notebook_chat.text.plain import clean
@@ -28,10 +30,20 @@ from notebook_chat.text.secrets import Secrets, mask
 if TYPE_CHECKING:
     from notebook_chat.agent.session import Session
 
+NOT_ERASED = (
+    "Its cell's own text, variables, later replies that quote it, and IPython's history "
+    "(history.sqlite) are as they were."
+)
+
+
+class NothingToSummarise(ChatError):
+    pass
+
 
 def place_line(session: "Session", kind: str, text: str) -> tuple[Line, CellCommand | None]:
     """The line's entry, and what it stood for if it is unchanged since it last ran."""
     refuse_if_busy(session.workspace)
+    session.catch_up()
     line, unchanged = session.workspace.place(session.log, kind, text)
     assert isinstance(line, Line)
     return line, line.command if unchanged else None
@@ -114,34 +126,82 @@ def forget_text(number: int | None, purge: bool) -> str:
 
 
 def forget(session: "Session", number: int | None, purge: bool) -> int:
-    log = session.log
-    if purge and session.workspace.settings.offline:
-        raise ChatError("Offline, nothing is written, so nothing can be purged.")
     line, earlier = place_line(session, "forget", forget_text(number, purge))
+    log, name = session.log, str(line.run.entry)
     earlier = earlier if earlier and earlier.turn else None  # with no turn, it had failed
     if number is None and earlier:
-        turn = log.record.turns.get(earlier.turn)
-        # An earlier run that was refused has erased nothing, and so settles nothing.
-        refused = turn and purge and all(each.start.key for each in turn.versions)
-        # After a turn of its own cell, as in a loop, it means whichever that is this time.
-        in_loop = turn and not purge and turn.run.cell == line.run.cell
-        number = None if refused or in_loop else earlier.turn
+        number = _meant_again(log, line, earlier.turn, purge)
     if number is None:
         number = _last_turn(session, line, purge)
-    elif number not in log.record.turns and not earlier:
-        settle(log, line, CellCommand(str(line.run.entry), "forget"))
+    elif not (number in log.record.turns or number in log.record.erasures.by_turn or earlier):
+        settle(log, line, CellCommand(name, "forget"))
         raise ChatError(f"There is no turn {number}. %chat trajectory shows the turns' numbers.")
-    changed = settle(log, line, CellCommand(str(line.run.entry), "forget", turn=number))
-    if purge and number in log.record.turns:
-        purge_everywhere([log, *session.workspace.logs()], log.record.turns[number])
-    session.save(changed=changed)
-    if purge and (others := log.paths - {log.path}):
-        raise ChatError(
-            f"Turn {number} is erased from {log.path.name}, but that is a copy: "
-            f"{', '.join(map(str, sorted(others)))} could not be written.\n"
-            "Purge it there too, or delete that file."
-        )
+    erasure = _erasure(session, number) if purge else None
+    changed = settle(log, line, CellCommand(name, "forget", turn=number, erasure=erasure))
+    failure = ""
+    try:
+        if erasure and not session.workspace.settings.offline:
+            failure = _purge(session, erasure)
+    finally:
+        session.save(changed=changed)
+    if failure:
+        raise ChatError(f"Turn {number} is erased from {log.path.name}.\n{failure}")
     return number
+
+
+def _meant_again(log: Log, line: Line, number: int, purge: bool) -> int | None:
+    """The turn of a line with no number, which last meant that one. None: the last above it."""
+    turn, erasures = log.record.turns.get(number), log.record.erasures
+    if turn is None:
+        return number
+    # After a turn of its own cell, as in a loop, it means whichever that is this time.
+    in_loop = turn.run.cell == line.run.cell
+    if not purge:
+        return None if in_loop else number
+    if not erasures.has_emptied(turn):
+        return None  # the earlier run was refused, and so settles nothing
+    above = takewhile(lambda entry: entry is not line, log.record.shown)
+    last = [entry for entry in above if isinstance(entry, Turn)][-1:]
+    return last[0].number if in_loop and last and last[0].run.cell == line.run.cell else number
+
+
+def _open_logs(session: "Session") -> list[Log]:
+    return list(dict.fromkeys([session.log, *session.workspace.logs()]))
+
+
+def _erasure(session: "Session", number: int) -> Erasure | None:
+    """That of the turn: a new one, unless it is erased already."""
+    log, workspace = session.log, session.workspace
+    turn, erasures = log.record.turns.get(number), log.record.erasures
+    if turn is None or erasures.has_emptied(turn):
+        return erasures.of_turn(turn) if turn else erasures.by_turn.get(number)
+    if workspace.settings.offline:
+        raise ChatError("Offline, nothing is written, so nothing can be purged.")
+    readings = {each: workspace.history(each).readings for each in _open_logs(session)}
+    return erasure_of(turn, log.start.origin, {each.record: readings[each] for each in readings})
+
+
+def _purge(session: "Session", erasure: Erasure) -> str:
+    """Tells of the other places that have or had the text. Returns what went wrong."""
+    logs = _open_logs(session)
+    report = purge_files(logs, erasure)
+    alike = dict.fromkeys(
+        f"Turn {version.start.turn} was asked apart with the same prompt, and is not erased."
+        for log in logs
+        for version in log.record.versions.values()
+        if version.start.key and version.prompt in erasure.prompts
+    )
+    for note in (*report.notes(), *alike):
+        session.workspace.tell(note)
+    return report.failure() if report.left else ""
+
+
+def finish_purges(session: "Session") -> None:
+    """Goes on with those that a kill cut short, or that could not reach every file."""
+    log = session.log
+    for erasure in () if session.workspace.busy else log.ledger.unfinished():
+        if erasure in log.record.erasures and (failure := _purge(session, erasure)):
+            session.workspace.tell(f"The purge of turn {erasure.turn} is not finished.\n{failure}")
 
 
 def _last_turn(session: "Session", line: Line, purge: bool) -> int:
@@ -159,11 +219,11 @@ def _last_turn(session: "Session", line: Line, purge: bool) -> int:
 
 
 def compact(session: "Session", audience: Audience) -> HistorySummary:
-    record, workspace = session.log.record, session.workspace
     line, earlier = place_line(session, "compact", "")
+    record, workspace = session.log.record, session.workspace
     history = session.history(above=line)
     if not history.versions:
-        raise ChatError("There is nothing to summarise yet.")
+        raise NothingToSummarise("There is nothing to summarise yet.")
     cut = recent_cut(history, workspace.settings.keep_recent) or len(history.versions)
     made = record.event(earlier.summary, HistorySummary) if earlier else None
     summary = made if made and history.covered_by(made) == cut else None

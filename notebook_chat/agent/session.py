@@ -95,6 +95,8 @@ class Session:
         return self.workspace.hooks
 
     def history(self, above: Entry | None = None) -> History:
+        if above is None:
+            self.catch_up()
         return self.workspace.history(self.log, above)
 
     def ask(
@@ -121,7 +123,9 @@ class Session:
             outcome = self.run(self.place(prompt), question, self.workspace.audience())
         if not outcome.replayed:
             self._tell_of_masking(outcome.version)
-        if outcome.error:
+        if outcome.erasure and self.workspace.in_cell():  # so that Run All goes on
+            self.workspace.tell_once(str(outcome.error))
+        elif outcome.error:
             raise outcome.error
         return outcome.version.answer or Message("assistant")
 
@@ -135,8 +139,19 @@ class Session:
         """Refuses what cannot be asked, and gives the options with their routes in full."""
         refuse_if_busy(self.workspace)
         check_question(prompt, options)
+        self.catch_up()
         self.log.blobs.drop_staged()
-        return replace(options, models=tuple(map(self.full_route, options.models)))
+        try:
+            return replace(options, models=tuple(map(self.full_route, options.models)))
+        except ChatError:
+            if self.log.record.erasures.of_prompt(prompt):
+                return options  # it goes nowhere, so its route need not be known here
+            raise
+
+    def catch_up(self) -> None:
+        """Takes in what other kernels have erased."""
+        if not self.workspace.busy:
+            self.log.catch_up()
 
     def place(self, prompt: str) -> Turn:
         turn, _ = self.workspace.place(self.log, "turn", prompt)
@@ -154,8 +169,10 @@ class Session:
         try:
             self.save(sync=not outcome.replayed)
         except ChatError as error:
-            return replace(outcome, error=outcome.error or error)
-        return outcome
+            outcome = replace(outcome, error=outcome.error or error)
+        record = self.log.record  # a new one, if another kernel has erased a turn meanwhile
+        version = record.versions.get(outcome.version.id, outcome.version)
+        return replace(outcome, turn=record.turns[turn.number], version=version)
 
     def select(self, route: str, effort: str | None = None) -> None:
         """Sets the model for the steps to come. A reply that is streaming is interrupted."""
@@ -207,7 +224,10 @@ class Session:
 
     def forget(self, turn: int | None = None, *, purge: bool = False) -> int:
         """Takes a turn, by default the last, out of history, and returns its number."""
-        return lines.forget(self, turn, purge)
+        number = lines.forget(self, turn, purge)
+        if purge and self.workspace.in_cell():
+            self.workspace.tell_once(lines.NOT_ERASED)
+        return number
 
     def compact(self) -> ev.HistorySummary:
         """Summarises the older turns now, whether or not they fit."""
@@ -232,12 +252,14 @@ class Session:
         A headless run writes only with `sync`, and a committed log also when it has `changed`,
         so that a run that only replays leaves them as they were.
         """
+        self.catch_up()
         self._log_selection()
         workspace = self.workspace
         due = sync or not (workspace.headless or (workspace.is_committed(self.log) and not changed))
         try:
             if due and not workspace.settings.offline:
                 self.log.flush(sync=sync)
+                lines.finish_purges(self)
         finally:
             while self.log.notes:
                 self.workspace.tell(self.log.notes.pop(0))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from notebook_chat.conversation.files import replace_file
+from notebook_chat.conversation.files import DRAFT, replace_file
 from notebook_chat.conversation.images import prepare_image
 from notebook_chat.conversation.messages import Image, Message
 from notebook_chat.errors import ChatError
@@ -83,8 +83,13 @@ class Blobs:
                 self._unwritten[_file_name(image)] = self.read(image)
         self._folder = blob_folder(log)
 
+    def forget_all_but(self, images: Iterable[Image]) -> None:
+        """Of those that are waiting to be written."""
+        kept = set(map(_file_name, images))
+        self._unwritten = {name: data for name, data in self._unwritten.items() if name in kept}
+
     def erase_all_but(self, images: Iterable[Image]) -> None:
         kept = set(map(_file_name, images))
         for path in self._folder.glob("*"):
-            if path.name not in kept and len(path.stem) == 64:
+            if path.name.startswith(DRAFT) or (path.name not in kept and len(path.stem) == 64):
                 path.unlink()

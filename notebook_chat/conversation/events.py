@@ -1,8 +1,8 @@
 """The events of a log, one to a line. docs/log-format.md describes them."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Message, ToolSpec, Usage
@@ -17,6 +17,8 @@ CommandName = Literal["model", "system", "forget", "compact", "new", "open"]
 LINK = "session"
 Removal = Literal["deleted", "replaced"]
 Status = Literal["done", "stopped", "failed", "rejected", "crashed"]
+Digests = tuple[Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")], ...]
+Fingerprint = Annotated[int, Meta(ge=0, lt=2**53)]
 
 
 class Event(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
@@ -53,6 +55,30 @@ class SessionBind(Event, tag="session/bind"):
 
     notebook: str
     cells: tuple[str, ...] = ()  # ids of ordinary cells, to know an unsaved notebook by
+
+
+class SessionFork(Event, tag="session/fork"):
+    """The events above were copied from a log in another folder."""
+
+    parent: str
+
+
+class Erasure(Struct, frozen=True, omit_defaults=True, cache_hash=True):
+    """What a purged turn is known by, wherever it turns up again."""
+
+    origin: str
+    turn: Annotated[int, Meta(ge=0, le=10**9)]
+    time: float
+    versions: Digests = ()
+    prompts: Digests = ()
+    cells: tuple[str, ...] = ()
+    images: Digests = ()
+    # Each history that had the turn, and that history without it.
+    contexts: tuple[tuple[Fingerprint, Fingerprint], ...] = ()
+
+
+class SessionErase(Event, tag="session/erase"):
+    erasure: Erasure
 
 
 class ModelSelect(Event, tag="model/select"):
@@ -99,6 +125,7 @@ class CellCommand(Event, tag="cell/command"):
     after: tuple[str, ...] | None = None  # for `new` and `open`, the cells just above the line
     owners: tuple[str, ...] | None = None  # for `open`, this notebook's other names in that log
     assumed: bool = False  # the line has not run here
+    erasure: Erasure | None = None  # for `forget --purge`
 
 
 class CellShown(Event, tag="cell/shown"):
@@ -310,6 +337,8 @@ AnyEvent = (
     | SessionUpgrade
     | SessionOpen
     | SessionBind
+    | SessionFork
+    | SessionErase
     | ModelSelect
     | ModelLearn
     | ProviderConsent

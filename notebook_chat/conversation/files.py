@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 LOG_FOLDER = ".notebook_chat"
+DRAFT = ".draft-"
 
 
 def make_folder(folder: Path) -> None:
@@ -26,7 +27,7 @@ def spare_folder(folder: Path) -> Path:
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=_draft_prefix(path))
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
@@ -37,6 +38,24 @@ def replace_file(path: Path, data: bytes) -> None:
         Path(draft).unlink(missing_ok=True)
         raise
     sync_folder(path.parent)
+
+
+def drafts_of(path: Path) -> list[Path]:
+    """What kills have left of attempts to replace the file."""
+    return list(path.parent.glob(f"{_draft_prefix(path)}*"))
+
+
+def _draft_prefix(path: Path) -> str:
+    return f"{DRAFT}{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:8]}-"
+
+
+def first_line(path: Path) -> bytes:
+    """As much of it as a log's can be. Empty if the file cannot be read."""
+    try:
+        with path.open("rb") as file:
+            return next(iter(file.read(1000).splitlines()), b"")
+    except OSError:
+        return b""
 
 
 def sync_folder(folder: Path) -> None:

@@ -86,14 +86,19 @@ def history_from(record: Record, entries: Iterable[Entry], readings: Readings) -
     for version in versions:
         if (reading := readings.get(version)) and reading.prompt:
             passages.append(version.passage_with([reading.prompt], previous))
-            marks.append(version.mark + int(reading.edit or "0", 16))
         else:
             passages.append(version.passage(previous))
-            marks.append(version.mark)
+        marks.append(mark_in(version, readings))
         previous = version.route
     history = History(versions, passages, system, readings, fingerprints(marks))
     history.compacted = next(filter(history.covered_by, reversed(compactions)), None)
     return history
+
+
+def mark_in(version: Version, readings: Readings) -> int:
+    """What stands for it in a fingerprint, with any edit of its prompt."""
+    reading = readings.get(version)
+    return version.mark + int(reading.edit, 16) if reading and reading.edit else version.mark
 
 
 def fingerprints(numbers: Iterable[int], start: int = 0) -> list[int]:

@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -13,10 +13,20 @@ from typing import TypeVar
 import msgspec
 
 from notebook_chat.conversation import format1
+from notebook_chat.conversation.blanking import blanked, erased_by
 from notebook_chat.conversation.blobs import Blobs, images_in
-from notebook_chat.conversation.events import FORMAT, Event, MessageEvent, SessionStart
+from notebook_chat.conversation.events import (
+    FORMAT,
+    Erasure,
+    Event,
+    MessageEvent,
+    SessionErase,
+    SessionFork,
+    SessionStart,
+)
 from notebook_chat.conversation.files import spare_folder
 from notebook_chat.conversation.interrupts import uninterrupted
+from notebook_chat.conversation.ledger import Ledger
 from notebook_chat.conversation.locks import InUse
 from notebook_chat.conversation.messages import Image
 from notebook_chat.conversation.reader import read_record
@@ -53,6 +63,9 @@ class Log:
         self.paths = {path}  # with those that it had to leave
         self.blobs = Blobs(path)
         self.notes: list[str] = []  # for the user, when the log has had to move
+        self.ledger = Ledger(path)
+        self.outdated = False  # the file has text that is erased here
+        self._heard: list[Erasure] = []  # from the ledger, and not yet applied
         self._writer: Writer | None = None
         self._lock, self._process = threading.RLock(), os.getpid()
         try:
@@ -68,6 +81,7 @@ class Log:
             self.append(SessionStart(FORMAT, name, name))
         elif self.record.format == 1:
             self.append(format1.upgrade(self.record.events))
+        self.catch_up()
 
     @property
     def start(self) -> SessionStart:
@@ -91,10 +105,21 @@ class Log:
         """Writes what is new. After a failure it is all still here, for the next flush."""
         self.refuse_if_forked()
         with self._lock, uninterrupted():
+            self._heard += self.ledger.news()
+            if any(erased_by(self.record, erasure) for erasure in self._heard):
+                raise ChatError(
+                    "Another kernel or program has just erased a turn of this conversation, "
+                    "so nothing more was sent.\nRun the cell again."
+                )
             try:
                 self._write_or_move(sync)
             except OSError as error:
                 raise self._unwritable(error) from None
+
+    def write_in_place(self) -> None:
+        """Like `flush`, but raises InUse or OSError where that would go on in a copy."""
+        with self._lock, uninterrupted():
+            self._write(sync=True)
 
     def _write_or_move(self, sync: bool) -> None:
         try:
@@ -136,7 +161,14 @@ class Log:
                 raise FileNotFoundError
             self._writer = Writer(self.path, self._size, self._torn)
         self.blobs.write()
-        self._writer.append(_encode_lines(self.record.events[self._written :]), sync=sync)
+        if self.outdated and self._written:
+            self._writer.check()
+            # Images first, so that a log which has lost the text has nothing left to clear up.
+            self.blobs.erase_all_but(self._images())
+            self._writer.rewrite(_encode_lines(self.record.events))
+        else:
+            self._writer.append(_encode_lines(self.record.events[self._written :]), sync=sync)
+        self.outdated = False
         self._written = len(self.record.events)
 
     def _unwritable(self, error: OSError) -> ChatError:
@@ -154,6 +186,9 @@ class Log:
     def fork(self, path: Path) -> None:
         """Goes on in a new file, and leaves the old one as it is."""
         self.start.id = os.urandom(16).hex()
+        if path.parent != self.path.parent:
+            self.append(SessionFork(str(self.path)))
+            self.ledger.folders[:0] = Ledger(path).folders
         self.paths = {path}
         self._start_over(path)
 
@@ -162,20 +197,32 @@ class Log:
         self.blobs.move(path, self._images())
         self.path, self._size, self._torn, self._written = path, 0, b"", 0
 
-    def rewrite(self, events: Sequence[Event]) -> None:
-        """Replaces the events, and erases the images that they no longer refer to."""
-        record = Record()
-        for event in events:
-            record.apply(event)
+    def erase(self, erasure: Erasure) -> None:
+        """Takes effect here at once, and in the file at the next flush.
+
+        If any event changes, `record` is a new object, and so is all that it holds.
+        """
         with self._lock, uninterrupted():
-            self.flush()
-            assert self._writer
-            try:
-                self._writer.rewrite(_encode_lines(events))
-                self.record = record
-                self.blobs.erase_all_but(self._images())
-            except OSError as error:
-                raise self._unwritable(error) from None
+            gone, is_new = erased_by(self.record, erasure), erasure not in self.record.erasures
+            if gone or (is_new and erasure.origin == self.start.origin):
+                events = blanked(self.record, gone, dict(erasure.contexts))
+                if events != self.record.events:
+                    record = Record()
+                    for event in events:
+                        record.apply(event)
+                    self.record, self.outdated = record, True
+                    self.blobs.forget_all_but(self._images())
+            if is_new:
+                self.append(SessionErase(erasure))
+
+    def catch_up(self) -> None:
+        """Applies the purges of other processes. Not while a turn is under way: see `erase`."""
+        self.refuse_if_forked()
+        with self._lock, uninterrupted():
+            heard, self._heard = [*self._heard, *self.ledger.news()], []
+            for erasure in heard:
+                if erasure.origin == self.start.origin or erased_by(self.record, erasure):
+                    self.erase(erasure)
 
     def _images(self) -> Iterator[Image]:
         for event in self.record.events:

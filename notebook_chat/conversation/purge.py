@@ -1,72 +1,137 @@
-"""Erasing a turn's content while every event keeps its place."""
+"""Carrying out an erasure in every file that holds its turn.
 
-from collections.abc import Iterable
+It goes in the folder's ledger first. From then on no log of that folder sends or copies the text,
+and if this process is killed, the next one to write finishes the work.
+"""
 
-from msgspec.structs import replace
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from msgspec import Struct
 
 from notebook_chat.conversation import events as ev
-from notebook_chat.conversation.history import covered_versions, listings
+from notebook_chat.conversation.blanking import erased_by
+from notebook_chat.conversation.blobs import blob_folder
+from notebook_chat.conversation.files import DRAFT, drafts_of, first_line
+from notebook_chat.conversation.ledger import Ledger
+from notebook_chat.conversation.locks import InUse
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.messages import Message
-from notebook_chat.conversation.record import Record
-from notebook_chat.conversation.turns import Turn
+from notebook_chat.conversation.reader import log_id
+from notebook_chat.errors import ChatError
 
 
-def purge_everywhere(logs: Iterable[Log], turn: Turn) -> None:
-    """Erases a turn, and its copies: a cell that is duplicated or moved leaves one."""
-    contents = [version.end.id for version in turn.versions if version.end]
-    for log in dict.fromkeys(logs):
-        copies = (each for content in contents for each in log.record.by_content.get(content, ()))
-        for number in {version.start.turn for version in copies if version.start.key}:
-            log.rewrite(_without_turn(log.record, number))
+class Report(Struct):
+    """Of the files other than the logs that were given."""
+
+    erased: list[Path] = []
+    left: dict[Path, str] = {}  # logs that still have the text, and why
+    exports: list[Path] = []
+
+    def notes(self) -> list[str]:
+        return [
+            *(f"It is also erased from {path}." for path in self.erased),
+            *(
+                f"The export {path} still has it: delete that, or export again."
+                for path in self.exports
+            ),
+        ]
+
+    def failure(self) -> str:
+        lines = [f"{path} still has it, as {why}." for path, why in self.left.items()]
+        return "\n".join([*lines, "Put that right and purge again, or delete the file."])
 
 
-def _without_turn(record: Record, number: int) -> list[ev.Event]:
-    """The events with that turn's text and images gone, and every summary made from them."""
-    versions = {version.id for version in record.turns[number].versions}
-    messages = {
-        event.seq
-        for version in versions
-        for event in record.versions[version].events
-        if isinstance(event, ev.MessageEvent)
-    }
-    tainted = {
-        header.seq for header, listed in listings(record.headers) if not messages.isdisjoint(listed)
-    }
+def purge(logs: Sequence[Log], erasure: ev.Erasure) -> Report:
+    """`logs` are those that this process has open. A purge that is done already writes nothing."""
+    holding = [log for log in logs if erased_by(log.record, erasure)]
+    ledgers = [log.ledger for log in logs]
+    for log in logs:
+        log.ledger.attempt(erasure)
+    try:
+        for ledger in {each.folders[0]: each for each in ledgers}.values() if holding else ():
+            ledger.begin(erasure)
+    except OSError as error:
+        raise ChatError(
+            f"Nothing is erased, as nothing can be written: {error.strerror}."
+        ) from None
+    for log in logs:
+        log.erase(erasure)
+    for log in logs:
+        if log.outdated:
+            log.flush(sync=True)
 
-    events: list[ev.Event] = []
-    asked: dict[int, bool] = {}  # by version: whether its last request held the turn
-    for event in record.events:
-        if isinstance(event, ev.RequestHeader):
-            asked[event.version] = event.seq in tainted
-            if event.seq in tainted:
-                event = replace(event, hash="")
-        elif isinstance(event, ev.SummaryReply | ev.RequestError):
-            # A server's error can quote the request.
-            if asked.get(event.version) or event.version in versions:
-                event = replace(event, text="")
-        elif isinstance(event, ev.HistorySummary):
-            if versions.intersection(covered_versions(event)):
-                event = replace(event, text="")
-        elif isinstance(event, ev.CellRun) and event.entry == number:
-            event = replace(event, text="", source="")
-        elif isinstance(event, ev.TurnEvent) and event.version in versions:
-            event = _erased(event)
-        elif isinstance(event, ev.TurnEnd) and asked.get(event.version):
-            event = replace(event, error="")
-        events.append(event)
-    return events
+    report = Report()
+    for path in _logs_near(logs):
+        _erase_from(path, erasure, report)
+    for export in (each for ledger in ledgers for each in ledger.exports()):
+        if not export.versions.isdisjoint(erasure.versions):
+            path = Path(export.path)
+            _remove(drafts_of(path), report)
+            if os.path.exists(path) and path not in report.exports:
+                report.exports.append(path)
+    for ledger in () if report.left else ledgers:
+        ledger.finish(erasure)
+    return report
 
 
-def _erased(event: ev.TurnEvent) -> ev.TurnEvent:
-    if isinstance(event, ev.MessageEvent) and event.message.source != "notice":
-        message = event.message
-        blank = Message(message.role, source=message.source, route=message.route)
-        return replace(event, message=blank)
-    if isinstance(event, ev.AssistantCheckpoint):
-        return replace(event, text="", reasoning="")
-    if isinstance(event, ev.TurnStart):
-        return replace(event, key="", prompt="", copied=None)
-    if isinstance(event, ev.TurnEnd):
-        return replace(event, error="", notes=(), touched=None)
-    return event
+def _logs_near(logs: Sequence[Log]) -> list[Path]:
+    """The files in which a copy of these logs, or of one of their turns, may be."""
+    earlier = [
+        Path(event.parent)
+        for log in logs
+        for event in log.record.events
+        if isinstance(event, ev.SessionFork)
+    ]
+    paths = {*earlier, *(path for log in logs for path in log.paths)}
+    for folders in [Ledger(path).folders for path in paths]:
+        for folder in (*folders, folders[0].parent):
+            with suppress(OSError):
+                paths.update(folder.glob("*.jsonl"), folder.glob(f"{DRAFT}*"))
+    resolved = {Path(os.path.realpath(path)) for path in paths if os.path.isfile(path)}
+    return sorted(resolved - {log.path for log in logs})
+
+
+def _erase_from(path: Path, erasure: ev.Erasure, report: Report) -> None:
+    try:
+        status = path.stat()
+        if status.st_size and not log_id(first_line(path)):
+            return
+        data = path.read_bytes()
+    except OSError:
+        return  # another user's, or just deleted
+    if any(prompt.encode() in data for prompt in erasure.prompts):
+        try:
+            with closing(Log(path)) as log:
+                log.erase(erasure)
+                if log.outdated and path.name.startswith(DRAFT):
+                    path.unlink(missing_ok=True)
+                elif log.outdated:
+                    log.write_in_place()
+                    # A notebook goes on with the newest of its logs, and this must not become that.
+                    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+                    report.erased.append(path)
+                    return
+        except InUse:
+            report.left[path] = "another kernel or program is using it"
+        except ChatError:
+            report.left[path] = "it is damaged, or of a later format"
+        except OSError as error:
+            report.left[path] = f"it cannot be written: {error.strerror}"
+        if path in report.left:
+            with suppress(OSError):
+                Ledger(path).begin(erasure)  # whoever has it open must hear of this
+            return
+    # A fork's images are written before its events, so a kill can leave them unclaimed.
+    unclaimed = [f"{image}*" for image in erasure.images if image.encode() not in data]
+    for pattern in (*unclaimed, *([] if data else [f"{DRAFT}*"])):
+        _remove(blob_folder(path).glob(pattern), report)
+
+
+def _remove(paths: Iterable[Path], report: Report) -> None:
+    for path in paths:
+        try:
+            path.unlink(missing_ok=True)
+        except OSError as error:
+            report.left[path] = f"it cannot be deleted: {error.strerror}"

@@ -13,7 +13,7 @@ from notebook_chat.errors import ChatError
 decode_event = msgspec.json.Decoder(AnyEvent).decode
 DAMAGE = (ValueError, LookupError, RecursionError)
 
-OPENING = b'{"type":"session/start"'
+_OPENING = b'{"type":"session/start"'
 _EVENT = b'{"type":"'
 # A brace, or a string that may lack its end.
 _TOKEN = re.compile(rb'[{}]|"[^"\\]*(?:\\.[^"\\]*)*"?')
@@ -24,6 +24,7 @@ class _FirstLine(msgspec.Struct):
 
     type: str
     format: int
+    id: str = ""
 
 
 def read_record(data: bytes, path: Path) -> tuple[Record, bytes]:
@@ -31,7 +32,7 @@ def read_record(data: bytes, path: Path) -> tuple[Record, bytes]:
     text = data.removeprefix(codecs.BOM_UTF8)
     whole = text.rstrip(b"\0") or text  # a power cut can leave zeros
     last = max(whole.rfind(b"\n"), whole.rfind(b"\r")) + 1
-    if _is_cut_short(whole[last:], _EVENT if last else OPENING):
+    if _is_cut_short(whole[last:], _EVENT if last else _OPENING):
         whole = whole[:last]
     lines, record = whole.splitlines(), Record()
     if lines:
@@ -55,6 +56,12 @@ def read_record(data: bytes, path: Path) -> tuple[Record, bytes]:
     return record, text[len(whole) :]
 
 
+def log_id(first_line: bytes) -> str:
+    """Empty unless that is the first line of a log."""
+    first = _decode_first(first_line.removeprefix(codecs.BOM_UTF8))
+    return first.id if first else ""
+
+
 def _is_cut_short(line: bytes, opening: bytes) -> bool:
     """Whether it is the start of a line of ours. Any other text is not ours to cut off."""
     if not opening.startswith(line[: len(opening)]):
@@ -67,12 +74,16 @@ def _is_cut_short(line: bytes, opening: bytes) -> bool:
     return True
 
 
-def _check_format(line: bytes, path: Path) -> None:
+def _decode_first(line: bytes) -> _FirstLine | None:
     try:
         first = msgspec.json.decode(line, type=_FirstLine)
     except DAMAGE:
-        first = None
-    if first is None or first.type != "session/start":
+        return None
+    return first if first.type == "session/start" else None
+
+
+def _check_format(line: bytes, path: Path) -> None:
+    if (first := _decode_first(line)) is None:
         raise ChatError(f"{path} is not a notebook_chat log: line 1 is not session/start.")
     _check_known(first.format, 1, path)
 

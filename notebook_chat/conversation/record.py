@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.erasures import Erasures
 from notebook_chat.conversation.portable import content_id, mark_of
 from notebook_chat.conversation.turns import Entry, Line, Step, Turn, Version, is_answer
 
@@ -43,6 +44,7 @@ class Record:
         self.listed: list[int] = []  # the history of the last header
         self.systems: dict[str, int] = {}
         self.tool_lists: list[ev.RequestTools] = []
+        self.erasures = Erasures()
 
     def apply(self, event: ev.Event) -> None:
         if isinstance(event, ev.MessageEvent) and not event.type.startswith(event.message.role):
@@ -82,6 +84,10 @@ class Record:
     @_folds(ev.SessionBind)
     def _bind(self, event: ev.SessionBind) -> None:
         self.bound = event
+
+    @_folds(ev.SessionErase)
+    def _erase(self, event: ev.SessionErase) -> None:
+        self.erasures.add(event.erasure)
 
     @_folds(ev.ModelSelect)
     def _select(self, event: ev.ModelSelect) -> None:

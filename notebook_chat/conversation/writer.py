@@ -5,8 +5,25 @@ import weakref
 from contextlib import suppress
 from pathlib import Path
 
-from notebook_chat.conversation.files import make_folder, replace_file, sync_folder
+from notebook_chat.conversation.files import (
+    DRAFT,
+    drafts_of,
+    first_line,
+    make_folder,
+    replace_file,
+    sync_folder,
+)
 from notebook_chat.conversation.locks import InUse, take_lock
+from notebook_chat.conversation.reader import log_id
+
+
+def remove_drafts(log: Path) -> None:
+    """Removes the copies of a log that kills have left. The caller has its lock."""
+    own, name = drafts_of(log), log_id(first_line(log))
+    for draft in log.parent.glob(f"{DRAFT}*"):
+        # Format 1 did not name a draft after its file.
+        if draft in own or (name and log_id(first_line(draft)) == name):
+            draft.unlink(missing_ok=True)
 
 
 class Writer:
@@ -40,11 +57,15 @@ class Writer:
             file.seek(offset)
             return file.readall()
 
-    def append(self, data: bytes, *, sync: bool) -> None:
-        """Writes all of `data` or none. Raises FileNotFoundError if the file was deleted."""
+    def check(self) -> None:
+        """Raises InUse if the file was changed, and FileNotFoundError if it was deleted."""
         named = os.stat(self._path)
         if named.st_size != self.size or not os.path.samestat(named, os.fstat(self._descriptor)):
             raise InUse
+
+    def append(self, data: bytes, *, sync: bool) -> None:
+        """Writes all of `data` or none."""
+        self.check()
         if self._line_open:
             data = b"\n" + data
         try:
@@ -61,6 +82,7 @@ class Writer:
         self._line_open = False
 
     def rewrite(self, data: bytes) -> None:
+        remove_drafts(self._path)
         self._close_file()  # Windows cannot replace an open file
         try:
             replace_file(self._path, data)

@@ -112,17 +112,23 @@ class Commands:
 
     def _compact(self) -> None:
         session = self._session
-        summary = session.compact()
+        try:
+            summary = session.compact()
+        except lines.NothingToSummarise as error:
+            if not session.log.record.erasures:
+                raise
+            print(error)  # its turns were erased, which must not stop Run All
+            return
         print(f"{count(summary.turns, 'turn')} summarised {summary.credit}.")
         self._magics.presenter.summary(session, summary)
 
     def _forget(self, number: str | None = None, purge: bool = False) -> None:
-        turn = self._session.forget(
-            None if number is None else _number(number, "turn"), purge=purge
+        turn = lines.forget(
+            self._session, None if number is None else _number(number, "turn"), purge
         )
         print(f"Turn {turn} is out of the conversation.")
         if purge:
-            print("It is erased from the log. Its cell and output are still in the notebook.")
+            print(f"It is erased from the log, and is not sent again. {lines.NOT_ERASED}")
 
     def _new(self) -> None:
         self._magics.sessions.new()

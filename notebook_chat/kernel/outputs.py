@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from notebook_chat.agent.asking import ERASED
+from notebook_chat.conversation.events import FORMAT, Erasure
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Version
-from notebook_chat.notebook.records import OutputRecord, reply_record
+from notebook_chat.notebook.records import SEVERAL_TURNS, OutputRecord, reply_record
 
 Bundle = Mapping[str, Any]
+
+_VIEW_ERASED = "This output was cleared, as a turn was erased. Run the cell to see it again."
 
 # After a restart, JupyterLab shows "model not found" in place of a widget. It does so only in a
 # trusted notebook, which is also where it keeps a style element, so the output above can hide it.
@@ -31,6 +35,17 @@ def reply_output(
     turn = log.record.turns[version.start.turn]
     bundle = reply_bundle(log.blobs, turn, version, first=bool(opens))
     return bundle and ahead_of_widget(bundle), reply_record(log, version, footer_of, opens, key)
+
+
+def erased_output(
+    erasure: Erasure, turn: int, *, visible: bool = True
+) -> tuple[Bundle, OutputRecord]:
+    """What stands in place of erased text. Its record takes the erasure along with the notebook."""
+    from notebook_chat.views.reply import erased_bundle
+
+    note = _VIEW_ERASED if turn == SEVERAL_TURNS else ERASED
+    bundle = ahead_of_widget(erased_bundle(note)) if visible else {}
+    return bundle, OutputRecord(FORMAT, turn=turn, erasure=erasure)
 
 
 def widget_view(widget: Any) -> Bundle:

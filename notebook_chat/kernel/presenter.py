@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from IPython.core.displaypub import CapturingDisplayPublisher
+from msgspec.structs import replace
 
 from notebook_chat.agent.asking import Outcome
 from notebook_chat.agent.audience import Audience
@@ -15,13 +16,20 @@ from notebook_chat.agent.session import Asking, Session
 from notebook_chat.conversation.events import HistorySummary, RequestHeader
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.record import Record
+from notebook_chat.errors import ChatError
 from notebook_chat.kernel.audiences import QuietWatch, Unseen, Watch
-from notebook_chat.kernel.outputs import Bundle, ahead_of_widget, reply_output, widget_view
+from notebook_chat.kernel.outputs import (
+    Bundle,
+    ahead_of_widget,
+    erased_output,
+    reply_output,
+    widget_view,
+)
 from notebook_chat.kernel.screen import Output
 from notebook_chat.kernel.stage import Stage
 from notebook_chat.kernel.tap import on_main_thread
 from notebook_chat.notebook.overview import Overview
-from notebook_chat.notebook.records import summary_record
+from notebook_chat.notebook.records import OutputRecord, summary_record, view_record
 
 if TYPE_CHECKING:
     from notebook_chat.kernel.magics import ChatMagics
@@ -48,9 +56,14 @@ class Presenter:
             # Each run in a terminal is a new turn, so there is never one to replay.
             return session.run(turn, question, self._teletype(replies=True))
         if stage := self._live_stage():
-            return self._watched_turn(stage, asking, cells)
-        outcome = session.run(turn, question, self.audience())
-        self._show_reply(asking, outcome)
+            outcome = self._watched_turn(stage, asking, cells)
+        else:
+            outcome = session.run(turn, question, self.audience())
+            self._show_reply(asking, outcome)
+        if outcome.erasure:  # Run All goes on, unless the cells below need the reply
+            name = question.options.to
+            error = ChatError(f"This turn was erased, so there is nothing to bind to {name}.")
+            return replace(outcome, error=error if name else None)
         return outcome
 
     def audience(self) -> Audience:
@@ -132,20 +145,30 @@ class Presenter:
     def preview(self, outlook: Outlook) -> None:
         from notebook_chat.views.tables import preview_bundle
 
-        self._show(preview_bundle(outlook))
+        self._show_view(preview_bundle(outlook))
 
     def request(self, record: Record, header: RequestHeader, body: bytes) -> None:
         from notebook_chat.views.tables import request_bundle
 
-        self._show(request_bundle(record, header, body))
+        self._show_view(request_bundle(record, header, body))
 
     def sessions(self, logs: Sequence[Overview], current: Path) -> None:
         from notebook_chat.views.tables import sessions_bundle
 
-        self._show(sessions_bundle(logs, current))
+        self._show_view(sessions_bundle(logs, current))
 
     def _show(self, bundle: Bundle) -> None:
         self._shell.display_pub.publish(dict(bundle))
+
+    def _show_view(self, bundle: Bundle) -> None:
+        """For an output that quotes turns, which a purge must be able to clear."""
+        if self._notebook.mode == "terminal":
+            self._show(bundle)
+        else:
+            self._notebook.screen.add(dict(bundle), self._view_record())
+
+    def _view_record(self) -> OutputRecord | None:
+        return view_record(session.log for session in self._notebook.opened)
 
     def _live_stage(self) -> Stage | None:
         """None where nobody would see a widget: outside a cell, and under `%%capture`."""
@@ -185,7 +208,7 @@ class Presenter:
             watch.close()
         if outcome.replayed:
             stage.replayed[session].add(outcome.version.id)
-        if self._magics.controls:
+        if self._magics.controls and not outcome.erasure:
             from notebook_chat.kernel.newest import NewestReply
 
             output = output or stage.screen.add(ahead_of_widget({}))
@@ -195,9 +218,11 @@ class Presenter:
     def _show_reply(
         self, asking: Asking, outcome: Outcome, before: Callable[[], None] = lambda: None
     ) -> Output | None:
-        bundle, record = reply_output(
-            asking.session.log, outcome.version, asking.opens, outcome.key
-        )
+        if outcome.erasure:
+            bundle, record = erased_output(outcome.erasure, outcome.turn.number)
+        else:
+            log = asking.session.log
+            bundle, record = reply_output(log, outcome.version, asking.opens, outcome.key)
         before()
         return self._notebook.screen.add(bundle, record) if bundle else None
 
@@ -206,7 +231,7 @@ class Presenter:
         stage, terminal = self._live_stage(), self._notebook.mode == "terminal"
         if stage is None:
             if bundle := still() if terminal else ahead_of_widget(still()):
-                self._show(bundle)
+                (self._show_view if tab else self._show)(bundle)
             return
         from notebook_chat.views.widgets.panel import Panel
 
@@ -216,8 +241,11 @@ class Presenter:
         if terminal:  # or a front end that has not made itself known, and can show a widget
             self._show({"text/plain": "", **still(), **view})
         else:
-            screen = stage.screen
-            above, below = screen.add(ahead_of_widget(still())), screen.add(view)
+            screen, record = stage.screen, self._view_record() if tab else None
+            above, below = screen.add(ahead_of_widget(still()), record), screen.add(view)
             panel.on_close(lambda: screen.update(below, {}))
-            panel.on_purge(lambda: screen.update(above, ahead_of_widget(still())))
+            if record:
+                panel.on_purge(
+                    lambda: screen.update(above, ahead_of_widget(still()), self._view_record())
+                )
         stage.keep_panel(panel.close)

@@ -1,20 +1,25 @@
 """Our outputs in cells, kept on the page through reloads and later changes."""
 
 import os
+import time
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from notebook_chat.conversation.digests import plain
+from notebook_chat.conversation.erasures import Erasures
+from notebook_chat.conversation.events import Erasure
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
-from notebook_chat.kernel.outputs import Bundle, reply_output
+from notebook_chat.kernel.outputs import Bundle, erased_output, reply_output
 from notebook_chat.kernel.plugin import Plugin
+from notebook_chat.kernel.tap import on_main_thread
 from notebook_chat.notebook.cell import Cell, Run
 from notebook_chat.notebook.live import Report
 from notebook_chat.notebook.notebook import Notebook
-from notebook_chat.notebook.records import METADATA_KEY, OutputRecord
+from notebook_chat.notebook.records import METADATA_KEY, OutputRecord, erasure_for
+from notebook_chat.notebook.syntax import shows_conversation
 
 
 class Output:
@@ -39,6 +44,10 @@ class Screen:
         self._reloaded: tuple[str, Any] | None = None  # the newest page, and when it connected
         self._mirror = ""  # a page that shows the running cell, and did not start it
         self._missed: dict[str, Any] = {}  # cells that lost their request, and when that was told
+        self._since = time.time()
+        self._cleared: tuple[object, ...] = ()  # what `clear_erased` last looked at
+        self._named: set[tuple[str, Erasure]] = set()  # the cells that the user was told of
+        notebook.listeners.append(self.clear_erased)
 
     def add(self, bundle: Bundle, record: OutputRecord | None = None) -> Output:
         """Shows it in the running cell."""
@@ -50,8 +59,13 @@ class Screen:
             self._follow(run)
         return output
 
-    def update(self, output: Output, bundle: Bundle) -> None:
+    def update(self, output: Output, bundle: Bundle, record: OutputRecord | None = None) -> None:
         output.bundle = bundle
+        if record:
+            earlier, output.record = output.record, record
+            if run := output.run:
+                run.records = [record if each is earlier else each for each in run.records]
+                self._notebook.runs.revise(run, run.save)
         publisher = self._shell.display_pub
         publisher.publish(bundle, output.metadata, transient=output.transient, update=True)
         if output.run:
@@ -81,6 +95,66 @@ class Screen:
             bundle, record = reply_output(log, version, opens, key)
             self._replace(cell.id, record.id, Output(None, bundle, record))
 
+    def clear_erased(self) -> None:
+        """Replaces the outputs that have erased text, and names the cells where it cannot."""
+        notebook = self._notebook
+        known = [each for session in notebook.opened for each in session.log.record.erasures]
+        if not known or notebook.busy or notebook.mode == "terminal" or not on_main_thread():
+            return
+        with suppress(ChatError):
+            page = self._plugin.page.read() if self._plugin.page else notebook.page()
+            if self._cleared != (basis := (page, len(known))):
+                self._cleared, erasures = basis, Erasures(known)
+                updated = self._clear_own(erasures)
+                for number, cell in enumerate(page.cells, 1):
+                    left = self._clear_in(cell, erasures, updated)
+                    if left and not notebook.headless:
+                        self._name(cell, number, left)
+
+    def _clear_own(self, erasures: Erasures) -> set[str]:
+        """Updates what this kernel displayed, and returns the ids of those cells."""
+        updated = set()
+        for run, outputs in list(self._outputs.items()):
+            for output in outputs:
+                if (record := output.record) and (erasure := erasure_for(record, erasures)):
+                    visible = bool(output.bundle)
+                    self.update(output, *erased_output(erasure, record.turn, visible=visible))
+                    updated.add(run.id)
+        return updated
+
+    def _clear_in(self, cell: Cell, erasures: Erasures, updated: set[str]) -> Erasure | None:
+        """Returns an erasure whose text the cell may show even so."""
+        running, left = self._notebook.runs.current, None
+        if cell.pending or (running and running.id == cell.id):
+            return None
+        first = next((record for record in cell.records if record.turn), None)
+        for record in cell.records:
+            if erasure := erasure_for(record, erasures):
+                output = Output(
+                    None, *erased_output(erasure, record.turn, visible=not record.called)
+                )
+                if self._plugin.page and record.id:
+                    # Sent to no page in particular, it reaches that reply on every one.
+                    self._replace(cell.id, record.id, output, page="")
+                elif self._plugin.page and record is first:
+                    self._replace(cell.id, "", output)
+                elif cell.id not in updated:
+                    left = erasure
+        # What code has printed of a reply has no record, and nor has a view of format 1.
+        is_view = cell.shows and not cell.records and shows_conversation(cell.source)
+        for erasure in erasures if cell.prompt is None else ():
+            if erasure.time >= self._since and (is_view or cell.id in erasure.cells):
+                left = erasure
+        return left
+
+    def _name(self, cell: Cell, number: int, erasure: Erasure) -> None:
+        if self._notebook.runs.current and (cell.id, erasure) not in self._named:
+            self._named.add((cell.id, erasure))
+            self._notebook.tell(
+                f"Cell {number} may still show erased turn {erasure.turn}. "
+                "Run it again, which does not send that turn, or delete it."
+            )
+
     def begin(self, request: dict[str, Any]) -> None:
         """A cell that was queued before a reload, or before it was cut, is still shown."""
         self._mirror = ""
@@ -93,6 +167,12 @@ class Screen:
 
     def end(self, run: Run, error: BaseException | None, inserted: list[str]) -> None:
         """`inserted` is the code that the cell puts below itself."""
+        carried = {record.turn for record in run.records}
+        for log, name in run.claimed if self._notebook.mode != "terminal" else ():
+            # A turn that Python code asked has no output to say that it is erased.
+            turn = log.record.turns.get(name) if isinstance(name, int) else None
+            if turn and name not in carried and (erasure := log.record.erasures.of_turn(turn)):
+                self.add(*erased_output(erasure, turn.number, visible=False))
         if self._mirror and run in self._outputs:
             self._show(self._mirror, run, error=error, inserted=inserted)
         self._mirror = ""
@@ -124,9 +204,9 @@ class Screen:
         if self._mirror and run is self._notebook.runs.current and run in self._outputs:
             self._show(self._mirror, run, running=True)
 
-    def _replace(self, cell_id: str, earlier: str, output: Output) -> int:
+    def _replace(self, cell_id: str, earlier: str, output: Output, page: str | None = None) -> int:
         fields = {"cell": cell_id, "earlier": earlier, "output": output.as_saved()}
-        return self._plugin.send("replace", self._plugin.name, **fields)
+        return self._plugin.send("replace", self._plugin.name if page is None else page, **fields)
 
     def _show(
         self,

@@ -5,9 +5,10 @@ from collections.abc import Container, Iterable
 from msgspec.structs import replace
 
 from notebook_chat.agent.workspace import new_line_id
-from notebook_chat.conversation.events import CellCommand, CellRemove, CellRun, EntryId
+from notebook_chat.conversation.blanking import format1_erasure
+from notebook_chat.conversation.events import CellCommand, CellRemove, CellRun, EntryId, Erasure
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.turns import Entry
+from notebook_chat.conversation.turns import Entry, Turn
 from notebook_chat.notebook.cell import Cell, Run
 from notebook_chat.notebook.following import Conversation, take_summary
 from notebook_chat.notebook.syntax import has_magic
@@ -19,7 +20,8 @@ def find_entry(conversation: Conversation, run: Run, kind: str, text: str) -> En
     log, page, digest = conversation.log, conversation.page, text_digest(text)
     cell = page.cell(run.id)
     assert cell
-    if entry := _own_entry(log, run, kind, digest, conversation.own):
+    is_erased = kind == "turn" and log.record.erasures.of_prompt(text) is not None
+    if entry := _own_entry(log, run, kind, digest, conversation.own, is_erased):
         return entry
     if kind == "turn":
         entry = _recorded_turn(conversation, cell, run, text)
@@ -34,7 +36,9 @@ def find_entry(conversation: Conversation, run: Run, kind: str, text: str) -> En
     )
 
 
-def _own_entry(log: Log, run: Run, kind: str, text: str, shown: Container[Entry]) -> Entry | None:
+def _own_entry(
+    log: Log, run: Run, kind: str, text: str, shown: Container[Entry], is_erased: bool
+) -> Entry | None:
     """One that an earlier run of the cell made."""
     own = (
         entry
@@ -43,6 +47,8 @@ def _own_entry(log: Log, run: Run, kind: str, text: str, shown: Container[Entry]
         and (log, name) not in run.claimed
         # A line typed again in a scratch cell is a new line.
         and (kind == "turn" or not entry.removed)
+        # A reworded prompt is a new turn, or the line that purged the old one would purge it too.
+        and (is_erased or not log.record.erasures.has_emptied(entry))
     )
 
     def rank(entry: Entry) -> tuple[bool, bool, bool, int]:
@@ -88,6 +94,20 @@ def _recorded_line(
         free = entry and entry.run.cell not in on_page and (log, line.id) not in run.claimed
         if entry and free and entry.run.kind == kind:
             return entry
+    return None
+
+
+def purged_in_format1(log: Log, cell: Cell, prompt: str) -> Erasure | None:
+    """Whether the prompt has changed since cannot be told, so it is taken to be the purged one."""
+    record = log.record
+    own = list(record.cells.get(cell.id, {}).values())
+    stamped = (record.turns.get(e.turn) for e in cell.records if e.origin == log.start.origin)
+    for turn in (*own, *stamped):
+        if not isinstance(turn, Turn) or turn.number in record.erasures.by_turn:
+            continue
+        if not turn.run.text and record.erasures.has_emptied(turn):
+            is_another = any(entry.run.text == text_digest(prompt) for entry in own)
+            return None if is_another else format1_erasure(record, turn, prompt)
     return None
 
 

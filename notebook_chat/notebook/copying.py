@@ -43,6 +43,7 @@ def copy_turn(
     has_figures = any(message.images for each in record.answers for message in each.messages)
     figures = list(figures_in(outputs())) if has_figures and original is None else []
     whole = [_messages(log, answer, figures, original) for answer in record.answers]
+    context = log.record.erasures.context_now(record.context)
     first = len(log.record.versions) + 1
     with uninterrupted():
         log.append(run)
@@ -52,7 +53,7 @@ def copy_turn(
                 messages[0] = messages[0].with_text(typed.masked)
             source = record.prompt if opening else typed.digest
             start = ev.TurnStart(
-                int(run.entry), answer.selection, record.key, record.context, version=number
+                int(run.entry), answer.selection, record.key, context, version=number
             )
             start.options, start.line, start.prompt = record.options, record.line, record.prompt
             start.group = first if len(record.answers) > 1 else 0

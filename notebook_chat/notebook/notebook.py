@@ -18,7 +18,7 @@ from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Entry, Line, Version, answered_in
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Page, Run
-from notebook_chat.notebook.claims import claim, find_entry, left_behind
+from notebook_chat.notebook.claims import claim, find_entry, left_behind, purged_in_format1
 from notebook_chat.notebook.following import Conversation
 from notebook_chat.notebook.model_lines import RepeatedLines
 from notebook_chat.notebook.ownership import Ownership, owners_of
@@ -26,6 +26,7 @@ from notebook_chat.notebook.parts import Part, divide, links_in
 from notebook_chat.notebook.replies import next_number
 from notebook_chat.notebook.runs import Runs
 from notebook_chat.notebook.saved import NotebookFile
+from notebook_chat.notebook.shelf import erasures_near, erasures_shown
 from notebook_chat.text.plain import text_digest
 
 Mode = Literal["notebook", "headless", "terminal"]
@@ -198,6 +199,8 @@ class Notebook(Workspace):
         if conversation and self.busy and conversation.record is log.record:
             return conversation
         self.running()
+        if not self.busy and known is not self.parts()[0]:
+            self._share_erasures(log)
         parts, here = self.parts()
         if conversation is None or known is not parts or conversation.record is not log.record:
             ours = [part for part in parts if self._leads_to(part, parts, log)]
@@ -210,8 +213,26 @@ class Notebook(Workspace):
             self._show(conversation)
         return conversation
 
+    def _share_erasures(self, log: Log) -> None:
+        """Before a log reads the cells, it must know what is erased anywhere in the notebook."""
+        pages = filter(None, (self.page(), self.saved() if self.headless else None))
+        logged = (each for session in self.opened for each in session.log.record.erasures)
+        for erasure in sorted({*logged, *erasures_shown(pages, log.ledger)}, key=lambda e: e.time):
+            if erasure not in log.record.erasures:
+                log.erase(erasure)
+
+    def _recognise_erasures(self, log: Log, run: Run, prompt: str) -> None:
+        """Adds those that only a prompt can show to be this notebook's."""
+        cell = self.page().cell(run.id)
+        if cell and (erasure := purged_in_format1(log, cell, prompt)):
+            log.erase(erasure)
+        for erasure in erasures_near(log, prompt) if self.headless else ():
+            log.erase(erasure)
+
     def place(self, log: Log, kind: str, text: str) -> tuple[Entry, bool]:
         run = self.running()
+        if run and kind == "turn" and self.mode != "terminal":
+            self._recognise_erasures(log, run, text)
         conversation = None if kind == LINK else self.follow(log)
         if run is None or self.mode == "terminal":
             if conversation:
@@ -225,7 +246,9 @@ class Notebook(Workspace):
         if found:
             name = found.run.entry
         elif kind == "turn":
-            name = self.next_turn(log)
+            erasure = log.record.erasures.of_prompt(text)
+            is_free = erasure and erasure.turn and erasure.turn not in log.record.turns
+            name = erasure.turn if erasure and is_free else self.next_turn(log)
         else:
             name = new_line_id()
         entry = claim(log, run, kind, digest, name)
@@ -242,7 +265,8 @@ class Notebook(Workspace):
         # The cells below have not run yet.
         saved = self.saved()
         replies = [cell.reply for cell in saved.cells] if saved else []
-        return any(reply and reply.context == context for reply in replies) or answered_in(
+        now = log.record.erasures.context_now
+        return any(reply and now(reply.context) == context for reply in replies) or answered_in(
             self._ownership[log].shown_before, context
         )
 

@@ -4,13 +4,15 @@ A record may come from anybody, so reading one checks and bounds it.
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.erasures import Erasures, is_erased
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.portable import began, id_of, portable_events, portable_messages
@@ -21,10 +23,12 @@ from notebook_chat.notebook.ids import is_lasting
 FIRST_PART = "0"  # in place of a link, for the cells above the first one
 METADATA_KEY = "notebook_chat"
 MAX_RECORD_BYTES = 20_000_000
+# The `turn` of a summary or a view. The plugin replaces only an output whose record has one.
+SEVERAL_TURNS = 10**9
 
 Name = Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z|\Asetting\Z")]
 Number = Annotated[int, Meta(ge=0, le=10**9)]
-Fingerprint = Annotated[int, Meta(ge=0, lt=2**53)]
+Fingerprint = ev.Fingerprint
 _ROUTE = re.compile(r"[^\s/]{1,100}/[^\n]{1,400}")
 
 
@@ -58,6 +62,7 @@ class LineRecord(Struct, frozen=True, omit_defaults=True):
     context: Fingerprint = 0
     route: str = ""  # the summary's writer
     turn: Number = 0  # the one that is forgotten
+    erasure: ev.Erasure | None = None
 
 
 class OutputRecord(Struct, frozen=True, omit_defaults=True):
@@ -78,6 +83,8 @@ class OutputRecord(Struct, frozen=True, omit_defaults=True):
     called: bool = False  # Python code asked it, and not a chat cell
     kept: Number = 0  # which of the answers is the turn
     lines: Annotated[list[LineRecord], Meta(max_length=10_000)] = []
+    erasure: ev.Erasure | None = None  # the output stands in place of that turn's text
+    shows: list[tuple[Number, Number]] = []  # for a view, the turns that it may show, as runs
 
     @property
     def id(self) -> str:
@@ -212,7 +219,9 @@ def lines_record(lines: Sequence[Line], links: Sequence[Line], main: str) -> Out
             about = command.selection, command.line, command.text, command.context
             records.append(LineRecord(name, "model", digest, *about))
         elif command and command.name == "forget" and command.turn:
-            records.append(LineRecord(name, "forget", digest, turn=command.turn))
+            records.append(
+                LineRecord(name, "forget", digest, turn=command.turn, erasure=command.erasure)
+            )
         elif command and line.run.kind == ev.LINK:
             targets = {
                 str(e.run.entry): e.command.text for e in links if e.command and e is not line
@@ -228,7 +237,33 @@ def lines_record(lines: Sequence[Line], links: Sequence[Line], main: str) -> Out
 def summary_record(summary: ev.HistorySummary, context: int) -> OutputRecord:
     text = summary.text if summary.route else ""
     line = LineRecord("", "compact", "", None, "", text, context, summary.route)
-    return OutputRecord(ev.FORMAT, lines=[line])
+    return OutputRecord(ev.FORMAT, turn=SEVERAL_TURNS, lines=[line])
+
+
+def view_record(logs: Iterable[Log]) -> OutputRecord | None:
+    """For an output that may quote any turn of these logs, so that a purge can find it."""
+    versions = (version for log in logs for version in log.record.versions.values())
+    runs: list[tuple[int, int]] = []
+    for number in sorted({version.start.turn for version in versions if not is_erased(version)}):
+        first = runs.pop()[0] if runs and runs[-1][1] + 1 == number else number
+        runs.append((first, number))
+    return OutputRecord(ev.FORMAT, turn=SEVERAL_TURNS, shows=runs) if runs else None
+
+
+def erasures_in(record: OutputRecord) -> Iterator[ev.Erasure]:
+    return filter(None, (record.erasure, *(line.erasure for line in record.lines)))
+
+
+def erasure_for(record: OutputRecord, erasures: Erasures) -> ev.Erasure | None:
+    """One whose text is in the record, or in its output."""
+    stamped = erasures.by_turn.get(record.turn) if record.format == 1 else None
+    found = chain(
+        [stamped if stamped and stamped.origin == record.origin else None],
+        (erasures.of_version(answer.began, record.prompt) for answer in record.answers),
+        (erasures.of_context(e.context) for e in record.lines if e.kind == "compact" and e.text),
+        (each for first, last in record.shows for each in erasures if first <= each.turn <= last),
+    )
+    return next(filter(None, found), None)
 
 
 def hides_nothing(record: OutputRecord, shown: str) -> bool:

@@ -13,7 +13,7 @@ from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Entry, Turn, Version
 from notebook_chat.notebook.cell import Cell, Page
 from notebook_chat.notebook.copying import Typed, copy_turn
-from notebook_chat.notebook.records import OutputRecord, reply_record
+from notebook_chat.notebook.records import OutputRecord, erasure_for, reply_record
 from notebook_chat.text.plain import text_digest
 from notebook_chat.text.secrets import Secrets
 
@@ -44,7 +44,11 @@ def next_number(page: Page, logs: Sequence[Log]) -> int:
     # A `%chat forget` line may name a turn whose cell is gone.
     numbers = [*(each.turn for each in records), *(line.turn for r in records for line in r.lines)]
     shown = (number for number in numbers if number <= _MOST_TURNS)
-    return 1 + max([0, *shown, *(max(log.record.turns, default=0) for log in logs)])
+    number = 1 + max([0, *shown, *(max(log.record.turns, default=0) for log in logs)])
+    # A `%chat forget --purge` line that runs again must find no new turn under its number.
+    while any(number in log.record.erasures.by_turn for log in logs):
+        number += 1
+    return number
 
 
 class Replies:
@@ -88,6 +92,8 @@ class Replies:
 
     def shown(self, cell: Cell, shown: OutputRecord, prompt: str) -> Version | None:
         """The version of a record in that cell, which is copied into the log if need be."""
+        if shown.answers and erasure_for(shown, self._record.erasures):
+            return None
         held = None
         if not (content := shown.id):
             if (held := self._stamped(cell, shown)) is None:
@@ -157,6 +163,7 @@ class Replies:
         number, logs = shown.turn, self._notebook.logs()
         if turn := self._record.turns.get(number):
             free = turn.run.cell == cell.id and not self._taken(turn)
+            free = free and not self._record.erasures.has_emptied(turn)
         else:
             others = {log for log in logs if number in log.record.turns}
             free = self._first_cells.get(number, cell) is cell and number <= _MOST_TURNS

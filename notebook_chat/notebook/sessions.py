@@ -20,7 +20,7 @@ from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.ownership import owners_of
 from notebook_chat.notebook.parts import Part, links_in
 from notebook_chat.notebook.records import FIRST_PART
-from notebook_chat.notebook.shelf import delete_log, named_log
+from notebook_chat.notebook.shelf import copies_of, delete_log, named_log
 from notebook_chat.text.plain import text_digest
 
 _CELLS_NOTED = 8
@@ -95,7 +95,10 @@ class Sessions:
         session = next((each for each in notebook.opened if each.path == path.resolve()), None)
         if session:
             session.close()
+        copies = copies_of(path)
         delete_log(path)
+        for copy in copies:
+            notebook.tell(f"{copy} has some of that conversation too, and is as it was.")
         if session:
             notebook.opened.remove(session)
             self.active = None if session is self.active else self.active

@@ -1,6 +1,8 @@
 """The logs in a folder: a quick look at each, finding one by name, and deleting one."""
 
+import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,10 +10,16 @@ from msgspec import Struct
 
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.blobs import Blobs, blob_folder
+from notebook_chat.conversation.erasures import Erasures, prompt_digests
 from notebook_chat.conversation.files import spare_folder
+from notebook_chat.conversation.ledger import Ledger
 from notebook_chat.conversation.locks import InUse, lock_path, take_lock
+from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.reader import DAMAGE, decode_event
+from notebook_chat.conversation.writer import remove_drafts
 from notebook_chat.errors import ChatError
+from notebook_chat.notebook.cell import Page
+from notebook_chat.notebook.records import erasure_for, erasures_in
 
 _IDENTIFYING = re.compile(rb'\{"type":"(?:session/start|session/bind|cell/run)"[^\r\n]*')
 
@@ -62,11 +70,50 @@ def named_log(folder: Path, name: str) -> Path | None:
     return next((path for path in logs_in(folder) if name in (path.stem, path.name)), None)
 
 
+def erasures_shown(pages: Iterable[Page], ledger: Ledger) -> list[ev.Erasure]:
+    """Those that the cells' records tell of, and those of the folder whose turn a cell shows."""
+    cells = [cell for page in pages for cell in page.cells]
+    records = [record for cell in cells if cell.stamps for record in cell.records]
+    found: list[ev.Erasure | None] = [each for record in records for each in erasures_in(record)]
+    if ledger.erasures:
+        nearby = Erasures(ledger.erasures.values())
+        found += (erasure_for(record, nearby) for record in records if record.answers)
+        for cell in cells:
+            erasure = nearby.of_prompt(cell.prompt) if cell.prompt else None
+            found.append(erasure if erasure and cell.id in erasure.cells else None)
+    return list(filter(None, found))
+
+
+def erasures_near(log: Log, prompt: str) -> list[ev.Erasure]:
+    """Those of the folder's logs that have been asked this prompt.
+
+    A headless run may not be told which notebook it is, so its prompts are the evidence.
+    """
+    unknown = [each for each in log.ledger.erasures.values() if each not in log.record.erasures]
+    digests = prompt_digests(prompt)
+    origins = {
+        seen.origin
+        for seen in (glances(log.ledger.folders[0]) if unknown else ())
+        if any(run.kind == "turn" and run.text == digests[0] for run in seen.runs.values())
+    }
+    return [each for each in unknown if each.origin in origins or set(digests) & set(each.prompts)]
+
+
+def copies_of(path: Path) -> list[Path]:
+    """The other logs and the exports that have some of a log's conversation."""
+    seen, ledger = glance(path), Ledger(path)
+    origin = seen.origin if seen else ""
+    logs = (each.path for each in glances(ledger.folders[0]) if each.origin == origin)
+    exports = (Path(each.path) for each in ledger.exports() if each.origin == origin)
+    return [each for each in (*logs, *exports) if each != path and os.path.exists(each)]
+
+
 def delete_log(path: Path) -> None:
     try:
         lock = take_lock(path)
         try:
             Blobs(path).erase_all_but(())
+            remove_drafts(path)
             path.unlink()
         finally:
             lock.release()

@@ -47,6 +47,12 @@ def is_chat_only(source: str) -> bool:
     return bool(split_wrapped_chat_cell(source)) or all(re.match(r"%chat\b", n) for n in lines)
 
 
+def shows_conversation(source: str) -> bool:
+    """Whether it has a `%chat` line whose output quotes turns."""
+    line = r"(?m)^[^\S\n]*%chat(?:[ \t]+(?:trajectory|request|preview|sessions)\b|[ \t\r]*(?:#|$))"
+    return re.search(line, source) is not None
+
+
 def may_hold_text(source: str) -> bool:
     """Whether a line that looks like a magic may be in a string, or another magic's body."""
     return source.lstrip().startswith("%%") or '"""' in source or "'''" in source

@@ -70,6 +70,8 @@ _FACTS: dict[type, Callable[[Any], str]] = {
     ev.SessionUpgrade: lambda e: f"format {e.format}",
     ev.SessionOpen: lambda e: "headless" if e.headless else "",
     ev.SessionBind: attrgetter("notebook"),
+    ev.SessionFork: attrgetter("parent"),
+    ev.SessionErase: lambda e: f"turn {e.erasure.turn}",
     ev.ModelSelect: lambda e: _selected(e.selection),
     ev.ModelLearn: attrgetter("route"),
     ev.ProviderConsent: attrgetter("provider"),

@@ -12,9 +12,11 @@ from pathlib import Path
 import msgspec
 
 from notebook_chat.agent.session import Session
+from notebook_chat.conversation.erasures import name_of
 from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.files import replace_file
+from notebook_chat.conversation.ledger import Export
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
@@ -60,10 +62,22 @@ def export(session: Session, path: Path) -> None:
             raise ChatError(f"{path} is this session's log. Export under another name.")
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise ChatError(f"{path} is not a file that can be written. Export under another name.")
-        replace_file(target, write(session).encode())
+        data = write(session).encode()
+        _note(session, target, earlier=True)  # a kill may leave either file
+        replace_file(target, data)
+        _note(session, target, earlier=False)
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise ChatError(f"Cannot write {path}: {reason}.\nExport to another place.") from None
+
+
+def _note(session: Session, path: Path, *, earlier: bool) -> None:
+    """Lets a purge name the file. `earlier`: with the turns that it had before."""
+    if not session.workspace.settings.offline:
+        log = session.log
+        before = (e.versions for e in log.ledger.exports() if earlier and e.path == str(path))
+        versions = frozenset(map(name_of, session.history().versions)).union(*before)
+        log.ledger.note_export(Export(str(path), log.start.origin, versions))
 
 
 def _page(session: Session) -> str:

@@ -54,6 +54,10 @@ def reply_bundle(
     return {"text/html": view(html), "text/plain": printable(text)}
 
 
+def erased_bundle(note: str) -> dict[str, str]:
+    return {"text/html": view(notes_html([note], AMBER)), "text/plain": note}
+
+
 def progress_html(blobs: Blobs, version: Version) -> str:
     """A running version's dividers and finished steps.
 

@@ -339,7 +339,10 @@ def test_an_edited_log_fails_the_hash_check(written):
 
 def test_a_purge_that_reached_only_a_copy_says_so(session, open_session):
     session.ask("secret")
-    with pytest.warns(UserWarning), pytest.raises(ChatError, match="Purge it there too"):
+    with (
+        pytest.warns(UserWarning),
+        pytest.raises(ChatError, match=r"chat\.jsonl still has it, as another"),
+    ):
         open_session().forget(purge=True)
 
 
