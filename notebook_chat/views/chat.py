@@ -3,6 +3,8 @@
 from collections.abc import Sequence, Set
 from functools import partial
 
+from msgspec.structs import replace
+
 from notebook_chat.conversation.events import (
     AssistantMessage,
     HistorySummary,
@@ -111,6 +113,8 @@ def _which_version(turn: Turn, version: Version) -> str:
 def _passage_html(version: Version, events: Sequence[MessageEvent], medium: parts.Medium) -> str:
     pieces = []
     notice = None
+    if version.end is None:
+        medium = replace(medium, calls=parts.CALLS_WHILE_RUNNING)
     for event in events:
         message = event.message
         if isinstance(event, AssistantMessage):

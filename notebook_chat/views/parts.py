@@ -26,6 +26,7 @@ from notebook_chat.views.style import (
     verbatim,
 )
 
+CALLS_WHILE_RUNNING = 12  # a running turn is drawn again for each call
 ENDINGS = {
     "switch": "Interrupted by a model switch.",
     "stopped": "Interrupted by the user.",

@@ -26,7 +26,6 @@ from notebook_chat.views.style import (
     view,
 )
 
-_CALLS_WHILE_RUNNING = 12
 _BREAK = "this cell starts another conversation"
 _UNANSWERED = "No model answered, so this prompt is not in the conversation."
 
@@ -63,7 +62,7 @@ def progress_html(blobs: Blobs, version: Version) -> str:
 
     It is drawn for every tool call, so its cost must not grow with their number.
     """
-    medium = parts.Medium(partial(picture_html, blobs), calls=_CALLS_WHILE_RUNNING)
+    medium = parts.Medium(partial(picture_html, blobs), calls=parts.CALLS_WHILE_RUNNING)
     html = "".join(_step_html(medium, version, reply, notice) for reply, notice in _steps(version))
     if version.end is None and version.steps:
         step = next(reversed(version.steps.values()))

@@ -8,6 +8,7 @@ from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.question import Question
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.messages import Attachment, Message
+from notebook_chat.views.chat import chat_html
 from notebook_chat.views.reply import progress_html, reply_bundle
 from tests.support.pictures import png
 from tests.support.server import Script
@@ -136,17 +137,18 @@ def test_progress_has_the_divider_and_not_the_streaming_text(session, server):
 
 
 def test_a_running_turn_shows_only_the_calls_around_the_one_in_hand(session, server, add_tool):
-    seen = []
+    seen, in_chat = [], []
 
     @add_tool
     def look(number: int) -> str:
         """Looks."""
         seen.append(inert(progress_html(session.log.blobs, session.log.record.versions[1])).text)
+        in_chat.append(inert(chat_html(session.log, session.history(), 0, 1, set(), None)).text)
         return f"<{number}>"
 
     server.script(Script(calls=[("look", {"number": number}) for number in range(40)]))
     session.ask("go", tools=True)
-    assert {text.count("Tool look") for text in seen} == {12}
+    assert {text.count("Tool look") for text in seen + in_chat} == {12}
     assert all(each in seen[20] for each in ("14 earlier calls", "<19>", "14 more calls"))
     assert inert(cell(session, 1)["text/html"]).text.count("Tool look") == 40
 
