@@ -191,7 +191,7 @@ def _purge(session: "Session", erasure: Erasure) -> str:
         for version in log.record.versions.values()
         if version.start.key and version.prompt in erasure.prompts
     )
-    for note in (*report.notes(), *alike):
+    for note in (*report.notes(erasure.turn), *alike):
         session.workspace.tell(note)
     return report.failure() if report.left else ""
 

@@ -38,7 +38,7 @@ class Ledger:
         """The erasures that have been entered since the last call."""
         found = []
         self._pending.clear()
-        for folder, file in self._files("erased"):
+        for folder, file in self._erasure_files():
             name, _, state = file.partition(".")
             if name not in self.erasures:
                 with suppress(*_UNREADABLE):
@@ -54,7 +54,7 @@ class Ledger:
         return [self.erasures[name] for name in self._pending - self._attempted]
 
     def begin(self, erasure: Erasure) -> None:
-        self._write("erased", f"{erasure_name(erasure)}.pending", erasure)
+        self._write(f"erased/{erasure_name(erasure)}.pending", erasure)
 
     def attempt(self, erasure: Erasure) -> None:
         self._attempted.add(erasure_name(erasure))
@@ -67,29 +67,29 @@ class Ledger:
 
     def exports(self) -> list[Export]:
         found = []
-        for folder, file in self._files("exported"):
+        for path in (path for folder in self.folders for path in folder.glob("*.export")):
             with suppress(*_UNREADABLE):
-                found.append(msgspec.json.decode((folder / file).read_bytes(), type=Export))
+                found.append(msgspec.json.decode(path.read_bytes(), type=Export))
         return found
 
     def note_export(self, export: Export) -> None:
         """Replaces what was noted of that file. A failure must not stop the export."""
         with suppress(OSError, UnicodeError):
             name = hashlib.sha256(export.path.encode()).hexdigest()[:24]
-            self._write("exported", f"{name}.json", export)
+            self._write(f"{name}.export", export)
 
-    def _files(self, kind: str) -> Iterator[tuple[Path, str]]:
+    def _erasure_files(self) -> Iterator[tuple[Path, str]]:
         for folder in self.folders:
             with suppress(OSError):
-                files = os.listdir(place := folder / kind)
+                files = os.listdir(place := folder / "erased")
                 yield from ((place, file) for file in files if not file.startswith("."))
 
-    def _write(self, kind: str, name: str, entry: Struct) -> None:
+    def _write(self, name: str, entry: Struct) -> None:
         for folder in self.folders:
             try:
                 make_folder(folder)
-                (folder / kind).mkdir(mode=0o700, exist_ok=True)
-                replace_file(folder / kind / name, msgspec.json.encode(entry))
+                (folder / name).parent.mkdir(mode=0o700, exist_ok=True)
+                replace_file(folder / name, msgspec.json.encode(entry))
                 return
             except OSError:
                 if folder is self.folders[-1]:

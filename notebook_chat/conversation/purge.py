@@ -29,11 +29,11 @@ class Report(Struct):
     left: dict[Path, str] = {}  # logs that still have the text, and why
     exports: list[Path] = []
 
-    def notes(self) -> list[str]:
+    def notes(self, turn: int) -> list[str]:
         return [
-            *(f"It is also erased from {path}." for path in self.erased),
+            *(f"Turn {turn} is also erased from {path}." for path in self.erased),
             *(
-                f"The export {path} still has it: delete that, or export again."
+                f"The export {path} still has turn {turn}: delete it, or export again."
                 for path in self.exports
             ),
         ]

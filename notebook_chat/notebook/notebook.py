@@ -17,12 +17,13 @@ from notebook_chat.conversation.log import Log, new_log_path
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Entry, Line, Version, answered_in
 from notebook_chat.errors import ChatError
-from notebook_chat.notebook.cell import Cell, Page, Run
+from notebook_chat.notebook.cell import Cell, Outputs, Page, Run
 from notebook_chat.notebook.claims import claim, find_entry, left_behind, purged_in_format1
 from notebook_chat.notebook.following import Conversation
 from notebook_chat.notebook.model_lines import RepeatedLines
 from notebook_chat.notebook.ownership import Ownership, owners_of
 from notebook_chat.notebook.parts import Part, divide, links_in
+from notebook_chat.notebook.records import erasure_for
 from notebook_chat.notebook.replies import next_number
 from notebook_chat.notebook.runs import Runs
 from notebook_chat.notebook.saved import NotebookFile
@@ -92,8 +93,16 @@ class Notebook(Workspace):
             return self._page[2]
         source = self.live_page() or self.saved()
         if not (self._page and self._page[0] is source and self._page[1] == runs.changes):
-            self._page = source, runs.changes, runs.over(source, in_order=self.headless)
+            page = runs.over(source, in_order=self.headless)
+            page.outputs = partial(self._unless_erased, page.outputs)
+            self._page = source, runs.changes, page
         return self._page[2]
+
+    def _unless_erased(self, outputs: Callable[[Cell], Outputs], cell: Cell) -> Outputs:
+        """A mention must not attach a figure from an erased reply that its cell still shows."""
+        known = (session.log.record.erasures for session in self.opened)
+        is_erased = cell.reply and any(erasure_for(cell.reply, erasures) for erasures in known)
+        return () if is_erased else outputs(cell)
 
     def parts(self) -> tuple[list[Part], Part]:
         """The page between its `%chat new` and `open` lines, and the part of the running cell."""

@@ -73,7 +73,7 @@ def export(session: Session, path: Path) -> None:
 
 def _note(session: Session, path: Path, *, earlier: bool) -> None:
     """Lets a purge name the file. `earlier`: with the turns that it had before."""
-    if not session.workspace.settings.offline:
+    if os.access(path.parent, os.W_OK) and not session.workspace.settings.offline:
         log = session.log
         before = (e.versions for e in log.ledger.exports() if earlier and e.path == str(path))
         versions = frozenset(map(name_of, session.history().versions)).union(*before)

@@ -130,7 +130,7 @@ def test_the_exports_that_have_it_are_named(private, open_session, tmp_path):
     with pytest.warns(UserWarning) as told:
         open_session().forget(1, purge=True)
     assert traces(tmp_path) == ["has.md"]
-    assert [f"{tmp_path / 'has.md'} still has it" in str(each.message) for each in told] == [True]
+    assert [f"{tmp_path / 'has.md'} still has" in str(each.message) for each in told] == [True]
 
 
 @pytest.mark.parametrize("from_spare", [True, False])
@@ -202,7 +202,7 @@ def test_a_purge_killed_at_any_file_operation_has_not_begun_or_gets_finished(
     for folder in sorted(copies.iterdir()):
         files = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
         with open_session(folder / "chat.jsonl") as session, warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "It is also erased")
+            warnings.filterwarnings("ignore", "Turn 1 is also erased")
             begun.append(prompts(session) == ["keep"])
             assert {path: path.read_bytes() for path in files} == files  # opening only reads
             session.ask("more")

@@ -119,7 +119,8 @@ def test_the_line_magics(chat, server, tmp_path):
     assert "reply 2 from b" in (tmp_path / "my chat.json").read_text()
 
     assert shown(run(chat, "%chat compact")) == "2 turns summarised by lab/b.\n"
-    assert shown(run(chat, "%chat forget 1 --purge")).startswith("Turn 1 is out")
+    purged = shown(run(chat, "%chat forget 1 --purge"))
+    assert "Turn 1 is out" in purged and "my chat.json still has turn 1" in purged
     first = chat.value("notebook_chat.session().path.stem")
     run(chat, '%chat system ""\n%chat new')
     run(chat, "%%chat\nalone")
@@ -128,7 +129,8 @@ def test_the_line_magics(chat, server, tmp_path):
     run(chat, f"%chat open {first}")
     run(chat, "%%chat\nthree")
     assert [text for _, text in server.requests[-1].turns] == ["two", "reply 2 from b", "three"]
-    assert shown(run(chat, f"%chat delete {first}")) == f"Deleted {first}.\n"
+    deleted = shown(run(chat, f"%chat delete {first}"))
+    assert f"Deleted {first}.\n" in deleted and "my chat.json has some of that" in deleted
     assert "--max-output N" in shown(run(chat, "%chat help"))
 
 

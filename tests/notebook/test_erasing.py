@@ -5,6 +5,7 @@ import shutil
 
 import msgspec
 import pytest
+from PIL import Image
 
 from notebook_chat import ChatError
 from tests.support.front_end import FrontEnd, records_in
@@ -169,6 +170,22 @@ def test_an_attachment_is_gone_with_its_turn(asked, notebook, server, stays_eras
     notebook.try_run("c1", "%%chat\nNow read @rows.txt")
     notebook.chat("c4", "four")
     assert not any(b"private" in request.raw for request in server.requests[3:])
+
+
+def test_a_figure_that_the_cell_still_shows_is_not_attached(notebook, server, add_tool):
+    @add_tool
+    def draw() -> object:
+        """Draws."""
+        return Image.new("RGB", (8, 8), "red")
+
+    server.script(Script(calls=[("draw", {})]))
+    notebook.run("c1", "%%chat --tools\nprivate matter")
+    assert server.requests[-1].images == 1
+    notebook.save()
+    notebook.restart()
+    notebook.run("p", PURGE)
+    notebook.chat("c2", "What is in @plot?")
+    assert [request.images for request in server.requests] == [0, 1, 0]
 
 
 def test_turns_replay_through_two_purges_and_a_forget_line(asked, mail, stays_erased):
