@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -13,19 +13,41 @@ from typing import TypeVar
 import msgspec
 
 from notebook_chat.conversation import format1
+from notebook_chat.conversation.blanking import blanked, erased_by
 from notebook_chat.conversation.blobs import Blobs, images_in
-from notebook_chat.conversation.events import FORMAT, Event, MessageEvent, SessionStart
+from notebook_chat.conversation.events import (
+    FORMAT,
+    Erasure,
+    Event,
+    MessageEvent,
+    SessionErase,
+    SessionFork,
+    SessionStart,
+)
 from notebook_chat.conversation.files import spare_folder
 from notebook_chat.conversation.interrupts import uninterrupted
+from notebook_chat.conversation.ledger import Ledger
+from notebook_chat.conversation.locks import InUse
 from notebook_chat.conversation.messages import Image
 from notebook_chat.conversation.reader import read_record
 from notebook_chat.conversation.record import Record
-from notebook_chat.conversation.writer import InUse, Writer
+from notebook_chat.conversation.writer import Writer
 from notebook_chat.errors import ChatError
 
 E = TypeVar("E", bound=Event)
 _encode_lines = msgspec.json.Encoder().encode_lines
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
+_FORKED = (
+    "This session belongs to the process that made it, so nothing was sent from this fork.\n"
+    "In each worker, make a notebook_chat.Session(path) with a path of its own."
+)
+
+
+class Forked(ChatError):
+    """Only one process can write a log, and a child's turns would never reach its parent."""
+
+    def __init__(self, *told: str) -> None:
+        super().__init__(*told or [_FORKED])
 
 
 def new_log_path(folder: Path, name: str) -> Path:
@@ -41,27 +63,37 @@ class Log:
         self.paths = {path}  # with those that it had to leave
         self.blobs = Blobs(path)
         self.notes: list[str] = []  # for the user, when the log has had to move
+        self.ledger = Ledger(path)
+        self.outdated = False  # the file has text that is erased here
+        self._heard: list[Erasure] = []  # from the ledger, and not yet applied
         self._writer: Writer | None = None
-        self._lock = threading.RLock()
+        self._lock, self._process = threading.RLock(), os.getpid()
         try:
             if path.exists() and not path.is_file():
                 raise ChatError(f"{path} is not a file, so it cannot be a log.")
             data = path.read_bytes() if path.exists() else b""
         except OSError as error:
             raise ChatError(f"Cannot read {path}: {error.strerror}.") from None
-        self.record, self._whole = read_record(data, path)
+        self.record, self._torn = read_record(data, path)
         self._size, self._written = len(data), len(self.record.events)
         if not self.record.events:
             name = os.urandom(16).hex()
             self.append(SessionStart(FORMAT, name, name))
         elif self.record.format == 1:
             self.append(format1.upgrade(self.record.events))
+        self.catch_up()
 
     @property
     def start(self) -> SessionStart:
         return self.record.event(0, SessionStart)
 
+    def refuse_if_forked(self) -> None:
+        """Call it before taking any lock, which a thread of the parent may have held."""
+        if os.getpid() != self._process:
+            raise Forked
+
     def append(self, event: E) -> E:
+        self.refuse_if_forked()
         with self._lock, uninterrupted():
             event.seq, event.time = len(self.record.events), round(time.time(), 3)
             self.record.apply(event)
@@ -71,11 +103,23 @@ class Log:
 
     def flush(self, *, sync: bool = False) -> None:
         """Writes what is new. After a failure it is all still here, for the next flush."""
+        self.refuse_if_forked()
         with self._lock, uninterrupted():
+            self._heard += self.ledger.news()
+            if any(erased_by(self.record, erasure) for erasure in self._heard):
+                raise ChatError(
+                    "Another kernel or program has just erased a turn of this conversation, "
+                    "so nothing more was sent.\nRun the cell again."
+                )
             try:
                 self._write_or_move(sync)
             except OSError as error:
                 raise self._unwritable(error) from None
+
+    def write_in_place(self) -> None:
+        """Like `flush`, but raises InUse or OSError where that would go on in a copy."""
+        with self._lock, uninterrupted():
+            self._write(sync=True)
 
     def _write_or_move(self, sync: bool) -> None:
         try:
@@ -105,19 +149,26 @@ class Log:
     def _reopen(self) -> None:
         """Takes up a file that was written anew with the same events, as git does."""
         data = self.path.read_bytes()
-        record, whole = read_record(data, self.path)
+        record, torn = read_record(data, self.path)
         if record.events != self.record.events[: self._written]:
             raise InUse
         self.close()
-        self._size, self._whole = len(data), whole
+        self._size, self._torn = len(data), torn
 
     def _write(self, sync: bool) -> None:
         if self._writer is None:
             if self._size and not self.path.exists():
                 raise FileNotFoundError
-            self._writer = Writer(self.path, self._size, self._whole)
+            self._writer = Writer(self.path, self._size, self._torn)
         self.blobs.write()
-        self._writer.append(_encode_lines(self.record.events[self._written :]), sync=sync)
+        if self.outdated and self._written:
+            self._writer.check()
+            # Images first, so that a log which has lost the text has nothing left to clear up.
+            self.blobs.erase_all_but(self._images())
+            self._writer.rewrite(_encode_lines(self.record.events))
+        else:
+            self._writer.append(_encode_lines(self.record.events[self._written :]), sync=sync)
+        self.outdated = False
         self._written = len(self.record.events)
 
     def _unwritable(self, error: OSError) -> ChatError:
@@ -135,28 +186,43 @@ class Log:
     def fork(self, path: Path) -> None:
         """Goes on in a new file, and leaves the old one as it is."""
         self.start.id = os.urandom(16).hex()
+        if path.parent != self.path.parent:
+            self.append(SessionFork(str(self.path)))
+            self.ledger.folders[:0] = Ledger(path).folders
         self.paths = {path}
         self._start_over(path)
 
     def _start_over(self, path: Path) -> None:
         self.close()
         self.blobs.move(path, self._images())
-        self.path, self._size, self._whole, self._written = path, 0, 0, 0
+        self.path, self._size, self._torn, self._written = path, 0, b"", 0
 
-    def rewrite(self, events: Sequence[Event]) -> None:
-        """Replaces the events, and erases the images that they no longer refer to."""
-        record = Record()
-        for event in events:
-            record.apply(event)
+    def erase(self, erasure: Erasure) -> None:
+        """Takes effect here at once, and in the file at the next flush.
+
+        If any event changes, `record` is a new object, and so is all that it holds.
+        """
         with self._lock, uninterrupted():
-            self.flush()
-            assert self._writer
-            try:
-                self._writer.rewrite(_encode_lines(events))
-                self.record = record
-                self.blobs.erase_all_but(self._images())
-            except OSError as error:
-                raise self._unwritable(error) from None
+            gone, is_new = erased_by(self.record, erasure), erasure not in self.record.erasures
+            if gone or (is_new and erasure.origin == self.start.origin):
+                events = blanked(self.record, gone, dict(erasure.contexts))
+                if events != self.record.events:
+                    record = Record()
+                    for event in events:
+                        record.apply(event)
+                    self.record, self.outdated = record, True
+                    self.blobs.forget_all_but(self._images())
+            if is_new:
+                self.append(SessionErase(erasure))
+
+    def catch_up(self) -> None:
+        """Applies the purges of other processes. Not while a turn is under way: see `erase`."""
+        self.refuse_if_forked()
+        with self._lock, uninterrupted():
+            heard, self._heard = [*self._heard, *self.ledger.news()], []
+            for erasure in heard:
+                if erasure.origin == self.start.origin or erased_by(self.record, erasure):
+                    self.erase(erasure)
 
     def _images(self) -> Iterator[Image]:
         for event in self.record.events:
@@ -165,6 +231,6 @@ class Log:
 
     def close(self) -> None:
         if self._writer:
-            self._size = self._whole = self._writer.size
+            self._size, self._torn = self._writer.size, b""
             self._writer.close()
             self._writer = None

@@ -1,6 +1,7 @@
 """From the bytes of a log to its record."""
 
 import codecs
+import re
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,9 @@ decode_event = msgspec.json.Decoder(AnyEvent).decode
 DAMAGE = (ValueError, LookupError, RecursionError)
 
 _OPENING = b'{"type":"session/start"'
+_EVENT = b'{"type":"'
+# A brace, or a string that may lack its end.
+_TOKEN = re.compile(rb'[{}]|"[^"\\]*(?:\\.[^"\\]*)*"?')
 
 
 class _FirstLine(msgspec.Struct):
@@ -20,16 +24,19 @@ class _FirstLine(msgspec.Struct):
 
     type: str
     format: int
+    id: str = ""
 
 
-def read_record(data: bytes, path: Path) -> tuple[Record, int]:
-    """The record, and how many bytes it came from: a torn last line is left out."""
-    lines = data.removeprefix(codecs.BOM_UTF8).split(b"\n")
-    record = Record()
-    if len(lines) == 1 and _OPENING.startswith(lines[0][: len(_OPENING)]) and _torn(lines[0]):
-        return record, 0
-    _check_format(lines[0], path)
-    whole = len(data) - len(lines.pop()) if _torn(lines[-1]) else len(data)
+def read_record(data: bytes, path: Path) -> tuple[Record, bytes]:
+    """The record, and the end of `data` that a kill or a power cut left unfinished."""
+    text = data.removeprefix(codecs.BOM_UTF8)
+    whole = text.rstrip(b"\0") or text  # a power cut can leave zeros
+    last = max(whole.rfind(b"\n"), whole.rfind(b"\r")) + 1
+    if _is_cut_short(whole[last:], _EVENT if last else _OPENING):
+        whole = whole[:last]
+    lines, record = whole.splitlines(), Record()
+    if lines:
+        _check_format(lines[0], path)
     for number, line in enumerate(lines, 1):
         try:
             if line and not line.isspace():
@@ -46,23 +53,37 @@ def read_record(data: bytes, path: Path) -> tuple[Record, int]:
                 f"{path} is damaged at line {number}: {str(error)[:200]}\n"
                 "The file is as it was. Restore it, or cut it before that line, or use %chat new."
             ) from None
-    return record, whole
+    return record, text[len(whole) :]
 
 
-def _torn(line: bytes) -> bool:
-    try:
-        msgspec.json.decode(line, type=msgspec.Raw)
-    except DAMAGE:
-        return True
-    return False
+def log_id(first_line: bytes) -> str:
+    """Empty unless that is the first line of a log."""
+    first = _decode_first(first_line.removeprefix(codecs.BOM_UTF8))
+    return first.id if first else ""
 
 
-def _check_format(line: bytes, path: Path) -> None:
+def _is_cut_short(line: bytes, opening: bytes) -> bool:
+    """Whether it is the start of a line of ours. Any other text is not ours to cut off."""
+    if not opening.startswith(line[: len(opening)]):
+        return False
+    depth = 0
+    for token in _TOKEN.finditer(line):
+        depth += {b"{": 1, b"}": -1}.get(token[0], 0)
+        if not depth:
+            return False
+    return True
+
+
+def _decode_first(line: bytes) -> _FirstLine | None:
     try:
         first = msgspec.json.decode(line, type=_FirstLine)
     except DAMAGE:
-        first = None
-    if first is None or first.type != "session/start":
+        return None
+    return first if first.type == "session/start" else None
+
+
+def _check_format(line: bytes, path: Path) -> None:
+    if (first := _decode_first(line)) is None:
         raise ChatError(f"{path} is not a notebook_chat log: line 1 is not session/start.")
     _check_known(first.format, 1, path)
 
