@@ -51,7 +51,7 @@ def refuse_if_busy(workspace: Workspace) -> None:
 @contextmanager
 def occupied(workspace: Workspace) -> Iterator[None]:
     refuse_if_busy(workspace)
-    workspace.busy, workspace.stopping = True, False
+    workspace.busy, workspace.stopping, workspace.stop_pressed = True, False, False
     try:
         yield
     finally:

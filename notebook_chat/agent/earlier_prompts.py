@@ -2,9 +2,10 @@
 
 from msgspec.structs import replace
 
-from notebook_chat.agent.hooks import run_hooks
+from notebook_chat.agent.hooks import result_in, run_hooks
 from notebook_chat.agent.masking import masked
 from notebook_chat.agent.workspace import Workspace
+from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.history import History, Reading
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Version
@@ -21,15 +22,27 @@ def hooked_history(workspace: Workspace, history: History, route: str) -> Histor
         reading = history.readings.get(version, Reading())
         if version.start.copied or reading.prompt:
             try:
-                opening = _opening(workspace, version, reading, route) or [_REMOVED]
+                passages[index] = _passage(workspace, version, reading, route, previous)
             except Reject as error:
-                raise Reject(f"{error}\nThat is the prompt of turn {version.start.turn}.") from None
-            unchanged = opening == [event.message for event in version.opening]
-            passages[index] = (
-                version.passage(previous) if unchanged else version.passage_with(opening, previous)
-            )
+                raise Reject(f"{error}\nThat is in turn {version.start.turn}.") from None
         previous = version.route
     return replace(history, passages=passages, system=_system(workspace, history.system, route))
+
+
+def _passage(
+    workspace: Workspace, version: Version, reading: Reading, route: str, previous: str
+) -> list[MessageEvent]:
+    opening = _opening(workspace, version, reading, route) or [_REMOVED]
+    unchanged = opening == [event.message for event in version.opening]
+    passage = version.passage(previous) if unchanged else version.passage_with(opening, previous)
+
+    def hooked(event: MessageEvent) -> MessageEvent:
+        if event.message.role != "tool" or not version.start.copied:
+            return event
+        returned = _hooked(workspace, [event.message], route, event.step + 1)
+        return version.result_as(event, result_in(returned, event.message))
+
+    return list(map(hooked, passage))
 
 
 def _system(workspace: Workspace, text: str, route: str) -> str:
@@ -52,12 +65,14 @@ def _texts(messages: list[Message]) -> list[str]:
     return [message.text for message in messages]
 
 
-def _hooked(workspace: Workspace, offered: list[Message], route: str) -> list[Message]:
+def _hooked(
+    workspace: Workspace, offered: list[Message], route: str, step: int = 1
+) -> list[Message]:
     """Hooks see a message once, and not again with every later request."""
     key = (*offered, route, *map(id, workspace.hooks))
     if key not in workspace.hooked:
         with workspace.one_at_a_time.calling_out():
-            returned = run_hooks(workspace.hooks, 1, route, offered)
+            returned = run_hooks(workspace.hooks, step, route, offered)
         secrets = workspace.secrets()
         messages = [masked(each, secrets) for each in returned]
         # The hooks are held with it, so that no new function can take the id of one of them.

@@ -22,6 +22,7 @@ from notebook_chat.agent.settings import plain_settings
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.history import History
+from notebook_chat.conversation.interrupts import interrupts_deferred
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.repair import end_open_turns
@@ -115,18 +116,23 @@ class Session:
         models = (model,) if isinstance(model, str) else tuple(model or ())
         options = ev.Options(models, effort, temperature, max_output, tools)
         self.log.refuse_if_forked()
-        with self.workspace.one_at_a_time:
+        with interrupts_deferred(), self.workspace.one_at_a_time:
             options = self.checked(prompt, options)
             added = [self.log.blobs.add(data, f"image {n}") for n, data in enumerate(images, 1)]
             message = Message("user", prompt, tuple(added), source="prompt")
             question = Question(masked(message, self.workspace.secrets()), options, fresh)
             outcome = self.run(self.place(prompt), question, self.workspace.audience())
+            is_stopped = self.workspace.stop_pressed and outcome.version.status == "stopped"
         if not outcome.replayed:
             self._tell_of_masking(outcome.version)
         if outcome.erasure and self.workspace.in_cell():  # so that Run All goes on
             self.workspace.tell_once(str(outcome.error))
         elif outcome.error:
             raise outcome.error
+        elif is_stopped:  # the code would go on with half a reply, and a loop with its next row
+            raise ChatError("Stopped, so there is no reply to return.")
+        elif outcome.version.status == "done" and not max_output and outcome.version.shortfall:
+            self.workspace.tell_once(f"A reply {outcome.version.shortfall}, and is not finished.")
         return outcome.version.answer or Message("assistant")
 
     def _tell_of_masking(self, version: Version) -> None:

@@ -38,6 +38,7 @@ class Workspace:
         self.one_at_a_time = TurnLock()
         self.busy = False
         self.stopping = False
+        self.stop_pressed = False  # and not asked for by the program
 
     def place(self, log: Log, kind: str, text: str) -> tuple[Entry, bool]:
         """The entry for a turn or a line, and whether it ran before with the same text."""

@@ -274,6 +274,7 @@ class AssistantMessage(MessageEvent, tag="assistant/message"):
 
 class ToolResult(MessageEvent, tag="tool/result"):
     seconds: float = 0.0
+    later: bool = False  # logged after its turn: a copied result as this notebook's hooks left it
 
 
 class ToolStart(StepEvent, tag="tool/start"):

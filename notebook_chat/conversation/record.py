@@ -223,6 +223,9 @@ class Record:
 
     @_folds(ev.ToolResult)
     def _result(self, event: ev.ToolResult) -> None:
+        if event.later:
+            self.versions[event.version].edits[event.message] = event
+            return
         step = self._step(event)
         calls = step.reply.message.calls if step.reply else ()
         # A purged reply has lost its calls, and is no longer history.

@@ -52,7 +52,7 @@ class Version(Struct, eq=False):
     end: TurnEnd | None = None
     # The replies of the steps that got one. Only those steps are history.
     replies: list[AssistantMessage] = []
-    edits: dict[Message, UserMessage] = {}
+    edits: dict[Message, MessageEvent] = {}
     cached: tuple[str, list[MessageEvent]] | None = None
     mark: int = 0  # stands for it in the fingerprint of a history
 
@@ -119,6 +119,13 @@ class Version(Struct, eq=False):
             for each in opening
         )
         return [*edits, *self.passage(previous)[len(self.opening) :]]
+
+    def result_as(self, event: MessageEvent, message: Message) -> MessageEvent:
+        """The event for another message in place of one of its results."""
+        if message == event.message:
+            return event
+        edit = ToolResult(later=True, message=message, version=self.id, step=event.step)
+        return self.edits.get(message, edit)
 
     def _passage(self, previous: str) -> list[MessageEvent]:
         events: list[MessageEvent] = []

@@ -91,6 +91,8 @@ class ChatCells:
         try:
             if outcome.error:
                 raise outcome.error
+            if outcome.erasure:
+                return
             if outcome.given_up:
                 check_finished(options, outcome.turn.versions[-1])
             check_finished(options, outcome.version)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from notebook_chat.agent.outlook import Outlook
 from notebook_chat.agent.session import Asking, Session
 from notebook_chat.conversation.events import HistorySummary, RequestHeader
 from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.interrupts import uninterrupted
 from notebook_chat.conversation.record import Record
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.audiences import QuietWatch, Unseen, Watch
@@ -99,7 +101,8 @@ class Presenter:
             panel.on_close(partial(screen.update, output, {}))
 
         def close(*_: object) -> None:
-            panel.close()
+            with suppress(KeyboardInterrupt), uninterrupted():
+                panel.close()
 
         events.register("pre_run_cell", close)
         panel.on_close(lambda: events.unregister("pre_run_cell", close))

@@ -7,6 +7,7 @@ from collections.abc import Coroutine
 from concurrent import futures
 from typing import Any, TypeVar
 
+from notebook_chat.conversation.interrupts import raise_if_interrupted
 from notebook_chat.providers.request import Tick
 
 T = TypeVar("T")
@@ -78,6 +79,7 @@ def wait(work: Coroutine[Any, Any, T], tick: Tick, doing: str) -> T:
     future = submit(work)
     try:
         while not futures.wait([future], timeout=0.04).done:
+            raise_if_interrupted()
             tick(doing, None)
         return future.result()
     finally:

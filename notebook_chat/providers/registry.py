@@ -1,5 +1,6 @@
 """From a route to its provider, its endpoint and what is known about its model."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
@@ -135,8 +136,16 @@ class Providers:
                     self._listing(provider).start(provider.endpoint(), done)
 
     def keys(self) -> list[str]:
+        """Every credential, in a variable or in a header of the user's."""
         providers = (*BUILT_IN.values(), *self._valid_providers())
-        return list(dict.fromkeys(key for row in providers for key in row.keys().values()))
+        in_headers = (
+            value.rpartition(" ")[2]  # without a scheme such as Bearer
+            for row in providers
+            for name, value in row.headers
+            if re.search("(?i)auth|key|token|secret|cookie", name)
+        )
+        keys = (key for row in providers for key in row.keys().values())
+        return list(dict.fromkeys([*keys, *in_headers]))
 
     def _without_default_tag(self, route: str) -> str:
         is_tagged = route.endswith(OLLAMA_DEFAULT_TAG) and any(

@@ -188,3 +188,14 @@ def test_column_names_in_variables_called_key_are_ordinary_text(session, server)
     session.workspace.variables = lambda: names
     session.ask(" ".join(names.values()))
     assert server.requests[0].turns == [("user", "account_id 2024-01-31 gpt-4o-mini")]
+
+
+def test_a_credential_in_a_header_is_masked_like_a_key(open_session, server):
+    headers = {"Proxy-Authorization": "Basic gateway-pass-41", "X-Team": "analytics"}
+    session = open_session(
+        model="lab/a", providers={"lab": {"url": server.url(), "headers": headers}}
+    )
+    server.script(Script(status=403, error="analytics may not use gateway-pass-41"))
+    with pytest.raises(ChatError, match=r"analytics may not use \[masked"):
+        session.ask("one")
+    assert b"gateway-pass-41" not in session.path.read_bytes()

@@ -81,3 +81,20 @@ def test_the_manual_s_hook_rewrites_an_attachment_and_the_turn_replays(reviewed,
     reviewed.run("c1")
     (request,) = server.requests
     assert b"the client" in request.raw and b"Acme" not in request.raw
+
+
+def test_a_hook_sees_the_results_of_a_mailed_turn(notebook, server, mail):
+    notebook.run("data", "rows = ['Acme']")
+    server.script(Script(calls=[("inspect_variable", {"name": "rows"})]))
+    notebook.run("c1", "%%chat --tools\ngo")
+    copy = mail(notebook)
+    copy.session.before_step(
+        lambda s: [m.with_text(m.text.replace("Acme", "X")) for m in s.messages]
+    )
+    for prompt in ("two", "three"):
+        copy.chat(prompt, prompt)
+        assert b"['X']" in server.requests[-1].raw and b"Acme" not in server.requests[-1].raw
+    copy.save()
+    copy.restart()
+    copy.run("request", "%chat request")
+    assert "['X']" in copy.text("request")

@@ -149,7 +149,7 @@ def test_hooks_see_edited_and_pasted_prompts_before_they_are_sent(aba, mail, ser
     copy.session.before_step(review)
     copy.cells["q3"] = "%%chat\nthe patient"
     shown(copy)
-    with pytest.raises(ChatError, match="no patients\nThat is the prompt of turn 3"):
+    with pytest.raises(ChatError, match="no patients\nThat is in turn 3"):
         copy.chat("new", "new")
     copy.cells["q3"] = "%%chat\nabout Q2"
     shown(copy)

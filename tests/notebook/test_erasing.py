@@ -1,6 +1,5 @@
 """A purged turn in a notebook: never sent again, never taken back, and gone from the outputs."""
 
-import json
 import shutil
 
 import msgspec
@@ -8,27 +7,10 @@ import pytest
 from PIL import Image
 
 from notebook_chat import ChatError
-from tests.support.front_end import FrontEnd, records_in
 from tests.support.server import Script
 
 PURGE = "%chat forget 1 --purge"
 CHAT, CALL = "%%chat\nprivate matter", 'print(ask("private matter").text)'
-
-
-@pytest.fixture(autouse=True)
-def replaces_as_the_plugin_does(monkeypatch):
-    """One output of a cell, and not all that have a record."""
-
-    def hear(front_end, _socket, _kind, content):
-        message = json.loads(json.dumps(content["data"]))
-        for output in front_end.outputs[message["cell"]] if "earlier" in message else ():
-            (record,) = records_in([output]) or [{}]
-            reply = record.get("answers", [{}])[record.get("kept", 0)].get("id")
-            if record.get("turn") if message["page"] else reply == message["earlier"]:
-                output.update(message["output"])
-                return
-
-    monkeypatch.setattr(FrontEnd, "_hear", hear)
 
 
 @pytest.fixture

@@ -262,6 +262,9 @@ class FrontEnd:
             self.cells[message["cell"]] = message["source"]
         if message["action"] == "insert":
             self._insert_below(message["cell"], message["source"])
-        if message["action"] == "replace":
-            outputs = self.outputs[message["cell"]]
-            outputs[:] = [message["output"] if records_in([each]) else each for each in outputs]
+        for output in self.outputs[message["cell"]] if message["action"] == "replace" else ():
+            (record,) = records_in([output]) or [{}]
+            reply = record.get("answers", [{}])[record.get("kept", 0)].get("id")
+            if record.get("turn") if message["page"] else reply == message["earlier"]:
+                output.update(message["output"])
+                return

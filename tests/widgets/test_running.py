@@ -202,7 +202,8 @@ def test_compact_shows_its_work_and_can_be_stopped(user, server):
 
 def test_ask_shows_what_it_waits_for_and_can_be_stopped(user, server):
     server.script(Script(status=503, headers={"retry-after": "60"}))
-    cell = user.start("import notebook_chat\nreply = notebook_chat.session().ask('one')")
+    cell = user.start("from notebook_chat import session\nrows = [session().ask(n) for n in 'abc']")
     user.sees("Trying again")
     user.click("Stop")
-    assert user.kernel.wait(cell).status == "ok" and user.shown() == {}
+    assert "Stopped, so there is no reply" in user.kernel.wait(cell).error
+    assert user.shown() == {} and len(server.requests) == 1

@@ -73,6 +73,7 @@ class Column(Part):
         super().__init__(desk)
         self._live, self._version = live, live.version if replies else None
         self._events_seen = 0
+        self._untold, self._next_telling = False, 0.0
         self._quiet_since = time.monotonic()
         self.asking = False
         self._status = self.make(HTML, "nbc-status")
@@ -100,6 +101,9 @@ class Column(Part):
         if any(not isinstance(e, AssistantCheckpoint) for e in events[self._events_seen :]):
             self._draw_past(progress_html(session.log.blobs, self._version))
         self._events_seen = len(events)
+        if self._untold and time.monotonic() >= self._next_telling:  # a panel redraws whole turns
+            self._untold, self._next_telling = False, time.monotonic() + _FRAME_SECONDS
+            self.desk.changed()
         if self._text is None or self._text.chunks is not live.text:
             self._drop_flows()
             self._text = Flow(self.desk, live.route, live.text, "nbc-text")
@@ -112,7 +116,7 @@ class Column(Part):
             self._past.value = html
         elif html:
             self._past = self.make(HTMLMath, "nbc-past", value=html)
-        self.desk.changed()
+        self._untold = True
 
     def _draw_reasoning(self) -> list[Any]:
         """Folded reasoning is not rendered at all."""
@@ -181,8 +185,7 @@ class Running(Part):
         )
 
     def _stop(self) -> None:
-        if self.desk.session:
-            self.desk.session.stop()
+        self.desk.notebook.stopping = self.desk.notebook.stop_pressed = True
 
     def draw_if_due(self) -> None:
         if time.monotonic() >= self._next_frame or any(c.awaits_first for c in self._columns):
