@@ -33,7 +33,7 @@ def check_consent(
     going: dict[int, list[Message]] = {}  # by turn
     for event in (event for event in events if event.version in versions):
         going.setdefault(record.versions[event.version].start.turn, []).append(event.message)
-    if current and new and (asked_locally := _asked_locally(record, current, local)):
+    if current and new and (asked_locally := _asked_locally(record, current, new, local)):
         versions |= asked_locally
         going.setdefault(current.start.turn, []).extend(new)
     if not going or _is_always_allowed(channel, provider):
@@ -42,7 +42,8 @@ def check_consent(
     channel.workspace.providers.provider(provider).endpoint()  # with no key there is no question
     question = f"So far only local models have seen these turns. Send them to {provider}?"
     listing = "\n".join(_line(turn, messages) for turn, messages in going.items())
-    answer = channel.audience.ask(Permission(question, listing, "Send", "Always for this provider"))
+    permission = Permission(question, listing, "Send", "Always for this provider")
+    answer = "no" if _was_denied(record, current, provider) else channel.audience.ask(permission)
     channel.check_stop()
     if answer == "no":
         raise Reject(
@@ -51,6 +52,12 @@ def check_consent(
             "Pick a local model, or run %chat forget N for those turns in a cell above this one."
         )
     log.append(ProviderConsent(provider, tuple(sorted(versions)), answer == "always"))
+
+
+def _was_denied(record: Record, current: Version | None, provider: str) -> bool:
+    """For another of that provider's models in the same comparison."""
+    compared = record.turns[current.start.turn].compared_with(current) if current else []
+    return any(v.status == "rejected" and provider_of(v.route) == provider for v in compared)
 
 
 def _is_always_allowed(channel: Channel, provider: str) -> bool:
@@ -62,10 +69,12 @@ def _is_always_allowed(channel: Channel, provider: str) -> bool:
     )
 
 
-def _asked_locally(record: Record, current: Version, local: set[int]) -> set[int]:
-    """The versions of the running turn, itself included, whose prompt has stayed local."""
+def _asked_locally(
+    record: Record, current: Version, new: Sequence[Message], local: set[int]
+) -> set[int]:
+    """The versions of the running turn, itself included, with such a prompt that stayed local."""
     versions = record.turns[current.start.turn].versions
-    if any(each.start.key == current.start.key and _went_remote(each) for each in versions):
+    if any(each.start.key == current.start.key and each.went_remote for each in versions):
         return set()
     return {
         event.version
@@ -74,11 +83,16 @@ def _asked_locally(record: Record, current: Version, local: set[int]) -> set[int
         if not 0 < current.start.group == version.start.group
         for event in version.events
         if isinstance(event, UserMessage) and event.seq in local
+        if any(_overlaps(event.message, message) for message in new)
     }
 
 
-def _went_remote(version: Version) -> bool:
-    return any(step.header.remote for step in version.steps.values() if step.header)
+def _overlaps(earlier: Message, new: Message) -> bool:
+    """Whether the new prompt has one of its attachments, or half of its words."""
+    names = {each.name for each in earlier.attachments} & {each.name for each in new.attachments}
+    old, now = set(earlier.text.split()), set(new.text.split())
+    shared = names or set(earlier.images) & set(new.images)
+    return bool(shared) or 2 * len(old & now) >= min(len(old), len(now))
 
 
 def _local_messages(record: Record) -> set[int]:
@@ -117,7 +131,7 @@ def _allowed(record: Record) -> Iterator[int]:
         events = chain.from_iterable(version.events for version in versions)
         yield from (event.seq for event in events if event.seq < consent.seq)
     compared = [version for version in record.versions.values() if version.start.group]
-    groups = {version.start.group for version in compared if _went_remote(version)}
+    groups = {version.start.group for version in compared if version.went_remote}
     for version in (version for version in compared if version.start.group in groups):
         yield from (event.seq for event in version.recorded())
 

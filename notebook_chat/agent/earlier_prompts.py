@@ -1,4 +1,9 @@
-"""Hooks for what they have not seen in a history: the system prompt, edited and copied turns."""
+"""Hooks for what they have not seen in a history.
+
+That is the system prompt, edited and copied turns, and local turns that go to a remote route.
+"""
+
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -18,9 +23,11 @@ def hooked_history(workspace: Workspace, history: History, route: str) -> Histor
     if not workspace.hooks:
         return history
     passages, previous = list(history.passages), ""
+    is_remote = workspace.providers.is_remote(route)
     for index, version in enumerate(history.versions):
         reading = history.readings.get(version, Reading())
-        if version.start.copied or reading.prompt:
+        leaves = is_remote and not version.went_remote
+        if version.start.copied or reading.prompt or leaves:
             try:
                 passages[index] = _passage(workspace, version, reading, route, previous)
             except Reject as error:
@@ -32,33 +39,43 @@ def hooked_history(workspace: Workspace, history: History, route: str) -> Histor
 def _passage(
     workspace: Workspace, version: Version, reading: Reading, route: str, previous: str
 ) -> list[MessageEvent]:
-    opening = _opening(workspace, version, reading, route) or [_REMOVED]
-    unchanged = opening == [event.message for event in version.opening]
-    passage = version.passage(previous) if unchanged else version.passage_with(opening, previous)
+    def again(recorded: list[Message], step: int = 1) -> list[Message]:
+        if version.start.copied:
+            return _hooked(workspace, recorded, route, step)
+        if version.went_remote or route == version.route:
+            return recorded
+        # Hooks have had these once. Only what they do differently for this route is new.
+        returned = _hooked(workspace, recorded, route, step)
+        with suppress(Reject):
+            return (
+                recorded
+                if returned == _hooked(workspace, recorded, version.route, step)
+                else returned
+            )
+        return returned
 
-    def hooked(event: MessageEvent) -> MessageEvent:
-        if event.message.role != "tool" or not version.start.copied:
-            return event
-        returned = _hooked(workspace, [event.message], route, event.step + 1)
+    def result(event: MessageEvent) -> MessageEvent:
+        returned = again([event.message], event.step + 1)
         return version.result_as(event, result_in(returned, event.message))
 
-    return list(map(hooked, passage))
+    recorded = [event.message for event in version.opening]
+    if reading.prompt:
+        opening = _hooked(workspace, [reading.prompt], route)
+    elif reading.typed and _texts(_hooked(workspace, [reading.typed], route)) == _texts(recorded):
+        opening = recorded  # these are the hooks that it was first sent under
+    else:
+        opening = again(recorded)
+    if opening == recorded:
+        passage = version.passage(previous)
+    else:
+        passage = version.passage_with(opening or [_REMOVED], previous)
+    return [result(event) if event.message.role == "tool" else event for event in passage]
 
 
 def _system(workspace: Workspace, text: str, route: str) -> str:
     offered = [Message("user", text, source="system")]
     returned = _hooked(workspace, offered, route) if text else []
     return "\n\n".join(message.text for message in returned if message.source == "system")
-
-
-def _opening(workspace: Workspace, version: Version, reading: Reading, route: str) -> list[Message]:
-    if reading.prompt:
-        return _hooked(workspace, [reading.prompt], route)
-    recorded = [event.message for event in version.opening]
-    # If these are the hooks that it was first sent under, they must not be applied twice.
-    if reading.typed and _texts(_hooked(workspace, [reading.typed], route)) == _texts(recorded):
-        return recorded
-    return _hooked(workspace, recorded, route)
 
 
 def _texts(messages: list[Message]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.errors import ChatError, Reject
 
 
@@ -67,13 +67,18 @@ def _taken_apart(message: Message) -> Iterator[Message]:
 
 def _put_together(messages: list[Message], offered: Sequence[Message]) -> list[Message]:
     """The attachments go back on the prompt, or on what has taken its place."""
-    attachments = tuple(
-        replace(each, text="" if each.missing else message.text)
-        for message in messages
-        if message.source == "attachment"
-        for each in message.attachments
-    )
     rest = [message for message in messages if message.source != "attachment"]
+    typed, sent = ("\n".join(message.text for message in each) for each in (offered, rest))
+
+    def hooked(number: int, attachment: Attachment, text: str) -> Attachment:
+        # A name that a hook has taken out of the prompt must not leave as a label.
+        is_hidden = attachment.name in typed and attachment.name not in sent
+        name = f"attachment {number}" if is_hidden else attachment.name
+        changed = replace(attachment, name=name, text="" if attachment.missing else text)
+        return changed if changed == attachment else replace(changed, unhooked=attachment.identity)
+
+    parts = [(each, m.text) for m in messages if m.source == "attachment" for each in m.attachments]
+    attachments = tuple(hooked(number, *part) for number, part in enumerate(parts, 1))
     at = next((at for at, message in enumerate(rest) if message.source == "prompt"), 0)
     held = [message.attachments for message in offered if message.attachments]
     # A hook that has changed the prompt's own list of attachments has the last word.

@@ -27,7 +27,7 @@ class Question(Struct, frozen=True):
     def key(self, system: str) -> str:
         """Equal for two runs of a turn if one may stand for the other, the route aside."""
         prompt = self.prompt
-        attached = [(each.name, each.outline.digest) for each in prompt.attachments]
+        attached = [each.identity for each in prompt.attachments]
         options = replace(self.options, to="", code=False)  # these do not shape the request
         return stable_digest(prompt.text, attached, prompt.images, options, system)[:16]
 

@@ -218,6 +218,7 @@ class Touched(Struct, frozen=True, omit_defaults=True):
     listed: tuple[str, ...] | None = None  # digests of the lines that list_variables gave
     tag: str = ""  # in the first line of the cell that holds the code which ran
     changed: bool = False
+    inserted: bool = False  # whether there was a front end to add that cell
 
 
 class TurnEvent(Event, kw_only=True):

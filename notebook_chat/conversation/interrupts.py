@@ -20,10 +20,13 @@ class _Holder:
     def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
         self.handler = handler
         self.since: float | None = None  # when the interrupt that it holds arrived
-        self.firm = False
+        self.firm = self.open = False
 
     def __call__(self, _number: int, _frame: FrameType | None) -> None:
-        if self.since is None:
+        if self.open:
+            self.since = time.monotonic()  # in case the user's code swallows it
+            self.handler(signal.SIGINT, _frame)
+        elif self.since is None:
             self.since = time.monotonic()
         elif not self.firm and time.monotonic() > self.since + _PATIENCE_SECONDS:
             self.release()
@@ -52,13 +55,15 @@ def interrupts_deferred(*, firm: bool = False) -> Iterator[None]:
     holder = handler if isinstance(handler, _Holder) else _Holder(handler)
     if is_outermost := not isinstance(handler, _Holder):
         signal.signal(signal.SIGINT, holder)
-    was_firm, holder.firm = holder.firm, holder.firm or firm
+    was_firm, was_open = holder.firm, holder.open
+    holder.firm, holder.open = was_firm or firm, False
     try:
         yield
     finally:
-        holder.firm = was_firm
+        holder.firm, holder.open = was_firm, was_open
         if is_outermost:
             signal.signal(signal.SIGINT, handler)
+        if is_outermost or was_open:
             holder.release()
 
 
@@ -79,9 +84,13 @@ def interruptible() -> Iterator[None]:
     if not isinstance(holder, _Holder) or holder.firm:
         yield
         return
+    was_open = holder.open
     try:
-        signal.signal(signal.SIGINT, holder.handler)
+        holder.open = True
         holder.release()
         yield
+    except KeyboardInterrupt:
+        holder.since = None
+        raise
     finally:
-        signal.signal(signal.SIGINT, holder)
+        holder.open = was_open

@@ -48,6 +48,12 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
     clipped: bool = False
     origin: str = ""  # the cell whose output it is
     missing: Outline | None = None  # in place of content that did not come with the notebook
+    unhooked: tuple[str, str] | None = None  # its name and digest before a hook changed them
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """The name and digest of what the mention held."""
+        return self.unhooked or (self.name, self.outline.digest)
 
     @property
     def outline(self) -> Outline:

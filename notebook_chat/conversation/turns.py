@@ -74,6 +74,10 @@ class Version(Struct, eq=False):
         return self.replies[-1].message if self.replies else None
 
     @property
+    def went_remote(self) -> bool:
+        return any(step.header.remote for step in self.steps.values() if step.header)
+
+    @property
     def shortfall(self) -> str:
         """Why its answer is not a finished one, as the end of a sentence. Empty if it is."""
         ending = self.answer.ending if self.answer else "end"

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from notebook_chat.agent.asking import NothingSelected, Outcome
 from notebook_chat.agent.masking import masked, with_earlier
 from notebook_chat.agent.question import Question
@@ -120,7 +122,7 @@ def _earlier_attachments(turn: Turn) -> list[Attachment]:
     """What each mention of the turn held when it last resolved."""
     versions = [*turn.versions, turn.chosen] if turn.chosen else turn.versions
     held = {
-        attachment.name: attachment
+        attachment.identity[0]: replace(attachment, name=attachment.identity[0])
         for version in versions
         for event in version.events
         if isinstance(event, UserMessage)

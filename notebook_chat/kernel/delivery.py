@@ -11,7 +11,8 @@ from notebook_chat.kernel.shell_notebook import ShellNotebook
 
 def check_finished(options: Options, version: Version) -> None:
     """Refuses a reply that --to or --code would take for a whole one."""
-    text = version.answer.text if version.answer else ""
+    # Words that come with a call lead up to it, and are no answer.
+    text = version.answer.text if version.answer and not version.answer.calls else ""
     why = version.shortfall or ("is empty" if options.to and not text.strip() else "")
     if not (why and (options.to or options.code)):
         return
@@ -69,10 +70,14 @@ def insert_code(
 
 def _not_run(notebook: ShellNotebook, ran: str, suggested: str) -> str:
     """A reply often repeats the code that it ran, which must not run again."""
-    from notebook_chat.kernel.tools.statements import parse_statements
+    from notebook_chat.kernel.tools.statements import names_reset, parse_statements
 
     with suppress(SyntaxError):
         done = {statement.key for statement in parse_statements(notebook.shell, ran)}
         statements = parse_statements(notebook.shell, suggested)
-        return "\n".join(each.text for each in statements if each.key not in done).strip("\n")
+        repeated = [each for each in statements if each.key in done]
+        updated = {name for each in repeated for name in each.acts_on & each.reads}
+        updated -= names_reset(statements)
+        left = [each for each in statements if not (each in repeated and each.reads & updated)]
+        return "\n".join(each.text for each in left if repeated != statements).strip("\n")
     return suggested

@@ -177,7 +177,9 @@ class Replies:
         """An attachment stays as long as the prompt still mentions it."""
         held, secrets = version.attachments, with_earlier(self._secrets, version, prompt)
         kept = tuple(
-            each for each in held if re.search(rf"(?a){re.escape(each.name)}{_GOES_ON}", prompt)
+            each
+            for each in held
+            if re.search(rf"(?a){re.escape(each.identity[0])}{_GOES_ON}", prompt)
         )
         return masked(Message("user", prompt, source="prompt", attachments=kept), secrets)
 

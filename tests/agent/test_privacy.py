@@ -199,3 +199,32 @@ def test_a_credential_in_a_header_is_masked_like_a_key(open_session, server):
     with pytest.raises(ChatError, match=r"analytics may not use \[masked"):
         session.ask("one")
     assert b"gateway-pass-41" not in session.path.read_bytes()
+
+
+def test_a_hook_for_remote_routes_sees_the_local_turns_before_they_leave(session, server):
+    @session.before_step
+    def anonymise(step):
+        name = "them" if step.route.startswith("far/") else "Acme"
+        return [m.with_text(m.text.replace("Acme", name)) for m in step.messages]
+
+    session.ask("about Acme")
+    watch(session.workspace, answers=["yes"])
+    for prompt in ("two", "three"):
+        session.ask(prompt, model="far/b")
+        assert server.requests[-1].turns[0] == ("user", "about them")
+
+
+def test_a_hook_that_ignores_the_route_is_not_applied_twice(session, server):
+    session.before_step(lambda step: [m.with_text(f"{m.text}!") for m in step.messages])
+    session.ask("one")
+    watch(session.workspace, answers=["yes"])
+    session.ask("two", model="far/b")
+    assert server.requests[-1].turns[0] == ("user", "one!")
+
+
+def test_one_deny_holds_for_a_provider_s_models_in_a_comparison(session):
+    session.ask("one")
+    watcher = watch(session.workspace, answers=["no"])
+    with pytest.raises(ChatError, match="Nothing was sent to far"):
+        session.ask("two", model=["far/b", "far/c"])
+    assert len(watcher.questions) == 1

@@ -111,6 +111,16 @@ def test_code_that_ran_before_an_interrupt_comes_with_its_own_turn(chat, server,
     assert server.rejections == []
 
 
+def test_an_interrupt_that_a_shell_command_swallows_ends_the_turn(chat, server, tmp_path):
+    chat.run('%config ChatMagics.run_code = "always"', "config")
+    server.script(Script(calls=[("run_python", {"code": "!touch started; sleep 60\nafter = 1"})]))
+    chat.start("%%chat --tools\ngo", "c1")
+    chat.pump_until((tmp_path / "started").exists)
+    chat.interrupt()
+    assert "KeyboardInterrupt" in chat.wait().error
+    assert (chat.value("'after' in globals()"), len(server.requests)) == (False, 1)
+
+
 def test_no_key_reaches_a_log_an_output_an_export_or_the_wrong_provider(
     start_kernel, server, tmp_path
 ):

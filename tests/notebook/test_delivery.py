@@ -98,3 +98,18 @@ def test_a_hook_sees_the_results_of_a_mailed_turn(notebook, server, mail):
     copy.restart()
     copy.run("request", "%chat request")
     assert "['X']" in copy.text("request")
+
+
+def test_words_that_lead_up_to_a_call_are_not_bound(notebook, server):
+    server.script(Script("Let me check.", calls=[("list_variables", {})]), Script(" "))
+    with pytest.raises(ChatError, match="is empty, so total is as it was"):
+        notebook.run("c1", "%%chat --tools --to total\nsum it")
+
+
+def test_a_name_that_a_hook_removes_is_no_label_and_the_turn_replays(reviewed, server):
+    (file := reviewed.path.parent / "Acme.txt").write_text("Acme sells")
+    reviewed.chat("c1", "see @Acme.txt")
+    file.unlink()
+    reviewed.run("c1")
+    (request,) = server.requests
+    assert b"the client sells" in request.raw and b"Acme" not in request.raw

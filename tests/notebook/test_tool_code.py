@@ -136,7 +136,8 @@ def test_asking_again_does_not_apply_the_same_code_again(notebook, ask, fresh, s
         assert values(notebook, "old", "price", "n") == [100, 120, 1]
     assert fresh("old", "price", "n") == [100, 120, 1]
     assert "Still in effect" in server.requests[-1].turns[-1][1]
-    assert "price *= 1.2" in str(server.requests[-1].body["tools"])
+    assert "still in effect" in (tools := str(server.requests[-1].body["tools"]))
+    assert "price" not in tools
     assert code_of(notebook).count("n += 1") == code_of(notebook).count("1.2") == 1
 
 
@@ -226,10 +227,110 @@ def test_code_whose_variables_were_only_partly_set_anew_is_refused(notebook, ask
     notebook.run("rate", "rate = 2")
     ask("chat", "price *= rate")
     notebook.run("rate", "rate = 3")
-    with pytest.raises(ChatError, match="rate has been set anew and price has not"):
+    with pytest.raises(ChatError, match="rate has changed, and it would now be applied twice"):
         notebook.run(code_cells(notebook)[0])
     step(notebook, "price")
     assert values(notebook, "price") == [300]
+
+
+@pytest.mark.parametrize("kept", [True, False], ids=["with its log", "mailed"])
+def test_a_second_headless_run_has_the_variables_of_the_first(open_notebook, coder, mail, kept):
+    cells = {"open": "%chat open c.jsonl", "a": "price = 100", "chat": "%%chat --tools\ngo"}
+    how = {"mode": "headless", "live": False, "run_code": "always"}
+    coder.plans["go"], first = ["price *= 2"], open_notebook(cells=cells, **how)
+    first.run_all()
+    first.save()
+    first.restart()
+    second = first if kept else mail(first, **how)
+    second.run_all()
+    assert values(second, "price") == [200]
+
+
+def test_stepping_makes_again_what_the_cells_below_have_changed(notebook, ask):
+    notebook.run("setup", "xs = [1, 2]")
+    ask("first", "copy = list(xs)\nresult = sum(xs)")
+    notebook.run("mine", "copy.append(result)")
+    ask("second", "result = max(xs)")
+    step(notebook, "first")
+    assert values(notebook, "copy", "result") == [[1, 2, 3], 2]
+
+
+def test_a_change_in_place_above_or_an_edit_of_the_code_is_not_built_on(notebook, ask):
+    notebook.run("setup", "row = {'p': 10}\nprice = 100")
+    notebook.run("prepare", "row['q'] = 1")
+    ask("chat", "row['t'] = row['p'] * row['q']\nprice *= 2")
+    (cell,) = code_cells(notebook)
+    with pytest.raises(ChatError, match="did to price before it was edited"):
+        notebook.run(cell, notebook.cells[cell].replace("*= 2", "*= 3"))
+    notebook.run("prepare", "row['q'] = 3")
+    with pytest.raises(ChatError, match="applied twice to row"):
+        notebook.run("chat")
+    assert values(notebook, "price") == [200]
+
+
+OBJECTS = """
+import random, sqlite3
+cfg, rng, rows = {"m": {"lr": 1}}, random.Random(0), list(range(9000))
+con = sqlite3.connect(":memory:")
+con.execute("create table t as select 100 as p")
+class Account:
+    total = 0
+    def add(self, n): self.total += n
+account = Account()
+def bump(xs): xs[5000] += 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "probe", "once"),
+    [
+        ("m = cfg['m']\nm['lr'] *= 2", "cfg['m']['lr']", 2),
+        (
+            "con.execute('update t set p = p * 2')",
+            "con.execute('select p from t').fetchone()[0]",
+            200,
+        ),
+        ("account.add(5)", "account.total", 5),
+        ("bump(rows)", "rows[5000]", 5001),
+        ("x = rng.random()", "x", None),
+    ],
+)
+def test_changes_that_are_hard_to_see_are_as_in_a_fresh_run(
+    notebook, ask, fresh, code, probe, once
+):
+    notebook.run("setup", OBJECTS)
+    ask("chat", code)
+    notebook.run("chat")
+    ask("chat", code)
+    notebook.run("probe", f"seen = {probe}")
+    assert values(notebook, "seen") == fresh("seen")
+    assert once is None or values(notebook, "seen") == [once]
+
+
+def test_settings_recursion_and_bare_magics_do_not_hinder_a_second_run(notebook, ask, fresh):
+    notebook.run("imports", "import textwrap")
+    notebook.run("setup", "n = 3")
+    recursive = "def fib(k): return k if k < 2 else fib(k - 1) + fib(k - 2)"
+    ask("chat", f"textwrap.note = 1\n{recursive}\nn = fib(n) + len(textwrap.__name__)", "pwd")
+    for _ in range(2):
+        step(notebook, "setup")
+    assert values(notebook, "n") == fresh("n") == [10]
+
+
+def test_a_name_that_only_a_cell_below_defines_does_not_make_run_all_ask(notebook, ask, server):
+    ask("chat", "math.pi")
+    notebook.run("below", "import math")
+    notebook.run_all()
+    assert len(server.requests) == 2
+
+
+def test_suggested_code_keeps_the_statements_that_it_starts_from(notebook, server):
+    notebook.magics.run_code = "always"
+    loop = "total = 0\nfor x in (3, 1): total += x"
+    server.script(Script(calls=[("run_python", {"code": loop})]), Script(f"```\n{loop} * x\n```"))
+    notebook.run("chat", "%%chat --tools --code\ngo")
+    step(notebook, code_cells(notebook)[0])
+    assert values(notebook, "total") == [10]
 
 
 def test_the_reply_s_code_is_added_below_what_ran_without_repeating_it(notebook, server, shown):
@@ -264,6 +365,8 @@ READS = {
     "method": "box.total()",
     "magic": "%time len(xs)",
     "failing": "xs[5]",
+    "query": "__import__('pandas').DataFrame({'a': [1]}).query('a in @xs')",
+    "globals": "globals()['xs']",
     "own tool": ("own", {}),
 }
 SETUP = """

@@ -36,6 +36,8 @@ class TurnCode(Struct, eq=False):
     digest: str = ""  # of the code cell that holds just these statements
     rewritten: str = ""  # the id of the cell that was last given new code
     reset: set[str] = set()  # the variables that cells above have set since
+    altered: set[str] = set()  # those that they have changed in place
+    used: set[str] = set()  # those that they have read
     ran: set[str] = set()  # the cells above that have run since
 
 
@@ -62,16 +64,21 @@ class AppliedCode:
             code.cell = cell
         return code
 
-    def in_effect(self, code: TurnCode) -> list[Effect]:
-        """Raises `ChatError` if the variables are partly as the code left them, and partly not."""
+    def in_effect(self, code: TurnCode, *, intact: bool = False) -> list[Effect]:
+        """Raises `ChatError` if the variables are partly as the code left them, and partly not.
+
+        `intact`: not if the cells below have since overwritten what it made.
+        """
         groups = independent_groups(code.effects)
         all_above = bool(groups) and self.has_all_above_run(code)
-        kept = {e for group in groups if not self._is_undone(code, group, all_above) for e in group}
+        left = [group for group in groups if not self._is_undone(code, group, all_above, intact)]
+        kept = {effect for group in left for effect in group}
         return [effect for effect in code.effects if effect in kept]
 
     def restart(self, code: TurnCode, effects: list[Effect]) -> None:
         """The code begins to run again, with these effects still there."""
-        code.effects, code.reset, code.ran = effects, set(), set()
+        code.effects, code.ran = effects, set()
+        code.reset, code.altered, code.used = set(), set(), set()
 
     def has_all_above_run(self, code: TurnCode) -> bool:
         page = self.notebook.page()
@@ -79,29 +86,37 @@ class AppliedCode:
         ids = {c.id for c in above if c.type == "code" and c.prompt is None and c.source.strip()}
         return bool(ids) and ids <= code.ran
 
-    def _is_undone(self, code: TurnCode, group: Sequence[Effect], all_above: bool) -> bool:
+    def _is_undone(
+        self, code: TurnCode, group: Sequence[Effect], all_above: bool, intact: bool
+    ) -> bool:
         inputs, changed, updated = inputs_of(group), changed_by(group), updated_by(group)
         left = {name: state for effect in group for name, state in effect.after.items()}
-        now = self.states_before(self.below(code), left)
+        actual, later = self.variables.states(left), self.below(code)
+        now = {name: self.state_before(later, name, state) for name, state in actual.items()}
         gone = {name for name in changed if now[name] == State() != left[name]}
         differing = {name for name in inputs.keys() - changed if now[name] != inputs[name]}
         stale = gone | (code.reset & changed) | (differing if code.ran else set())
+        stale.update(name for name in changed - updated if intact and actual[name] != left[name])
         if not updated:
             is_output = not changed and all(effect.statement.only_shows for effect in group)
             return bool(all_above or is_output or stale or code.reset & inputs.keys())
 
         def is_reset(name: str) -> bool:
-            # Nothing shows whether it was set anew, if the code made it or left it looking alike.
-            if inputs[name] in (left[name], State()):
+            if inputs[name] == left[name]:  # the change does not show in its description
                 return all_above
             return now[name] == inputs[name] or (all_above and now[name] != left[name])
 
         stale.update(filter(is_reset, updated))
-        if stale and (kept := updated - stale):
+        # A change that is only suspected keeps code from running again, unless its inputs differ.
+        assigned = {n for each in group for n in each.statement.binds | each.statement.alters}
+        kept = {name for name in updated - stale if name in assigned or inputs[name] != left[name]}
+        # A cell above has changed it in place, which neither undoes this code nor leaves it whole.
+        mixed = {n for n in kept if n in code.altered or (n in code.used and now[n] != left[n])}
+        if kept and (stale := stale | mixed):
             advice = "Restart the kernel and run" if all_above else "Run"
             raise ChatError(
-                f"Since this turn's code ran, {some(sorted(stale))} has been set anew and "
-                f"{some(sorted(kept))} has not, so that would be changed twice. Nothing was run.\n"
+                f"Since this turn's code ran, {some(sorted(stale))} has changed, and it would now "
+                f"be applied twice to {some(sorted(kept))}. Nothing was run.\n"
                 f"{advice} all the cells above, and then this one."
             )
         return bool(stale)
@@ -141,13 +156,15 @@ class AppliedCode:
                 "Run all the cells above, and then this one."
             )
 
-    def note_statements(self, cell: str, statements: Iterable[Statement]) -> None:
+    def note_statements(self, cell: str, statements: Sequence[Statement]) -> None:
         """These have run in that cell."""
         positions = self.notebook.page().positions
         reset = set(filter(self._is_data, names_reset(statements)))
         for code in self.codes:
             if code.cell != cell and not self._is_below(positions, cell, code):
                 code.reset |= reset
+                code.altered.update(*(each.alters | each.binds for each in statements))
+                code.used.update(*(each.reads for each in statements))
                 code.ran.add(cell)
 
     def note_run(self, run: Run, source: str) -> None:

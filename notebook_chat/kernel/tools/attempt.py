@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from notebook_chat.conversation.interrupts import raise_if_interrupted
 from notebook_chat.kernel.tools.applied import AppliedCode, TurnCode
 from notebook_chat.kernel.tools.effects import (
     Effect,
@@ -34,7 +35,7 @@ class Attempt:
         self.read_in_vain: dict[str, State] = {}  # by statements that failed
         self.cut_off: list[str] = []  # statements that changed something, and cannot be repeated
 
-    def run(self, statements: Sequence[Statement], execute: Callable[[Statement], None]) -> None:
+    def run(self, statements: Sequence[Statement], execute: Callable[[Statement], object]) -> None:
         """Runs them up to the first error, but for those that are in effect already."""
         if not self.begun:
             self.begun = True
@@ -44,13 +45,14 @@ class Attempt:
             if self._is_in_effect(statement):
                 print(f"[Still in effect from an earlier attempt: {statement.text.strip()}]")
                 continue
-            measure = self._applied.variables.watch(statement, effect)
+            measure = self._applied.variables.watch(statement, effect, self._code.effects)
             try:
-                execute(statement)
+                value = execute(statement)
+                raise_if_interrupted()  # a shell command swallows it
             except BaseException as error:
-                self._add_failed(measure(False), error)
+                self._add_failed(measure(False, None), error)
                 raise
-            self._add(effect := measure(True))
+            self._add(effect := measure(True, value))
 
     def _is_in_effect(self, statement: Statement) -> bool:
         """Whether an earlier version ran it, and running it again would build on that."""
@@ -87,7 +89,8 @@ class Attempt:
     def _add(self, effect: Effect) -> None:
         same = (each for each in self._unmatched if each.statement.key == effect.statement.key)
         repeated = next(same, None)
-        if repeated and not effect.changed and not effect.reads & changed_by(self.new):
+        is_harmless = not (effect.changed or effect.unseen or effect.reads & changed_by(self.new))
+        if repeated and is_harmless:
             self._unmatched.remove(repeated)
             return
         self.new.append(effect)
@@ -98,6 +101,7 @@ class Attempt:
             each
             for group in independent_groups(self.earlier)
             if changed_by(group) and changed_by(group) <= reset and self._kept.isdisjoint(group)
+            if not any(each.unseen - changed_by(group) for each in group)
             for each in group
         }
         self._code.effects = [*(each for each in self.earlier if each not in replaced), *self.new]

@@ -1,5 +1,6 @@
 """The tools that every notebook offers under --tools, and what they touch in one turn."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal
@@ -16,19 +17,28 @@ from notebook_chat.kernel.tools.attempt import Attempt
 from notebook_chat.kernel.tools.effects import State, changed_by, inputs_of, line_digest
 from notebook_chat.kernel.tools.execution import run_aside
 from notebook_chat.kernel.tools.statements import parse_statements
-from notebook_chat.text.plain import shortened
 from notebook_chat.values.describe import describe_variable
 
 _MOST_LISTED = 500
-_MOST_RECALLED = 4000  # characters of earlier code that the model is told of
+# The code itself is not quoted: neither hooks nor consent look at a tool's description.
+_EARLIER_CODE = (
+    "An earlier attempt at this prompt ran code that is still in effect. "
+    "Look at the variables before you change them."
+)
 
 
 class NotebookToolbox(Toolbox):
     def __init__(
-        self, applied: AppliedCode, code: TurnCode, run_code: Literal["ask", "always", "never"]
+        self,
+        applied: AppliedCode,
+        code: TurnCode,
+        run_code: Literal["ask", "always", "never"],
+        *,
+        inserts: bool,
     ) -> None:
         self._applied, self._variables, self._run_code = applied, applied.variables, run_code
         self.code, self.attempt = code, Attempt(applied, code)
+        self._inserts = inserts
         self._read: dict[str, State] = {}
         self._listed: set[str] | None = None
 
@@ -69,6 +79,7 @@ class NotebookToolbox(Toolbox):
             None if self._listed is None else tuple(sorted(self._listed)),
             self.code.tag,
             bool(changed_by(effects)),
+            self._inserts,
         )
 
     def list_variables(self) -> str:
@@ -102,6 +113,8 @@ class NotebookToolbox(Toolbox):
 
         Returns what it prints, the value of its last line, its errors and its figures.
         """
+        if re.search(r"\b(?:globals|locals|vars|dir)\(\)|%who", code):
+            self.list_variables()
         try:
             return run_aside(self._variables.shell, code, self.attempt)
         finally:
@@ -115,10 +128,7 @@ class NotebookToolbox(Toolbox):
                 self._read.setdefault(name, state)
 
     def _with_earlier_code(self, tool: Tool) -> Tool:
-        earlier = self.attempt.earlier
-        if not changed_by(earlier):
+        if not changed_by(self.attempt.earlier):
             return tool
-        code = shortened("\n".join(each.statement.text for each in earlier), _MOST_RECALLED)
-        about = f"An earlier attempt at this prompt ran this, and it is still in effect:\n{code}"
-        description = f"{tool.spec.description}\n\n{about}"
+        description = f"{tool.spec.description}\n\n{_EARLIER_CODE}"
         return replace(tool, spec=replace(tool.spec, description=description))

@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from notebook_chat.errors import ChatError
 from notebook_chat.kernel.patching import patch
 from notebook_chat.kernel.tools import RAN_IN_CHAT
 from notebook_chat.kernel.tools.applied import AppliedCode, TurnCode
 from notebook_chat.kernel.tools.effects import Effect, independent_groups, updated_by
-from notebook_chat.kernel.tools.statements import Statement, parse_statements
+from notebook_chat.kernel.tools.statements import Statement, names_reset, parse_statements
 from notebook_chat.notebook.cell import Run
 from notebook_chat.text.plain import text_digest
+from notebook_chat.text.wording import some
 
 NOT_RUN = "# From the reply, and not run yet:"
 _HEADER = re.compile(rf"{RAN_IN_CHAT}[^\n\[]*\[([0-9a-f]{{6}})-([0-9a-f]{{6}})\][^\n]*\n")
@@ -72,7 +74,7 @@ class CodeCellRun:
         applied, cell = self._applied, self._cell
         code = self._code = applied.of_tag(cell.tag, self._run.id)
         statements = parse_statements(self._shell, cell.ran)
-        effects = applied.in_effect(code)
+        effects = applied.in_effect(code, intact=code.digest == cell.digest)
         is_current = not applied.has_all_above_run(code) and (effects or not code.ran)
         self._is_replaced = bool(
             code.digest not in ("", cell.digest) and is_current and not cell.is_edited
@@ -84,9 +86,17 @@ class CodeCellRun:
         groups = independent_groups(effects)
         guarded = [e for group in groups if updated_by(group) or not cell.is_edited for e in group]
         self._left_out = [effect.statement.key for effect in guarded]
-        if not applied.has_all_above_run(code):
-            applied.check_order(code, [s for s in statements if s.key not in self._left_out])
         keys = {statement.key for statement in statements}
+        to_run = [statement for statement in statements if statement.key not in self._left_out]
+        removed = updated_by([effect for effect in guarded if effect.statement.key not in keys])
+        twice = removed & {name for each in to_run for name in each.binds | each.alters}
+        if code.digest == cell.digest and (twice := twice - names_reset(to_run)):
+            raise ChatError(
+                f"What this cell did to {some(sorted(twice))} before it was edited is still in "
+                "effect. Nothing was run.\nRun all the cells above, and then this one."
+            )
+        if not applied.has_all_above_run(code):
+            applied.check_order(code, to_run)
         applied.restart(code, [e for e in effects if e in guarded or e.statement.key not in keys])
         code.digest = code.digest if cell.is_edited else cell.digest
         return statements
@@ -102,14 +112,14 @@ class CodeCellRun:
             self._left_out.remove(statement.key)
             self._note = self._why_left_out()
             return False
-        measure = self._applied.variables.watch(statement, self._last)
+        measure = self._applied.variables.watch(statement, self._last, self._code.effects)
         self._undo()  # a magic may run a cell of its own
         try:
             failed = await self._original(compiled, *arguments, **options)
         finally:
             self._undo = patch(self._shell, "run_code", self._run_statement)
         if not failed:
-            self._code.effects.append(effect := measure(True))
+            self._code.effects.append(effect := measure(True, None))
             self._applied.note_statements(self._code.cell, [statement])
             self._last = effect
         return failed

@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -32,6 +32,7 @@ class Effect(Struct, eq=False):
     changed: set[str]
     before: dict[str, State]
     after: dict[str, State]
+    unseen: set[str]  # objects that it may have changed in ways that no description shows
 
     @property
     def names(self) -> set[str]:
@@ -69,6 +70,8 @@ class Variables:
             with suppress(Exception):  # the model would get the error, and no more than the line
                 content = describe_variable(path, value, secrets)
                 description = content.text + (content.image or b"").hex()
+                if name == path and type(value).__module__ == "__main__":  # code sees attributes
+                    description += describe_variable(path, vars(value), secrets).text
         return State(text_digest(description), line_digest(line))
 
     def reached(self, names: Iterable[str]) -> set[str]:
@@ -101,26 +104,56 @@ class Variables:
             for name in global_names(function.__code__)
         ]
 
-    def watch(self, statement: Statement, last: Effect | None) -> Callable[[bool], Effect]:
-        """Call it before a statement runs, and the result after, with whether that succeeded.
+    def watch(
+        self, statement: Statement, last: Effect | None, earlier: Sequence[Effect]
+    ) -> Callable[[bool, object], Effect]:
+        """Call it before a statement runs, and the result after, with its success and value.
 
-        `last` is the statement that has just run, whose descriptions still hold.
+        `earlier` is the turn's code so far. `last` has just run, so its descriptions still hold.
         """
         namespace, known = self.shell.user_ns, last.after if last else {}
         reads, held = self.reached(statement.reads), dict(namespace)
-        names = reads | statement.binds
+        names = reads | statement.binds | _sources_of(reads, earlier)
         before = {name: known[name] for name in names & known.keys()}
         before |= self.states(names - known.keys())
+        data = {name for name in reads if _is_mutable(held.get(name))}
+        opaque = {name for name in data if not _is_plain(held[name])} if statement.calls else set()
 
-        def effect(succeeded: bool) -> Effect:
+        def effect(succeeded: bool, value: object) -> Effect:
             changed = _rebound(held, namespace)
             if succeeded:
-                changed |= statement.binds | statement.alters
+                changed |= statement.binds | (statement.alters & data)
+            if succeeded and statement.is_bare_call and (value is None or not _is_plain(value)):
+                # It was run for its effect, which a description need not show.
+                is_own = any(type(held.get(name)) is FunctionType for name in statement.reads)
+                changed |= data if is_own else opaque
             after = self.states(names | changed)
             changed |= {name for name in names if before[name] != after[name]}
-            return Effect(statement, reads, changed, before, after)
+            aliased = (changed & names) - statement.binds
+            return Effect(statement, reads | aliased, changed, before, after, opaque)
 
         return effect
+
+
+def _sources_of(names: set[str], earlier: Sequence[Effect]) -> set[str]:
+    """What those variables were made from. They may be aliases or views of it."""
+    sources: set[str] = set()
+    for effect in reversed(earlier):
+        if any(name in names or name in sources for name in effect.statement.binds):
+            sources |= effect.reads
+    return sources
+
+
+def _is_mutable(value: object) -> bool:
+    fixed = ModuleType | FunctionType | BuiltinFunctionType | type | str | bytes | int | float
+    return value is not None and not isinstance(value, fixed)
+
+
+def _is_plain(value: object) -> bool:
+    """Whether it is data, which a description shows, and not a connection, a model or the like."""
+    library = type(value).__module__.partition(".")[0]
+    is_data = library in ("builtins", "collections", "datetime", "pandas", "polars", "numpy")
+    return is_data and not hasattr(value, "__next__") and "random" not in type(value).__module__
 
 
 def line_digest(line: str) -> str:
@@ -165,4 +198,5 @@ def changed_by(effects: Iterable[Effect]) -> set[str]:
 
 def updated_by(effects: Sequence[Effect]) -> set[str]:
     """The variables whose new value builds on the old, so that a second run would change them."""
-    return changed_by(effects) & inputs_of(effects).keys()
+    inputs = inputs_of(effects)
+    return {name for name in changed_by(effects) if inputs.get(name, State()) != State()}

@@ -25,10 +25,11 @@ def run_aside(shell: Any, code: str, attempt: Attempt) -> ToolOutput:
         try:
             statements = parse_statements(shell, code)
 
-            def execute(statement: Statement) -> None:
+            def execute(statement: Statement) -> object:
                 value = _execute(shell, statement)
                 if value is not None and statement is statements[-1]:
                     output.show(shell.display_formatter.format(value, exclude=["text/html"])[0])
+                return value
 
             attempt.run(statements, execute)
         except KeyboardInterrupt:

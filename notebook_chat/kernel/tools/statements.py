@@ -2,6 +2,7 @@
 
 import ast
 import dis
+import re
 import textwrap
 import warnings
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,7 @@ from msgspec import Struct
 
 _LOADS = ("LOAD_NAME", "LOAD_GLOBAL", "LOAD_FROM_DICT_OR_GLOBALS", "DELETE_NAME", "DELETE_GLOBAL")
 _STORES = ("STORE_NAME", "STORE_GLOBAL", "DELETE_NAME", "DELETE_GLOBAL")
+_EVALUATING = {"get_ipython", "eval", "exec", "globals", "locals"}
 _SHOWING = ("print", "display", "plt")
 
 
@@ -33,6 +35,20 @@ class Statement(Struct, frozen=True):
         first = next(calls, None)
         return first is None or _root(first.func) in _SHOWING
 
+    @property
+    def calls(self) -> bool:
+        return any(isinstance(node, ast.Call) for node in ast.walk(self.node))
+
+    @property
+    def is_bare_call(self) -> bool:
+        return isinstance(self.node, ast.Expr) and not self.only_shows
+
+    @property
+    def acts_on(self) -> frozenset[str]:
+        """What it may change, by its text alone."""
+        receiver = [_root(self.node.value)] if isinstance(self.node, ast.Expr) else []
+        return self.binds | self.alters | frozenset(receiver if self.is_bare_call else ())
+
     def is_failed_run_of(self, other: "Statement") -> bool:
         return isinstance(self.node, ast.Try) and ast.dump(self.node.body[0]) == other.key
 
@@ -45,7 +61,10 @@ def parse_statements(shell: Any, code: str) -> list[Statement]:
     if len(lines) == len(typed) + 1 and not code.startswith("%%"):
         # A line magic reads better as it was typed. A cell magic cannot stand among other code.
         pairs = zip(lines, typed, strict=False)
-        lines = [raw if "get_ipython()." in line else line for line, raw in pairs]
+        lines = [
+            raw if "get_ipython()." in line and re.search("[%!?]", raw) else line
+            for line, raw in pairs
+        ]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # running it gives them
         name = shell.compile.cache(source, shell.execution_count, raw_code=code)
@@ -106,19 +125,16 @@ def _statement(node: ast.stmt, file: str, text: str) -> Statement:
         if instruction.opname in _STORES:
             binds.add(instruction.argval)
     parts = list(ast.walk(node))
-    if "get_ipython" in reads:  # a magic's code is a string
-        strings = (str(part.value) for part in parts if isinstance(part, ast.Constant))
-        reads.update(word for string in strings for word in _words(string))
+    # A magic's code is a string, and pandas reads @name in a query.
+    name = r"[^\W\d]\w*" if reads & _EVALUATING else r"(?<!\w)@([^\W\d]\w*)"
+    for part in (part for part in parts if isinstance(part, ast.Constant)):
+        reads.update(re.findall(name, str(part.value)))
     is_definition = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)
+    reads -= binds if is_definition else set()  # it may call itself
     alters = frozenset() if is_definition else frozenset(filter(None, map(_altered, parts)))
     return Statement(
         node, file, text, ast.dump(node), frozenset(reads), frozenset(binds), alters & reads
     )
-
-
-def _words(text: str) -> Iterator[str]:
-    spaced = "".join(c if c.isalnum() or c == "_" else " " for c in text)
-    return filter(str.isidentifier, spaced.split())
 
 
 def _altered(node: ast.AST) -> str:

@@ -28,7 +28,8 @@ class CodeTracker:
         tag = self._tag_of(turn)
         code = self._applied.of_turn(turn.number, turn.run.cell, tag)
         self._untagged = None if tag else code
-        self._toolbox = NotebookToolbox(self._applied, code, run_code)
+        inserts = turn.run.magic and not self._notebook.headless
+        self._toolbox = NotebookToolbox(self._applied, code, run_code, inserts=inserts)
         return self._toolbox
 
     def may_replay(self, turn: Turn, version: Version, touched: Touched) -> bool:
@@ -36,12 +37,15 @@ class CodeTracker:
         code = applied.of_turn(turn.number, turn.run.cell, touched.tag)
         # A replay runs nothing, so code that no cell holds has to be in effect still.
         ended_well = version.status == "done" or self._notebook.headless
-        is_held = turn.run.magic and (ended_well or self.cells_of(touched.tag))
+        is_held = touched.inserted and (ended_well or self.cells_of(touched.tag))
         if touched.changed and not (is_held or changed_by(applied.in_effect(code))):
             return False
         codes = [code, *applied.below(code)]
         now = applied.states_before(codes, touched.read)
-        if any(now[name].description != digest for name, digest in touched.read.items()):
+        differing = {n for n, digest in touched.read.items() if now[n].description != digest}
+        # A name that code failed on may be one that only a cell below defines.
+        added = {name for name in differing if not touched.read[name] and name[0] != "@"}
+        if differing - added or self._is_any_bound_above(added, turn.run.cell):
             return False
         if touched.listed is None:
             return True
