@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -13,49 +13,87 @@ from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.providers.registry import Providers
 from notebook_chat.text.plain import clean, text_digest
-from notebook_chat.text.secrets import Secrets, find_secrets, is_distinctive, mask
+from notebook_chat.text.secret_names import is_words
+from notebook_chat.text.secrets import Secrets, is_distinctive, labels_in, mask, unlabelled
+
+if TYPE_CHECKING:
+    from notebook_chat.values.secret_namespace import NamespaceSearch
 
 
 class SecretFinder:
-    """Finds the secrets that a kernel or script holds."""
+    """Finds the secrets that a kernel or script holds, and keeps all that it has found."""
 
     def __init__(self, settings: Settings, providers: Providers) -> None:
         self._settings, self._providers = settings, providers
+        self._secrets = Secrets()
+        self._environment: dict[str, str] = {}
+        self._namespace: NamespaceSearch | None = None
+        self._cells_read = 0
 
     def search(self, variables: Mapping[str, object]) -> Secrets:
-        found = find_secrets(os.environ)
-        for label, value in find_secrets(variables).items():
-            found[label if found.get(label, value) == value else f"{label} (Python)"] = value
-        known = set(found.values())
-        keys = (key for key in filter(is_distinctive, self._providers.keys()) if key not in known)
-        return found | {f"provider key {number}": key for number, key in enumerate(keys, 1)}
+        from notebook_chat.values.secret_namespace import NamespaceSearch
+        from notebook_chat.values.secret_search import search_value
+
+        secrets, before = self._secrets, self._environment
+        secrets.unmasked = {name.lower() for name in self._settings.unmasked}
+        self._environment = dict(os.environ)
+        for name, value in sorted(self._environment.items() - before.items()):
+            search_value(name, value, secrets)
+        self._namespace = self._namespace or NamespaceSearch(secrets)
+        self._namespace.search(variables, self._new_code(variables))
+        for key in filter(is_distinctive, set(self._providers.keys()) - secrets.always):
+            secrets.add(key, "provider key")
+            secrets.always.add(key)
+        return secrets
+
+    def _new_code(self, variables: Mapping[str, object]) -> str:
+        """The cells that have run since the last search, and the one that is running."""
+        cells = variables.get("_ih")  # a notebook's input history
+        if type(cells) is not list:
+            return ""
+        new, self._cells_read = cells[max(self._cells_read - 1, 0) :], len(cells)
+        # A chat cell's prompt changes no variable.
+        return "\n".join(c for c in new if type(c) is str and "run_cell_magic('chat'" not in c[:40])
 
 
-def masked(message: Message, secrets: Mapping[str, str]) -> Message:
-    labels = dict.fromkeys(message.masked)
+def masked(message: Message, secrets: Secrets) -> Message:
+    texts = [message.text, *(text for a in message.attachments for text in (a.text, a.origin))]
+    known = len(secrets)
+    texts = [mask(clean(text), secrets)[0] for text in texts]
+    if len(secrets) > known and texts[1:]:  # a later text may show what an earlier one holds
+        texts = [mask(text, secrets)[0] for text in texts]
+    if secrets.sent:
+        texts = [secrets.sent.get(unlabelled(text), text) for text in texts]
+    attachments = tuple(
+        replace(each, text=text, origin=origin)
+        for each, text, origin in zip(message.attachments, texts[1::2], texts[2::2], strict=True)
+    )
+    found = (label for text in (texts[0], *texts[1::2]) for label in labels_in(text))
+    labels = tuple(dict.fromkeys((*message.masked, *found)))
+    return replace(message, text=texts[0], attachments=attachments, masked=labels)
 
-    def safe(text: str) -> str:
-        text, found = mask(clean(text), secrets)
-        labels.update(dict.fromkeys(found))
-        return text
 
-    text = safe(message.text)
-    attachments = tuple(replace(each, text=safe(each.text)) for each in message.attachments)
-    return replace(message, text=text, attachments=attachments, masked=tuple(labels))
+def with_earlier(secrets: Secrets, version: Version | None, prompt: str) -> Secrets:
+    """The secrets as they apply to a prompt that was asked before, perhaps in another kernel.
 
+    What was masked then is masked now. If the prompt is unchanged, its markers also keep their
+    labels, and a plain word that it sent stays a word, so that the cell can replay.
+    """
+    opening = [event.message for event in version.opening] if version else []
+    message = next((each for each in opening if each.source == "prompt"), None)
+    if version is None or message is None:
+        return secrets
+    edited = version.prompt != text_digest(prompt)
+    sent = [] if edited else [message.text, *(each.text for each in message.attachments)]
+    in_the_clear = {value for text in sent for _, _, value in secrets.values_in(unlabelled(text))}
+    words = {v for v in in_the_clear - secrets.always if is_words(v) or v.isdecimal()}
+    view = secrets.amended({}, words)
+    if message.masked and unlabelled(mask(clean(prompt), view)[0]) != unlabelled(message.text):
+        from notebook_chat.text.earlier_secrets import masked_earlier
 
-def with_earlier(
-    secrets: Mapping[str, str], version: Version | None, prompt: str
-) -> dict[str, str]:
-    """The secrets, and those that were masked when this prompt was asked in another kernel."""
-    known = dict(secrets)
-    for message in (event.message for event in version.opening) if version else ():
-        if message.masked and message.source == "prompt":
-            from notebook_chat.text.earlier_secrets import masked_earlier
-
-            edited = version is not None and version.prompt != text_digest(prompt)
-            known = masked_earlier(message.text, prompt, edited=edited) | known
-    return known
+        view = secrets.amended(masked_earlier(message.text, prompt, edited=edited), words)
+    view.sent = {unlabelled(text): text for text in sent if message.masked}
+    return view
 
 
 def masked_tools(tools: Iterable[Tool], secrets: Secrets) -> tuple[ToolSpec, ...]:
@@ -70,5 +108,5 @@ def masked_tools(tools: Iterable[Tool], secrets: Secrets) -> tuple[ToolSpec, ...
     return tuple(ToolSpec(s.name, safe(s.description), safe(s.parameters)) for s in specs)
 
 
-def mask_error(error: ChatError, secrets: Mapping[str, str], last_line: str = "") -> None:
+def mask_error(error: ChatError, secrets: Secrets, last_line: str = "") -> None:
     error.args = (mask(clean(f"{error}\n{last_line}".rstrip()), secrets)[0],)

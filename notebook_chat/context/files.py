@@ -3,7 +3,6 @@
 import locale
 import os
 import stat
-from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from notebook_chat.conversation.images import check_bytes
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.saved import read_saved
-from notebook_chat.text.secrets import mask_head
+from notebook_chat.text.secrets import Secrets, mask, mask_head
 from notebook_chat.values.content import Content
 
 _IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".bmp", ".tif", ".tiff")
@@ -28,7 +27,7 @@ _ENCODINGS = (
 _CONTROLS_IN_TEXT = bytes.maketrans(b"\x1b\x08\x01\x1f\x1a", b"     ")
 
 
-def read_path(path: str, secrets: Mapping[str, str]) -> Content:
+def read_path(path: str, secrets: Secrets) -> Content:
     try:
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
@@ -49,15 +48,16 @@ def read_path(path: str, secrets: Mapping[str, str]) -> Content:
         raise ChatError(
             f"Cannot read {path}: {error.strerror}.\nFix that, or take the mention out."
         ) from None
+    (note, text), name = _decode(data, path), os.path.basename(path)
     if len(data) <= MAX_ATTACHED_BYTES:
-        return Content(_decode(data, path) or "(The file is empty.)")
-    text = _decode(data, path)
+        return Content(note + mask(text, secrets, name)[0] or "(The file is empty.)")
     # Leaving the end out lets a secret that lies across the cut be recognised.
-    head = mask_head(text, len(text) - 1000, secrets)
+    head = note + mask_head(text, len(text) - 1000, secrets, name)
     return Content(f"(The start of a file of {status.st_size:,} bytes.)\n{head}...", clipped=True)
 
 
-def _decode(data: bytes, path: str) -> str:
+def _decode(data: bytes, path: str) -> tuple[str, str]:
+    """A note of any encoding but UTF-8, and the text."""
     import chardet
 
     sample = data.translate(_CONTROLS_IN_TEXT)
@@ -68,7 +68,7 @@ def _decode(data: bytes, path: str) -> str:
             "Load it into a variable and mention that, or save it as text."
         )
     guess = "" if found.startswith(("utf", "ascii")) else f"(Not UTF-8; read as {found}.)\n"
-    return guess + data.decode(found, "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return guess, data.decode(found, "replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _notebook(path: str) -> Content:

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import MethodType
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from notebook_chat.context.files import read_path
 from notebook_chat.context.parser import find_mentions, readings, target
 from notebook_chat.context.variables import look_up
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment, Image
 from notebook_chat.text.plain import clean, clip
-from notebook_chat.text.secrets import mask
+from notebook_chat.text.secrets import Secrets, mask
 from notebook_chat.text.wording import did_you_mean, some
 from notebook_chat.values.content import Content
 from notebook_chat.values.describe import describe_variable
@@ -27,7 +27,7 @@ class Scope(Struct, frozen=True):
 
     namespace: Mapping[str, object]
     add_image: Callable[[bytes, str], Image]
-    secrets: Mapping[str, str] = {}
+    secrets: Secrets = field(default_factory=Secrets)
     keywords: Mapping[str, Callable[[], Content | None]] = {}
 
 

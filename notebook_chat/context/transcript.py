@@ -15,7 +15,7 @@ Bundle = Mapping[str, Any]  # MIME type -> data
 _HEAD = 10_000
 _TAIL = 20_000
 _MOST_IMAGES = 4
-_LONGEST_WORD = 500
+_LONGEST_PART = 500
 
 _ANSI = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)"
 _PATH_START = r'(?m)(?:^|(?<=File "))(?:[A-Za-z]:)?[/\\][^"\n:]{0,200}?'
@@ -81,9 +81,7 @@ class Transcript:
             self._shrink()
         text = "".join(self._parts)
         if self.left_out:
-            # Half a word at a cut could be half a secret, which masking would not recognise.
-            head = self._head[:-_LONGEST_WORD] + re.sub(r"\S+\Z", "", self._head[-_LONGEST_WORD:])
-            tail = re.sub(rf"\A\S{{1,{_LONGEST_WORD}}}", "", text)
+            head, tail = _from_a_break(self._head[::-1])[::-1], _from_a_break(text)
             count = self.left_out + len(self._head) + len(text) - len(head) - len(tail)
             text = f"{head}\n[{count:,} characters left out]\n{tail}"
         # As on screen, a carriage return overwrites its line.
@@ -99,6 +97,14 @@ class Transcript:
         if not self.left_out:
             self._head, tail = "", text
         self._parts, self._size, self._displays = [tail], len(tail), {}
+
+
+def _from_a_break(text: str) -> str:
+    """Without the part of a line that it starts with, or of a word if the line is long.
+
+    That could be part of a secret, or a secret without its name, which masking would not know.
+    """
+    return re.sub(rf"\A(?:.{{0,{_LONGEST_PART}}}(?=\n)|\S{{1,{_LONGEST_PART}}})", "", text)
 
 
 def image_in(bundle: Bundle) -> bytes | str | None:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from notebook_chat.errors import ChatError
 from notebook_chat.providers.endpoint import Endpoint
-from notebook_chat.text.secrets import mask
+from notebook_chat.text.secrets import Secrets, mask
 
 Kind = Literal["transient", "overflow", "lesson", "fatal"]
 
@@ -54,7 +54,7 @@ def quote(text: str, endpoint: Endpoint) -> str:
     text = " ".join(text[: MAX_QUOTE * 10].split())
     text = "".join(filter(str.isprintable, text))
     text = re.sub(r"[\w*.+/=-]+", lambda word: "[key]" if _echoes(word[0], key) else word[0], text)
-    text = mask(text, {})[0]
+    text = mask(text, Secrets())[0]
     return text if len(text) <= MAX_QUOTE else text[:MAX_QUOTE] + "…"
 
 

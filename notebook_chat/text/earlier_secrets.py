@@ -9,7 +9,7 @@ _MOST = 50
 
 
 def masked_earlier(sent: str, typed: str, *, edited: bool) -> dict[str, str]:
-    """By label, what stands in `typed` where `sent` has a marker."""
+    """What stands in `typed` where `sent` has a marker, with that marker's label."""
     found: dict[str, str] = {}
     pieces = re.split(MARKER, sent, maxsplit=_MOST)  # text, label, text and so on
     for before, label, after in zip(pieces[::2], pieces[1::2], pieces[2::2], strict=False):
@@ -19,7 +19,7 @@ def masked_earlier(sent: str, typed: str, *, edited: bool) -> dict[str, str]:
         match = re.search(rf"{left}(.{{1,500}}?){right}", typed) if is_enclosed else None
         value = match[1] if match else _beside(left, right, before[-1:], after[:1], typed)
         if is_distinctive(value):
-            found[label] = value
+            found.setdefault(value, label)
     return found
 
 

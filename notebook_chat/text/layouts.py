@@ -12,10 +12,11 @@ Reader = Callable[[int], tuple[Row, int]]
 
 _MOST_MISFITS = 2  # lines in a row, such as a blank, a rule or the mark of rows that were left out
 _RULE = re.compile(r"[ |│┆├+:]*(?:--|──)[ |│┆┼┤+:─-]*\r?$", re.MULTILINE)
+_BARE_NAMES = re.compile(r"[\w.-]+(?:\|[\w .-]*[\w.-])+|[\w.-]*(?: ?\| [\w.-]+)+(?: \|)?")
 _CODE_OR_PROSE = re.compile(
     r"# "  # a comment
     r"|[^,;]*[,;]\s*$"  # one item of a list
-    r'|(?![\w.-]+(?:[,;] [\w.-]+){2,}\s*$)[^\t|│"]*?[,;] '  # spaced commas, but for bare names
+    r'|(?![\w.-]+(?:[,;] [\w.-]+)+\s*$)[^\t|│"]*?[,;] '  # spaced commas, but for bare names
     r"|[^,;\t|]*(?:=|\w\([^)]*$)"  # an assignment, or a call that goes on
 )
 
@@ -57,10 +58,12 @@ def _follows_a_row(text: str, start: int, read: Reader) -> bool:
 
 def _reader(text: str, start: int, header: str) -> Reader | None:
     rule = _RULE.match(text, min(start + len(header) + 1, len(text)))
-    if re.search("[|│┆]", header):
+    if re.search("[│┆]", header):
+        return partial(_delimited, text, "│┆", header) if rule else None
+    if "|" in header:
         # With no rule below, anything but bare names is a pipeline, a union or a pattern.
-        is_table = rule or re.fullmatch(r"[\w.-]+(?:\|[\w .-]*[\w.-])+\s*", header)
-        return partial(_delimited, text, "|│┆", header) if is_table else None
+        is_table = rule or _BARE_NAMES.fullmatch(header.rstrip())
+        return partial(_delimited, text, "|", header) if is_table else None
     if rule and " -" in rule[0].strip():
         starts = [dashes.start() for dashes in re.finditer("-+", rule[0])]
         return partial(_under_a_rule, text, starts)
@@ -105,11 +108,12 @@ def _right_aligned(text: str, header: str, start: int) -> tuple[Row, int]:
     is_padded = "  " in header.strip() or len(line.lstrip()) != len(header.lstrip())
     if not (line == header or "  " in line.strip() or (is_padded and all(gaps))):
         return [], start + len(line)
-    row, left = [], 0
+    row, left, indent = [], 0, len(line) - len(line.lstrip())
     for end, is_gap in zip(ends, gaps, strict=True):
         filled = is_gap and line[end - 1 : end].strip()
         # What stands further left in the first cell is the row's label.
-        first = max(left, line.rfind("  ", left, end)) if filled else end
+        label = 0 if left else line.find("  ", indent, end)
+        first = max(left, label) if filled else end
         row.append((start + first, start + end))
         left = end if is_gap else left
     return row, start + len(line)

@@ -1,41 +1,136 @@
-"""The values under a secret-named heading, in a table that is only text."""
+"""The values under a secret-named heading or beside such a label, in a table that is only text."""
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
+from notebook_chat.text.escapes import DOUBLE_QUOTES, unescaped
 from notebook_chat.text.layouts import Row, table_at
-from notebook_chat.text.secret_names import CERTAIN, is_secret, name_rank
+from notebook_chat.text.secret_names import (
+    CERTAIN,
+    Finding,
+    is_prose,
+    is_readable,
+    is_secret,
+    name_rank,
+    names_secrets,
+)
 
-_SECRET_WORD = re.compile(r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd)(?![a-z]).*")
+_SECRET_WORD = re.compile(r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd?)s?(?![a-z]).*")
 # Four words, as in "I forgot my password", are a sentence.
-_HEADING = re.compile(r"""[\s\ufeff]*"?((?:[\w.-]+ ){0,2}[\w.-]*\w)"?\s*""")
-_WRAPPED = re.compile(r"""\s*(["`]?)(.*?)\1\s*""", re.DOTALL)
-# Counts, statistics, NaN, yes and no. A longer whole number may be a PIN.
-_HARMLESS = re.compile(r".{0,3}|-?\d{1,5}|-?\d+\.\d+(?:e[-+]\d+)?|<NA>|-+")
+_HEADING = re.compile(r"""[\s\ufeff]*"?((?:[\w.-]+ ){0,2}[\w.-]*\w)"?""")
+# Counts, statistics, and the note of a cut. A longer whole number may be a PIN.
+_HARMLESS = re.compile(r".{0,3}|-?\d{1,5}|-?\d+\.\d+(?:e[-+]\d+)?|.* characters left out\]")
+_NAME = re.compile(r"[\w.-]+")
 _LONGEST = 2000
 
+_PANDAS_SERIES = re.compile(
+    r"(?m)^(?:Freq: \w+, )?Name: ([\w .-]{1,80}), (?:Length: \d+, )?dtype: "
+)
+_POLARS_SERIES = re.compile(r"(?m)^Series: '([\w .-]{1,80})' \[\w+\]\n\[\n((?:\t.*\n)*)")
+_LABEL = re.compile(r"([A-Za-z_][\w.-]{1,60})(?: {2,}(?=\S)|[,;\t]| \| )|[|│] (\w{2,60}) +[|┆] ")
 
-def secret_cells(text: str, lowered: str) -> Iterator[tuple[int, int, str]]:
-    """Start, end and heading of each. `lowered` is the text in small letters."""
-    position = 0
+
+def columns(text: str, lowered: str, file: str) -> Iterator[Finding]:
+    """`lowered` is the text in small letters, and `file` the name of its file, if it has one."""
+    position = listed = 0
     while word := _SECRET_WORD.search(lowered, position):
         position = word.end()
-        rows = table_at(text, text.rfind("\n", 0, word.start()) + 1)
+        start = text.rfind("\n", 0, word.start()) + 1
+        rows = table_at(text, start)
         headings = next(rows, [])
         secret = _secret_headings(text, headings)
+        if secret and 0 in secret and _is_labelled_row(text, start, position, headings):
+            secret = {}
         for row in rows if secret else ():
             position = max(position, row[-1][1])
-            for index, name in secret.items() if len(row) <= len(headings) else ():
-                start, end = row[index] if index < len(row) else (0, 0)
-                value = _WRAPPED.fullmatch(text, start, end) if end - start < _LONGEST else None
-                if value and not _HARMLESS.fullmatch(value[2]) and is_secret(name, value[2]):
-                    yield *value.span(2), name
+            if len(row) > len(headings):  # a separator in a value that was not quoted
+                is_last = len(headings) - 1 in secret and " " not in text[row[0][0] : row[-1][1]]
+                last = row[len(headings) - 1][0], row[-1][1]
+                row = [*row[: len(headings) - 1], last] if is_last else []
+            for index, cell in enumerate(row):
+                yield from _cell(text, *cell, secret[index]) if index in secret else ()
+        if position == word.end():
+            yield from _beside_label(text, start, position)
+            name = text[start:position].strip(' \r\ufeff"')
+            if start >= listed and _NAME.fullmatch(name) and name_rank(name) == CERTAIN:
+                blank = text.find("\n\n", position)
+                listed = len(text) if blank < 0 else blank
+                yield from _lone_column(text, position, listed, name, file)
+    yield from _series(text)
 
 
 def _secret_headings(text: str, row: Row) -> dict[int, str]:
-    """By position. A vague name such as "key" heads ids, and a line with a number is data."""
-    found = (_HEADING.fullmatch(text, *cell) for cell in row)
+    """By position. A line that begins with a row's number is data, but a year may be a heading."""
+    found = (_HEADING.fullmatch(text[start:end].rstrip()) for start, end in row)
     names = {at: name[1] for at, name in enumerate(found) if name}
-    if any(map(str.isdecimal, names.values())):
+    has_number = any(map(str.isdecimal, names.values()))
+    has_phrase = any(" " in name for name in names.values() if name_rank(name))
+    if re.fullmatch(r"\d{1,3}", names.get(0, "")) or (has_number and has_phrase):
         return {}
-    return {at: name for at, name in names.items() if name_rank(name) == CERTAIN}
+    return {at: name for at, name in names.items() if names_secrets(name)}
+
+
+def _is_labelled_row(text: str, start: int, end: int, row: Row) -> bool:
+    """Whether what looks like the first heading is a row's label, as what follows is no name."""
+    return not is_readable(text[row[0][1] : end]) and bool(_LABEL.match(text, start))
+
+
+def _cell(text: str, start: int, end: int, name: str) -> Iterator[Finding]:
+    written = text[start:end].strip()
+    start = end - len(text[start:end].lstrip())
+    if len(written) > 1 and written[0] == written[-1] in '"`':
+        start, written = start + 1, written[1:-1]
+    if len(written) < _LONGEST and not _HARMLESS.fullmatch(written) and is_secret(name, written):
+        yield Finding(start, start + len(written), name, (unescaped(written, DOUBLE_QUOTES),))
+
+
+def _beside_label(text: str, start: int, end: int) -> Iterator[Finding]:
+    """A row of a transposed table, or of a table of names and values."""
+    label = _LABEL.match(text, start, end)
+    name = (label[1] or label[2]) if label else ""
+    if not label or name_rank(name) != CERTAIN:
+        return
+    rest = text[label.end() : end].rstrip(" |│\r" if label[2] else " \r")
+    if label[0].endswith("  "):
+        # pandas pads the lines of a table to one length.
+        above = text[text.rfind("\n", 0, max(start - 1, 0)) + 1 : max(start - 1, 0)]
+        below = text[end + 1 : 2 * end - start + 2].partition("\n")[0]
+        is_table = end - start in (len(above), len(below)) or re.match("Name: |dtype: ", below)
+        cells = re.finditer(r"\S+(?: \S+)*", rest if is_table else "")
+        spans = [cell.span() for cell in cells if not is_prose(cell[0])]
+    else:
+        mark = re.escape(label[0].rstrip()[-1:] if label[0][-1] == " " else label[0][-1])
+        cells = re.finditer(rf'"(?:[^"]|"")*"(?={mark}|$)|[^{mark}]+', rest)
+        # Other lines that begin so are lists of names, code and descriptions.
+        spans = [cell.span() for cell in cells if not is_readable(cell[0])]
+    for first, last in spans:
+        yield from _cell(text, label.end() + first, label.end() + last, name)
+
+
+def _lone_column(text: str, start: int, end: int, name: str, file: str) -> Iterator[Finding]:
+    """A table of one column. With no file name, a list of words is taken for just that."""
+    lines = list(re.compile(".+").finditer(text, start, end))
+    if not file.endswith((".csv", ".tsv")):
+        lines = list(takewhile(lambda line: line[0][0] != " " and not is_prose(line[0]), lines))
+        lines = lines if any(not is_readable(line[0]) for line in lines[:5]) else []
+    for line in lines:
+        yield from _cell(text, *line.span(), name)
+
+
+def _series(text: str) -> Iterator[Finding]:
+    """pandas names a series below its values, and polars above them."""
+    done = 0
+    for footer in _PANDAS_SERIES.finditer(text) if "dtype: " in text else ():
+        lines = text[done : footer.start()].split("\n")[:-1] if names_secrets(footer[1]) else []
+        end, done = footer.start() - 1, footer.end()
+        for line in reversed(lines):
+            if len(line) != len(lines[-1]):
+                break
+            if gap := re.search(r"\S {3,}(?=\S)", line):
+                yield from _cell(text, end - len(line) + gap.end(), end, footer[1])
+            end -= len(line) + 1
+    for series in _POLARS_SERIES.finditer(text) if "Series: '" in text else ():
+        if names_secrets(series[1]):
+            for cell in re.compile(r'\t"(.*?)["…]?\n').finditer(text, *series.span(2)):
+                yield from _cell(text, *cell.span(1), series[1])

@@ -2,8 +2,13 @@
 
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 NEVER, POSSIBLE, LIKELY, CERTAIN = range(4)
+
+# Every secret name holds one of these, in small letters.
+HINTS = ("key", "token", "secret", "pass", "pw", "pat", "auth", "credential", "webhook")
+LONGEST = 16_000
 
 _PIECE = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
 _OWNER = (
@@ -11,74 +16,141 @@ _OWNER = (
     "encryption|signing|subscription|openai|azure|anthropic|claude|gemini|google|deepseek|"
     "openrouter|groq|mistral|hf|hub|huggingface|github|gh|gitlab|slack|aws|stripe|wandb"
 )
+_SERVICE = "db|sql|pg|mysql|smtp|e?mail|ftp|ssh|redis|admin|root|user|login|proxy|store|require"
 # These match a name as lower-case words joined by spaces.
 _CERTAIN = (
-    r"(?:password|passwd|passphrase|\bsecret|^pwd|\w pwd"
-    rf"|\b(?:db|sql|pg|mysql|smtp|mail|ftp|redis|admin|user) ?pass|\b(?:{_OWNER}) ?(?:key|token))"
+    r"(?:pass(?:word|wd| ?phrase)s?|\bsecret|\bpwd|\bapi ?keys|\b(?:github|gh|gitlab|devops) pat"
+    rf"|\b(?:{_SERVICE}) ?(?:pass|pw)|\b(?:{_OWNER}) ?(?:key|token))"
 )
-_VAGUE = r"\b(?:key|token|pass|pat|auth|authorization|credentials?)"
-# As often a column or a label as a secret, so the value decides.
-_EITHER_KEY = (
+_LIKELY = r"^pass$|\b(?:pw|secrets|webhook)$"
+_VAGUE = r"\b(?:key|token|pass|auth|authorization|credentials?)"
+# As often a column, a label or a switch as a secret, so the value decides.
+_EITHER = (
     r"^(?:account|client|app|master|subscription|date|time|target|model|label|feature|column|"
     r"lookup|merge|id) key$"
+    r"|^(?:forgot|forgotten|reset|change|show|hide|ask|allow|needs?|requires?|remember|no|"
+    r"invalid|missing|enter|get|check|existing) (?!.*(?:key|token)$)"
 )
 _ABOUT_A_SECRET = (
     r"\b(?:public|path|file|filename|dir|name|id|url|uri|env|var|col|column|field|type|sock|"
-    r"hint|prompt|label|pattern|regex|length|count)$|\b(?:public|pub) key|^(?:has|is|use) "
+    r"hint|prompt|label|pattern|regex|re|length|count|at|date|time|policy|error|message|msg|"
+    r"help|header|chars|format|class|ref|arn|endpoint)$|\b(?:public|pub) key|^(?:has|is|use) "
 )
 _DATA_KEY = (
     r"\b(?:primary|foreign|sort|partition|join|group|index|cache|object|s 3|dict|row|"
     r"eos|bos|pad|unk|cls|sep|mask|start|end|stop|special|image) (?:key|token)$"
 )
 _PLACEHOLDER = (
-    r"(?is)<.*>|\{.*\}|\$\{.*\}|(?-i:\$[A-Z_]+|\$[a-z_]+)|%\(?\w*\)?s|%\w+%|\[masked.*|[\W_]*|x+|"
-    r"(?:\w+-)?(?:\.\.\.|…)|your[ _-].*|none|null|true|false|empty|dummy|not[ _-]needed"
+    r"(?i)<[\w .:/|'-]*>|\$?\{[\w .:!\[\]'\"()-]*\}|\$?\{\{.*\}\}|\$\([a-z]+ .*\)|\$\(\w+\)|"
+    r"(?-i:\$[A-Z_][A-Z_\d]*|\$[a-z_]+)|(?:%(?:\(\w+\))?[sr]:?)+|%\w+%|x+|(?:\w+[-_])*(?:\.\.\.|…|xxx+|\*{3,})|"
+    r"your[ _-][\w -]*|"
+    r"\[?(?:redacted|hidden|filtered)\]?|empty|dummy|not[ _-](?:needed|required|set)"
 )
-_PATH = r"(?:~|\.{1,2})?/[\w./ -]*|[A-Za-z]:\\.*"
-_FILE = r".*[/\\][^/\\]*\.[a-z]\w{1,7}"
-_LONGEST = 16_000
+# What code, schemas and messages say of a secret: its type, its state, what is done to its column.
+_DESCRIPTION = (
+    r"(?i)none|null|nil|nan?|nat|n/a|undefined|true|false|yes|no|on|off|[yn]|-?\d{1,3}|-?\d\.\d+|"
+    r"(?:secret)?(?:str|bytes)|string(?:\[\w+\]|\?)?|object|category|text|utf8|any|bool(?:ean)?|"
+    r"u?(?:int|float)\d{0,2}|integer|number|(?:n?var)?char(?:\(\d+\))?|"
+    r"first|last|count|nunique|size|min|max|required|optional|missing|invalid|incorrect|wrong|"
+    r"unknown|unset|ok|pass(?:word|wd|phrase)?|pwd?|token|write|read"
+)
+_SMALL_WORD = (
+    r"(?i)\b(?:the|an?|is|are|was|be|to|of|for|if|or|and|not|in|with|your|must|should|too|no|"
+    r"this|that|when|used|cannot|can't|required|expected|password|key|token|secret)\b"
+)
+_DATE_OR_VERSION = r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?|\d+(?:\.\d+)+"
+_REGULAR_EXPRESSION = r"\(\?[:P]|\[\^?(?:0-9|a-[fz]|A-[FZ])"
+_PATH = r"(?:~|\.{1,2})?/[\w./ -]*|[A-Za-z]:\\[\w.\\ -]*"
+_FILE = r"[\w.~:-]*[/\\][\w./\\ -]*\.[a-z]\w{1,7}"
 
 
-@lru_cache(maxsize=8192)
+class Finding(NamedTuple):
+    """A secret's place in a text. `values` is what a program would read there, if that differs."""
+
+    start: int
+    end: int
+    name: str
+    values: tuple[str, ...] = ()
+
+
+@lru_cache(maxsize=16_384)
 def name_rank(name: str) -> int:
     """How strongly a name alone says that its value is a secret."""
     lowered = name.lower()
-    hints = ("key", "token", "secret", "pass", "pwd", "pat", "auth", "credential")
-    if name == "PWD" or not any(hint in lowered for hint in hints):
+    if len(name) > 100 or not any(hint in lowered for hint in HINTS):
         return NEVER
     words = " ".join(re.findall(_PIECE, name)).lower()
+    if re.search(r"\bwebhook ur[il]$", words):
+        return POSSIBLE
     if re.search(_ABOUT_A_SECRET, words) or re.search(_DATA_KEY, words):
         return NEVER
-    if re.search(_EITHER_KEY, words):
-        return POSSIBLE
     if re.search(rf"{_CERTAIN}(?: \d+)?$", words):
-        return CERTAIN
-    if re.search(rf"{_CERTAIN} ", words) or (name.isupper() and re.search(f" {_VAGUE}$", words)):
-        return LIKELY
-    return POSSIBLE if re.search(rf"{_VAGUE}\b", words) else NEVER
+        return POSSIBLE if re.search(_EITHER, words) else CERTAIN
+    if re.search(rf"{_CERTAIN} |{_LIKELY}", words) or (
+        name.isupper() and re.search(f" {_VAGUE}$", words)
+    ):
+        return POSSIBLE if re.search(_EITHER, words) else LIKELY
+    return POSSIBLE if re.search(rf"{_VAGUE}\b|\bpat$", words) else NEVER
+
+
+def names_secrets(name: str) -> bool:
+    """Whether a column or a list of that name may hold secrets. One called "key" holds ids."""
+    rank = name_rank(name)
+    return rank == CERTAIN or bool(rank and re.search("(?i)pass|pw|secret|token$", name))
 
 
 def is_secret(name: str, value: str) -> bool:
     rank = name_rank(name)
-    if rank == NEVER or len(value) > _LONGEST:
-        return False
     value = value.strip()
-    names_a_variable = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value) and name_rank(value)
-    if names_a_variable or is_placeholder(value) or re.fullmatch(_FILE, value):
+    if rank == NEVER or len(value) > LONGEST or is_placeholder(value):
+        return False
+    if _is_path(name, value) or re.fullmatch(_DESCRIPTION, value):
+        return False
+    if "webhook" in name.lower() and "://" in value:
+        return looks_random(value.rpartition("/")[2])
+    if rank == CERTAIN:
+        if value.lower() == name.lower() != "secret":
+            return False
+        names_a_variable = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+", value) and name_rank(value)
+        return not (names_a_variable or ("phrase" not in name.lower() and _is_message(value)))
+    if re.search(_REGULAR_EXPRESSION, value) or re.fullmatch(_DATE_OR_VERSION, value):
         return False
     if looks_random(value):
         return True
-    if re.fullmatch(_PATH, value):
+    if rank == POSSIBLE or len(value) < 8:
         return False
-    if rank == LIKELY:
-        is_column = re.fullmatch(r"[A-Za-z]{1,15}|[A-Za-z]+(?:[_.][A-Za-z]+\d?|_\d{1,4})+", value)
-        return bool(re.fullmatch(r"[!-~]{8,}", value)) and not is_column
-    return rank == CERTAIN
+    if " " in value or "://" in value or not value.isascii():
+        return not is_readable(value)
+    return not re.fullmatch(r"[A-Za-z]{1,15}[:,.]?|[A-Za-z]+(?:[_.-][A-Za-z]+\d?|_\d{1,4})+", value)
 
 
 def is_placeholder(value: str) -> bool:
     """Whether this stands where a secret would, as `<key>`, `${KEY}` and `***` do."""
-    return bool(re.fullmatch(_PLACEHOLDER, value))
+    if len(set(value)) < 4 and not any(map(str.isalnum, value)):
+        return True
+    return bool(re.fullmatch(_PLACEHOLDER, value)) and is_readable(value)
+
+
+def is_readable(text: str) -> bool:
+    """Whether its letters and digits make words and numbers, as in code and prose."""
+    for run in re.findall(r"[A-Za-z0-9]{3,}", text):
+        pieces = len(re.findall(_PIECE, run))
+        if pieces > 2 and len(run) < 3 * pieces:
+            return False
+    return True
+
+
+def is_words(text: str) -> bool:
+    """Whether it is letters only, as a word, a name or a phrase has them."""
+    return bool(re.fullmatch(r"_*[^\W\d_]+(?:[_. -]+[^\W\d_]+)*_*", text)) and is_readable(text)
+
+
+def is_prose(text: str) -> bool:
+    """Whether it is several words, with one of those that hold a sentence together."""
+    words = text.split()
+    plain = sum(bool(re.fullmatch(r"\W{0,2}[^\W\d_]+(?:'\w+)?\W{0,3}", word)) for word in words)
+    has_small_word = any(re.fullmatch(_SMALL_WORD, word.strip(".,:")) for word in words)
+    return len(words) > 1 and 2 * plain > len(words) and has_small_word and is_readable(text)
 
 
 def looks_random(value: str) -> bool:
@@ -89,3 +161,16 @@ def looks_random(value: str) -> bool:
         return True
     changes = len(re.findall(_PIECE, value)) - len(re.findall(r"[A-Za-z0-9]+", value))
     return changes >= max(5, len(value) / 4)
+
+
+def _is_message(value: str) -> bool:
+    """Such as "This field is required." A phrase in small letters is more likely a password."""
+    return " " in value and (value[0].isupper() or value[-1] in ".:?") and is_prose(value)
+
+
+def _is_path(name: str, value: str) -> bool:
+    if name.lower() == "pwd" and re.fullmatch(r"(?:[A-Za-z]:\\|/[\w.-]+(?:/|$)).*", value):
+        return True  # the working directory
+    if len(value) > 500 or not ("/" in value or "\\" in value):
+        return False
+    return bool(re.fullmatch(_FILE, value) or (re.fullmatch(_PATH, value) and is_readable(value)))

@@ -1,24 +1,23 @@
-"""Finding secrets, and masking them in text without touching anything else."""
+"""The secrets that have been found, and masking them in text without touching anything else."""
 
-import json
 import re
-import string
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
-from urllib.parse import quote
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from copy import copy
+from typing import TYPE_CHECKING
 
-from notebook_chat.text.plain import clean
-from notebook_chat.text.secret_names import is_placeholder, is_secret, name_rank
+from notebook_chat.text.secret_names import is_placeholder, is_readable
 
-Secrets = Mapping[str, str]
+if TYPE_CHECKING:
+    from notebook_chat.text.known_values import KnownValues
+
 Span = tuple[int, int, str]  # start, end, label
+
+MARKER = r"\[masked: ([\w .-]{1,80})\]"
 
 # How far past a cut `mask_head` reads, to recognise a secret that lies across it.
 _LOOKAHEAD = 1024
-
-_SHORTEST = 6  # a shorter value turns up in ordinary text by chance
-_DISTINCTIVE = 12  # a shorter value counts only as a whole word
-_FRAGMENT = 8  # so much of a value beside an ellipsis is the value, cut short
+_MOST_PASSES = 4
 
 # Default passwords and dummy keys, which are also words that people need to write.
 _EVERYDAY = (
@@ -26,201 +25,189 @@ _EVERYDAY = (
     "localhost|testing|database|mariadb|mongodb|oracle|elastic|python|123456"
 )
 
-MARKER = r"\[masked: ([\w .-]{1,80})\]"
-_ELLIPSIS = r"\.\.\.|…"
 
-# Label, the literal that every key starts with, and the rest of the key.
-_FORMATS = (
-    ("API key", "sk-", r"(?=[\w-]{0,40}[A-Za-z0-9]{16}|(?:proj|ant|svcacct|or-v1)-)[\w-]{20,}"),
-    ("Google key", "AIza", r"[\w-]{30,}"),
-    ("Google token", "ya29.", r"[\w-]{30,}"),
-    ("Groq key", "gsk_", r"[A-Za-z0-9]{30,}"),
-    ("xAI key", "xai-", r"[A-Za-z0-9]{30,}"),
-    ("Hugging Face token", "hf_", r"[A-Za-z0-9]{30,}"),
-    ("GitHub token", "gh", r"[pousr]_[A-Za-z0-9]{30,}"),
-    ("GitHub token", "github_pat_", r"\w{30,}"),
-    ("GitLab token", "glpat-", r"[\w-]{20,}"),
-    ("PyPI token", "pypi-AgE", r"[\w-]{30,}"),
-    ("Slack token", "xox", r"[abeprs]-\d[\w-]{10,}"),
-    ("Stripe key", "sk_", r"(?:live|test)_[A-Za-z0-9]{16,}"),
-    ("AWS key", "AKIA", r"(?=[A-Z]{0,15}\d)[A-Z0-9]{16}\b"),
-    ("AWS key", "ASIA", r"(?=[A-Z]{0,15}\d)[A-Z0-9]{16}\b"),
-    ("web token", "eyJ", r"[\w-]{8,500}\.eyJ[\w-]{8,}(?:\.[\w-]*)?"),
-    (
-        "private key",
-        "-----BEGIN ",
-        r"[A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(?=[^\[]{0,120}?[A-Za-z0-9+/]{32})"
-        r"(?:(?:[^-]|-(?!----)){0,8000}-----END [A-Z ]{0,40}-----|(?:\s|\\n)*[\w+/=\\\r\n]*)",
-    ),
-)
-_BEARER = r"Bearer (?=[\w.~+/-]{0,60}\d)([\w.~+/-]{19,}[\w=]=?)"
-_URL_PASSWORD = r"""://[^\s/:@"']{0,100}:([^\s/"',]{1,200})@[\w\[]"""
-_SECRET_WORD = r"key|token|secret|pass|pwd|credential|auth"
-_ASSIGNMENT = (
-    rf"(?:{_SECRET_WORD})[\w-]{{0,40}}(?P<close>\\?[\"']\]?)?(?:: str)?"
-    r"(?P<sign>[ \t]{0,40}[=:][ \t]{0,40})"
-)
-_NAME_CHARACTERS = string.ascii_letters + string.digits + "_-"
-_QUOTED = r"""(["'])((?:\\.|(?!\1)[^\\\n]){1,500})\1"""
-_BARE = r"""[^\s"'=\[({][^\s"']{0,500}"""
+class _Found:
+    """Values with the names that they were found under. It only grows."""
+
+    def __init__(self) -> None:
+        # For each value its names, oldest first, and for each name the variables and keys above it.
+        self.names: dict[str, dict[str, tuple[str, ...]]] = {}
+        self.index: KnownValues | None = None
+
+    def add(self, value: str, name: str, holders: tuple[str, ...]) -> None:
+        if value not in self.names:
+            self.names[value] = {name: holders}
+            if is_distinctive(value):
+                if self.index is None:
+                    from notebook_chat.text.known_values import KnownValues
+
+                    self.index = KnownValues()
+                self.index.add(value)
+        elif (held := self.names[value].get(name, ())) != holders or not held:
+            self.names[value][name] = tuple(dict.fromkeys(held + holders))
 
 
-def find_secrets(variables: Mapping[str, object]) -> dict[str, str]:
-    """Name -> value of the variables that hold secrets. Runs none of the values' code."""
-    found = {}
-    for name in list(variables):
-        if type(name) is str and name_rank(name):
-            value = variables.get(name)
-            if type(value) is str and is_secret(name, value):
-                found[name] = value.strip()
-    return {name: value for name, value in found.items() if is_distinctive(value)}
+class Secrets:
+    """The values that are known to be secrets. Masking a text adds those that it shows."""
+
+    def __init__(self, values: Mapping[str, str] | None = None) -> None:
+        """`values` are secrets by name."""
+        self.unmasked: Collection[str] = ()  # names, in small letters
+        self.always: set[str] = set()  # values that no name can unmask
+        self.sent: Mapping[str, str] = {}  # what an earlier run made of a text, by `unlabelled`
+        self._found = _Found()
+        self._borrowed = _Found()
+        self._ordinary: Collection[str] = ()
+        for name, value in (values or {}).items():
+            self.add(value, name)
+
+    def __len__(self) -> int:
+        return len(self._found.names)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def add(self, value: str, name: str, holders: tuple[str, ...] = ()) -> None:
+        """`holders` are the variable and the keys that lead to the name."""
+        self._found.add(value.strip(), name, holders)
+
+    def has(self, value: str, name: str) -> bool:
+        return name in self._found.names.get(value, ())
+
+    def amended(self, more: Mapping[str, str], ordinary: Collection[str]) -> "Secrets":
+        """For one prompt: with `more` labels by value, and the `ordinary` values left alone."""
+        view = copy(self)
+        view._borrowed, view._ordinary = _Found(), ordinary
+        for value, label in more.items():
+            view._borrowed.add(value, label, ())
+        return view
+
+    def hides(self, value: str, name: str) -> bool:
+        """Whether a value that stands under a secret name is to be masked there."""
+        holders = self._found.names.get(value.strip(), {}).get(name, ())
+        is_listed = any(each.lower() in self.unmasked for each in (name, *holders))
+        return value in self.always or not is_listed
+
+    def label(self, value: str) -> str:
+        """The oldest name of a known value that is not unmasked; or nothing, to leave it alone."""
+        names = list(self._found.names.get(value) or self._borrowed.names.get(value, {}))
+        if self.unmasked:
+            from notebook_chat.text.secret_formats import FORMAT_LABELS
+            from notebook_chat.text.secret_logins import LOGIN_LABELS
+
+            # A name that the user gave counts for more than the look of the value.
+            given = [n for n in names if n not in FORMAT_LABELS and n not in LOGIN_LABELS]
+            if not any(self.hides(value, name) for name in given or names):
+                return ""
+        return next((name for name in names if self.hides(value, name)), "")
+
+    def values_in(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """Start, end and value, wherever a known value stands."""
+        for index in (self._found.index, self._borrowed.index):
+            matches = index.find(text) if index else ()
+            yield from (match for match in matches if match[2] not in self._ordinary)
 
 
 def is_distinctive(value: str) -> bool:
     """Whether it can be masked wherever it stands, with no harm to ordinary text."""
-    everyday = re.fullmatch(_EVERYDAY, value.lower()) or is_placeholder(value)
-    return len(value) >= _SHORTEST and not everyday
+    if len(value) < 6:
+        return len(value) >= 4 and not is_readable(value)
+    return not (re.fullmatch(_EVERYDAY, value.lower()) or is_placeholder(value))
 
 
-def mask(text: str, secrets: Mapping[str, str]) -> tuple[str, tuple[str, ...]]:
-    """`text` with a marker for each secret, and the labels of all the markers it then holds."""
+def mask(text: str, secrets: Secrets, file: str = "") -> tuple[str, tuple[str, ...]]:
+    """`text` with a marker for each secret, and the labels of all the markers it then holds.
+
+    `file` is the name of the text's file, which may tell its format.
+    """
     # A marker can make a word boundary that reveals the secret next to it, hence the loop.
-    while spans := _unmasked_spans(text, secrets):
+    for _ in range(_MOST_PASSES):
+        if not (spans := _spans(text, secrets, file)):
+            break
         text = _replace(text, spans)
-    return text, tuple(dict.fromkeys(re.findall(MARKER, text)))
+    return text, labels_in(text)
 
 
-def mask_head(text: str, length: int, secrets: Mapping[str, str]) -> str:
+def mask_head(text: str, length: int, secrets: Secrets, file: str = "") -> str:
     """About `length` characters from the start of `text`, masked before they are cut off."""
-    spans = _unmasked_spans(text[: length + _LOOKAHEAD], secrets)
-    return _replace(text[:length], [span for span in spans if span[0] < length])
+    spans = _spans(text[: length + _LOOKAHEAD], secrets, file, before=length)
+    return _replace(text[:length], spans)
+
+
+def learn(text: str, secrets: Secrets, holders: tuple[str, ...] = ()) -> None:
+    """Adds the secrets that the structure of a text shows."""
+    _by_structure(text, secrets, "", len(text), holders)
 
 
 def marker(label: str) -> str:
     return f"[masked: {re.sub(r'[^A-Za-z0-9 .-]', '_', label)[:80] or 'secret'}]"
 
 
+def labels_in(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(re.findall(MARKER, text)))
+
+
+def unlabelled(text: str) -> str:
+    return re.sub(MARKER, marker(""), text)
+
+
 def _replace(text: str, spans: list[Span]) -> str:
     pieces, position = [], 0
     for start, end, label in spans:
         if start >= position:
-            pieces += [text[position:start], marker(label)]
+            pieces += [text[position:start], marker(_as_label(label))]
         position = max(position, end)
     return "".join([*pieces, text[position:]])
 
 
-def _unmasked_spans(text: str, secrets: Mapping[str, str]) -> list[Span]:
-    """By position; of two at one place, the longer, then the one that a variable names."""
-    spans = [span for label in sorted(secrets) for span in _values(text, label, secrets[label])]
-    spans += _formats(text)
-    lowered = text.encode("ascii", "replace").lower().decode()  # keeps every position
-    if any(word in lowered for word in _SECRET_WORD.split("|")):
-        from notebook_chat.text.secret_columns import secret_cells
+def _spans(text: str, secrets: Secrets, file: str, before: int | None = None) -> list[Span]:
+    """By position; of two at one place, the longer, and then the one that the text names.
 
-        spans += [*_assignments(text, lowered), *secret_cells(text, lowered)]
-    if spans and (markers := [match.span() for match in re.finditer(MARKER, text)]):
-        starts, ends = zip(*markers, strict=True)
-
-        def is_clear(span: Span) -> bool:
-            following = bisect_right(ends, span[0])
-            return following == len(starts) or starts[following] >= span[1]
-
-        spans = list(filter(is_clear, spans))
+    So a text's labels depend as little as they can on what else has been found.
+    """
+    before = len(text) if before is None else before
+    spans = _by_structure(text, secrets, file, before, ())
+    known = ((start, end, secrets.label(value)) for start, end, value in secrets.values_in(text))
+    spans += _outside_markers(text, [span for span in known if span[2] and span[0] < before])
     return sorted(spans, key=lambda span: (span[0], -span[1]))
 
 
-def _values(text: str, label: str, value: str) -> Iterator[Span]:
-    """Where `value` stands: as it is, escaped, or cut short by some repr."""
-    if not value:
-        return
-    for form in {value, repr(value)[1:-1], json.dumps(value)[1:-1], quote(clean(value), safe="")}:
-        for start in _occurrences(text, form):
-            end = start + len(form)
-            if len(form) >= _DISTINCTIVE or not (_in_word(text, start) or _in_word(text, end)):
-                yield start, end, label
-    if len(value) < _DISTINCTIVE:
-        return
-    for start in _occurrences(text, value[:_FRAGMENT]):
-        head, *rest = re.split(_ELLIPSIS, text[start : start + len(value) + 2], maxsplit=1)
-        if rest and head and value.startswith(head):
-            yield start, start + len(head), label
-    for start in _occurrences(text, value[-_FRAGMENT:]):
-        end = start + _FRAGMENT
-        *rest, tail = re.split(_ELLIPSIS, text[max(end - len(value) - 2, 0) : end])
-        if rest and tail and value.endswith(tail):
-            yield end - len(tail), end, label
+def _by_structure(
+    text: str, secrets: Secrets, file: str, before: int, holders: tuple[str, ...]
+) -> list[Span]:
+    from notebook_chat.text.secret_finding import find_in_text
+
+    findings = {each[:3]: each for each in find_in_text(text, file) if each.start < before}
+    clear = _outside_markers(text, [span for span in findings if span[0] < span[1]])
+    for start, end, name in clear:
+        for value in dict.fromkeys((text[start:end], *findings[start, end, name].values)):
+            secrets.add(value, name, holders)
+    return [
+        (start, end, name)
+        for start, end, name in clear
+        if not secrets.unmasked or _is_hidden(name, text[start:end], secrets)
+        if not secrets.unmasked
+        or all(_is_hidden(name, each, secrets) for each in findings[start, end, name].values)
+    ]
 
 
-def _occurrences(text: str, part: str) -> Iterator[int]:
-    start = text.find(part)
-    while start >= 0:
-        yield start
-        start = text.find(part, start + len(part))
+def _is_hidden(name: str, value: str, secrets: Secrets) -> bool:
+    return secrets.hides(value, name) and bool(secrets.label(value.strip()))
 
 
-def _in_word(text: str, position: int) -> bool:
-    pair = text[max(position - 1, 0) : position + 1]
-    return len(pair) == 2 and pair.isascii() and pair.isalnum()
+def _as_label(name: str) -> str:
+    """A name that is more than words could itself hold a secret."""
+    return name if is_readable(name) else "secret"
 
 
-def _formats(text: str) -> Iterator[Span]:
-    for label, prefix, rest in _FORMATS:
-        if prefix in text:
-            # The literal comes first so that the search is fast; \n may be an escape in a repr.
-            literal = re.escape(prefix)
-            pattern = rf"{literal}(?:(?<![A-Za-z0-9]{literal})|(?<=\\n{literal})){rest}"
-            for match in re.finditer(pattern, text, re.ASCII):
-                yield *match.span(), label
-    for label, prefix, pattern in (
-        ("bearer token", "Bearer ", _BEARER),
-        ("URL password", "://", _URL_PASSWORD),
-    ):
-        if prefix in text:
-            for match in re.finditer(pattern, text, re.ASCII):
-                if not is_placeholder(match[1]) and match[1] not in ("password", "pass"):
-                    yield *match.span(1), label
+def _outside_markers(text: str, spans: Iterable[Span]) -> list[Span]:
+    spans = list(spans)
+    if not spans or not (markers := [match.span() for match in re.finditer(MARKER, text)]):
+        return spans
+    starts, ends = zip(*markers, strict=True)
 
+    def is_clear(span: Span) -> bool:
+        following = bisect_right(ends, span[0])
+        return following == len(starts) or starts[following] >= span[1]
 
-def _assignments(text: str, lowered: str) -> Iterator[Span]:
-    """Values written beside a secret name, as in code, reprs, JSON, YAML and .env files."""
-    examined = 0
-    for match in re.finditer(_ASSIGNMENT, lowered):
-        if match.start() < examined:
-            continue
-        before = text[max(match.start() - 60, 0) : match.start()]
-        lead = before.rstrip(_NAME_CHARACTERS)
-        name = before[len(lead) :] + re.split(r"[^\w-]", text[match.start() : match.end()])[0]
-        if not name_rank(name):
-            continue
-        if quoted := re.compile(_QUOTED).match(text, match.end()):
-            start, end = quoted.span(2)
-            # In input("Password: ") the quote ends a string.
-            if not match["close"] and re.match(r"[\s),+]|\.format", quoted[2]):
-                continue
-        elif bare := re.compile(_BARE).match(text, match.end()):
-            is_setting = name.isupper() and match["sign"] == "="
-            whole_line = is_setting and lead.removesuffix("export ")[-1:] in ("", "\n")
-            value = bare[0] if whole_line else re.split(r"[&;,)}`]|\\n", bare[0])[0].rstrip(".?")
-            if _is_code(value) or not (whole_line or _is_literal(value)):
-                continue
-            start, end = bare.start(), bare.start() + len(value)
-            examined = end - 60  # in a long run such as key=key=..., each part is read about once
-        else:
-            continue
-        if is_secret(name, text[start:end]):
-            # A name that is more than words could itself hold a secret.
-            is_words = re.fullmatch(r"(?:[A-Za-z]*\d?[_-])*[A-Za-z]*\d{0,2}", name)
-            yield start, end, name.lstrip("-") if is_words else "secret"
-
-
-def _is_code(value: str) -> bool:
-    return bool(re.match(r"[A-Za-z_][\w.]*[(\[]", value))
-
-
-def _is_literal(value: str) -> bool:
-    """Whether an unquoted value is neither a word nor the name of a variable."""
-    return (
-        len(value) >= _SHORTEST
-        and value.isascii()
-        and not re.fullmatch(r"[A-Za-z_.-]+[:!]?|[A-Za-z]*[_.][A-Za-z_.]+\d{0,2}", value)
-    )
+    return list(filter(is_clear, spans))

@@ -2,25 +2,28 @@
 
 import re
 import warnings
-from collections.abc import Mapping, Sized
+from collections.abc import Sized
 from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES
 from notebook_chat.errors import ChatError
-from notebook_chat.text.secrets import mask_head
+from notebook_chat.text.secrets import Secrets, mask_head
 from notebook_chat.values.content import Content
 from notebook_chat.values.pictures import describe_picture
 from notebook_chat.values.reprs import hide_if_secret, short_repr
+from notebook_chat.values.secret_search import search_value
 from notebook_chat.values.sources import describe_code
 from notebook_chat.values.tables import describe_table
 
 _LONGEST_REPR = 10_000
 
 
-def describe_variable(name: str, value: object, secrets: Mapping[str, str]) -> Content:
-    shown = hide_if_secret(name.rpartition(".")[2], value)
+def describe_variable(name: str, value: object, secrets: Secrets) -> Content:
+    *holders, last = name.split(".")
+    search_value(last, value, secrets, holders=tuple(holders))
+    shown = hide_if_secret(last, value, secrets)
     if shown is not value:
         return Content(f"{type(value).__name__}\n{shown}")
     if type(value) is str:
@@ -34,8 +37,9 @@ def describe_variable(name: str, value: object, secrets: Mapping[str, str]) -> C
     return Content(f"{summary(value)}\n{text}{_attribute_names(value, text)}", clipped=clipped)
 
 
-def describe_result(value: object, secrets: Mapping[str, str]) -> Content:
+def describe_result(value: object, secrets: Secrets) -> Content:
     """What a tool returned, with tables described and figures as images."""
+    search_value("", value, secrets)
     special = _describe_special("that the tool returned", value, secrets)
     return special or Content(short_repr(value, MAX_ATTACHED_BYTES // 2, secrets)[0])
 
@@ -54,7 +58,7 @@ def summary(value: Any) -> str:
     return kind.__name__
 
 
-def _describe_special(name: str, value: object, secrets: Mapping[str, str]) -> Content | None:
+def _describe_special(name: str, value: object, secrets: Secrets) -> Content | None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

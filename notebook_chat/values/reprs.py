@@ -3,13 +3,13 @@
 import dataclasses
 from array import array
 from collections import UserDict, UserList, deque
-from collections.abc import Iterable, Mapping, MappingView
+from collections.abc import Iterable, MappingView
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
 from notebook_chat.text.plain import without_addresses
-from notebook_chat.text.secret_names import is_secret
-from notebook_chat.text.secrets import marker, mask_head
+from notebook_chat.text.secrets import Secrets, marker, mask_head
+from notebook_chat.values.secret_search import secret_text
 
 _DEEPEST = 8
 _MOST_SORTED = 20_000
@@ -19,16 +19,15 @@ _CONTAINERS = (*_MAPPINGS, list, tuple, set, frozenset, deque, array, UserList, 
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", dict: "{}"}
 
 
-def short_repr(value: object, limit: int, secrets: Mapping[str, str]) -> tuple[str, bool]:
+def short_repr(value: object, limit: int, secrets: Secrets) -> tuple[str, bool]:
     """About `limit` characters at most, masked before any cut; and whether there was a cut."""
     writer = _Writer(limit, secrets)
     return writer.write(value, 0), writer.cut
 
 
-def hide_if_secret(name: object, value: object) -> object:
+def hide_if_secret(name: object, value: object, secrets: Secrets) -> object:
     """The value, or a marker in its place if it is a secret by that name."""
-    text = value[:1000].decode("latin-1") if type(value) is bytes else value
-    if type(name) is str and type(text) is str and is_secret(name[:80], text):
+    if type(name) is str and (text := secret_text(name, value)) and secrets.hides(text, name):
         return marker(name)
     return value
 
@@ -39,7 +38,7 @@ def library(value: object) -> set[str]:
 
 
 class _Writer:
-    def __init__(self, limit: int, secrets: Mapping[str, str]) -> None:
+    def __init__(self, limit: int, secrets: Secrets) -> None:
         self.left = limit
         self.longest_item = max(limit // 4, 80)
         self.secrets = secrets
@@ -107,7 +106,7 @@ class _Writer:
             return sorted(members)
         if len(members) > _MOST_SORTED // 10:
             return []
-        return sorted(members, key=lambda item: _Writer(200, {}).write(item, depth + 1))
+        return sorted(members, key=lambda item: _Writer(200, Secrets()).write(item, depth + 1))
 
     def _items(self, items: Iterable[Any], count: int, depth: int) -> str:
         parts = []
@@ -122,7 +121,7 @@ class _Writer:
         for key, item in pairs:
             if self.left <= 0:
                 break
-            item = hide_if_secret(key, item)
+            item = hide_if_secret(key, item, self.secrets)
             name = key if sign == "=" else self.write(key, depth + 1)
             parts.append(f"{name}{sign}{self.write(item, depth + 1)}")
         return self._join(parts, count)

@@ -4,18 +4,18 @@ import ast
 import inspect
 import linecache
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from notebook_chat.text.plain import without_addresses
-from notebook_chat.text.secrets import mask_head
+from notebook_chat.text.secrets import Secrets, mask_head
 from notebook_chat.values.content import Content
 
 _LONGEST = 30_000
 
 
-def describe_code(value: Any, secrets: Mapping[str, str]) -> Content | None:
+def describe_code(value: Any, secrets: Secrets) -> Content | None:
     if inspect.ismodule(value):
         return Content(f"module {value.__name__} {vars(value).get('__version__', '')}".strip())
     is_wrapper = callable(value) and "__wrapped__" in getattr(value, "__dict__", ())

@@ -1,15 +1,13 @@
 """Shape, types and first rows of pandas, polars and numpy objects, read through small views."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from notebook_chat.text.secret_names import CERTAIN, name_rank
-from notebook_chat.text.secrets import mask_head
+from notebook_chat.text.secrets import Secrets, mask_head
 from notebook_chat.values.content import Content
 from notebook_chat.values.reprs import hide_if_secret, library, short_repr
-
-Secrets = Mapping[str, str]
+from notebook_chat.values.secret_tables import row_name, secret_name
 
 _ROWS = 10
 _WHOLE_UP_TO = 20
@@ -58,7 +56,13 @@ def _pandas(value: Any, secrets: Secrets) -> str:
         f"Index: {type(value.index).__name__} of {value.index.dtype}\n"
         + _schema(zip(names, head.dtypes, strict=True), width, secrets)
         + _missing(gaps, len(counted), len(value), secrets)
-        + _rows([index_name or "(index)", *names[:_COLUMNS_SHOWN]], rows, len(value), secrets)
+        + _rows(
+            [index_name or "(index)", *names[:_COLUMNS_SHOWN]],
+            rows,
+            len(value),
+            secrets,
+            labelled=True,
+        )
     )
 
 
@@ -144,13 +148,23 @@ def _missing(gaps: Iterable[tuple[object, int]], counted: int, count: int, secre
     return f"Missing values{where}: {', '.join(entries) or 'none in these columns'}\n"
 
 
-def _rows(names: list[object], rows: Sequence[list[object]], count: int, secrets: Secrets) -> str:
+def _rows(
+    names: list[object],
+    rows: Sequence[list[object]],
+    count: int,
+    secrets: Secrets,
+    labelled: bool = False,
+) -> str:
+    """With `labelled`, the first cell of a row is its label."""
     lines = [f"First {len(rows)} rows:" if len(rows) < count else "All rows:"]
     lines.append(" | ".join(_cell(name, secrets) for name in names))
-    # A column with a vague name such as "key" holds ids, however random they look.
-    secret_columns = [n if type(n) is str and name_rank(n) == CERTAIN else None for n in names]
+    columns = list(map(secret_name, names))
     for row in rows:
-        cells = map(hide_if_secret, secret_columns, row)
+        label = row_name(row[0]) if row and labelled else ""
+        cells = (
+            hide_if_secret(column or (label if at and type(cell) is str else ""), cell, secrets)
+            for at, (column, cell) in enumerate(zip(columns, row, strict=True))
+        )
         lines.append(" | ".join(_cell(cell, secrets) for cell in cells))
     return "\n".join(lines)
 

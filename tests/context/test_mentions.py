@@ -7,6 +7,7 @@ import pytest
 
 from notebook_chat.context.completion import complete_mention
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment
+from notebook_chat.text.secrets import Secrets
 from notebook_chat.values.content import Content
 
 
@@ -99,7 +100,7 @@ def test_a_rerun_keeps_only_what_no_longer_resolves(ask):
 def test_an_attachment_is_masked_before_it_is_clipped(ask):
     secret = "correct horse battery staple"
     keywords = {"out": lambda: Content(f"{secret} \ud800" * 10_000)}
-    (attachment,), _ = ask("@out", secrets={"S": secret}, keywords=keywords)
+    (attachment,), _ = ask("@out", secrets=Secrets({"S": secret}), keywords=keywords)
     assert attachment.clipped
     assert len(attachment.text.encode()) <= MAX_ATTACHED_BYTES
     assert "co" not in attachment.text

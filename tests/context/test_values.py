@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from notebook_chat.errors import ChatError
+from notebook_chat.text.secrets import Secrets
 from notebook_chat.values.describe import describe_result
 
 SECRET = "q7Zp2LmX9vKd4RtY8wNb3HcF6sJg1AeU"
@@ -175,7 +176,7 @@ def test_figures_and_images_become_images(described):
     image = described(figure).image
     assert 1000 < image.width <= 1568
     assert described(axes).image == image
-    assert describe_result(figure, {}).image.startswith(b"\x89PNG")
+    assert describe_result(figure, Secrets()).image.startswith(b"\x89PNG")
     picture = Image.new("CMYK", (3136, 10))
     assert described(picture).image.width == 1568
     assert picture.size == (3136, 10)
@@ -203,7 +204,7 @@ def test_a_secret_is_masked_by_its_name_whatever_it_looks_like(ask):
 @pytest.mark.parametrize("padding", range(70, 101, 6))
 def test_a_secret_across_the_edge_of_a_cell_leaves_nothing(described, padding):
     frame = pd.DataFrame({"note": ["." * padding + SECRET, ["." * (padding - 20) + SECRET]]})
-    assert "q7" not in described(frame, secrets={"S": SECRET}).text
+    assert "q7" not in described(frame, secrets=Secrets({"S": SECRET})).text
 
 
 def test_no_data_library_is_imported():

@@ -2,7 +2,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from notebook_chat.text.secrets import mask
+from notebook_chat.text.secrets import Secrets, mask
 
 PASSWORDS = ["swordfish", "p@ss, w0rd", "hunter2-Zx81"]
 USERS = pd.DataFrame(
@@ -34,8 +34,8 @@ def test_a_column_of_passwords_is_masked_and_nothing_else(form, order):
     expected = text
     for password in PASSWORDS:
         expected = expected.replace(password, "[masked: password]")
-    assert mask(text, {}) == (expected, ("password",))
-    assert mask(expected, {})[0] == expected
+    assert mask(text, Secrets()) == (expected, ("password",))
+    assert mask(expected, Secrets())[0] == expected
 
 
 @pytest.mark.parametrize(
@@ -53,14 +53,14 @@ def test_a_column_of_passwords_is_masked_and_nothing_else(form, order):
     ],
 )
 def test_tables_that_other_programs_print_are_masked(template):
-    assert mask(template.format("swordfish"), {})[0] == template.format("[masked: password]")
+    assert mask(template.format("swordfish"), Secrets())[0] == template.format("[masked: password]")
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_row_that_speaks_of_a_password_is_no_heading(form):
     subjects = ["Printer jam", "Reset password", "secret", "VPN is down", "New laptop"]
     text = FORMS[form](pd.DataFrame({"user name": list("abcde"), "age": subjects, "s": "open"}))
-    assert mask(text, {}) == (text, ())
+    assert mask(text, Secrets()) == (text, ())
 
 
 @pytest.mark.parametrize(
@@ -88,4 +88,4 @@ def test_a_row_that_speaks_of_a_password_is_no_heading(form):
     ],
 )
 def test_other_tables_prose_and_code_are_untouched(text):
-    assert mask(text, {}) == (text, ())
+    assert mask(text, Secrets()) == (text, ())

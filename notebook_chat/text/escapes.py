@@ -1,0 +1,104 @@
+"""Text with its escapes undone, and the way back from a place in it to the text as written."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from html import unescape
+from typing import NamedTuple
+
+
+class Escaping(NamedTuple):
+    signs: tuple[str, ...]  # a text with none of these has no such escape
+    pattern: str
+    decode: Callable[[str], str]
+
+
+def _utf8(lead: str) -> str:
+    """The pattern of one character, written as bytes that each have `lead` before them."""
+    more = f"(?:{lead}[89ab][0-9a-f])"
+    return f"{lead}(?i:[cd][0-9a-f]{more}|e[0-9a-f]{more}{{2}}|f[0-4]{more}{{3}}|[0-9a-f]{{2}})"
+
+
+def _from_bytes(digits: str) -> str:
+    data = bytes.fromhex(digits)
+    return data.decode("utf-8" if data[1:] else "latin-1", "replace")
+
+
+def _backslash(escape: str) -> str:
+    kind = escape[1]
+    if len(escape) == 2:
+        return {"n": "\n", "t": "\t", "r": "\r"}.get(kind, kind)
+    if kind == "x":
+        return _from_bytes(escape.replace("\\x", ""))
+    data = bytes.fromhex(escape.replace(escape[:2], ""))
+    return data.decode("utf-16-be" if kind == "u" else "utf-32-be", "replace")
+
+
+def _percent(escape: str) -> str:
+    return " " if escape == "+" else _from_bytes(escape.replace("%", ""))
+
+
+_HEX = "[0-9a-fA-F]"
+BACKSLASH = Escaping(
+    ("\\",),
+    _utf8(r"\\x") + rf"|\\u[dD][89abAB]{_HEX}{{2}}\\u{_HEX}{{4}}|\\u{_HEX}{{4}}|\\U{_HEX}{{8}}|\\.",
+    _backslash,
+)
+PERCENT = Escaping(("%",), _utf8("%"), _percent)
+FORM = Escaping(("+",), _utf8("%") + r"|\+", _percent)
+MARKUP = Escaping(("&",), r"&#?\w{1,8};", lambda entity: unescape(entity).replace("\xa0", " "))
+# As CSV, as SQL and YAML, and as a shell write a quote inside quotes.
+DOUBLE_QUOTES = Escaping(('""',), '""', lambda _: '"')
+SINGLE_QUOTES = Escaping(("''", "'\"'\"'"), r"""'"'"'|'\\''|''""", lambda _: "'")
+
+# The repr of JSON, or a URL in HTML, has one escaping inside another.
+_ALL = (BACKSLASH, PERCENT, FORM, MARKUP, DOUBLE_QUOTES, SINGLE_QUOTES)
+_INSIDE = {
+    BACKSLASH: (BACKSLASH, MARKUP, DOUBLE_QUOTES, SINGLE_QUOTES),
+    PERCENT: (BACKSLASH, PERCENT),
+    FORM: (BACKSLASH,),
+    MARKUP: (BACKSLASH,),
+    DOUBLE_QUOTES: (BACKSLASH,),
+}
+
+
+class Decoded:
+    def __init__(self, text: str, outer: "Decoded | None" = None) -> None:
+        self.text, self._outer = text, outer
+        self._ends = [0]  # of each escape, here
+        self._written_ends = [0]  # and in the outer text
+
+    def without(self, escaping: Escaping) -> "Decoded":
+        """Itself, if it has no such escape."""
+        if not any(sign in self.text for sign in escaping.signs):
+            return self
+        inner, pieces = Decoded("", self), []
+        for match in re.finditer(escaping.pattern, self.text):
+            piece = self.text[inner._written_ends[-1] : match.start()] + escaping.decode(match[0])
+            pieces.append(piece)
+            inner._ends.append(inner._ends[-1] + len(piece))
+            inner._written_ends.append(match.end())
+        inner.text = "".join(pieces) + self.text[inner._written_ends[-1] :]
+        return inner if pieces else self
+
+    def written_at(self, position: int) -> int:
+        """Where that position is in the text as it was written."""
+        if self._outer is None:
+            return position
+        last = bisect_right(self._ends, position) - 1
+        return self._outer.written_at(self._written_ends[last] + position - self._ends[last])
+
+
+def unescaped(text: str, escaping: Escaping) -> str:
+    return Decoded(text).without(escaping).text
+
+
+def decodings(text: str) -> Iterator[Decoded]:
+    """The text, and each other that it may be an escaped form of."""
+    yield (written := Decoded(text))
+    for escaping in _ALL:
+        if (once := written.without(escaping)) is not written:
+            yield once
+            for inside in _INSIDE.get(escaping, ()):
+                if (twice := once.without(inside)) is not once:
+                    yield twice

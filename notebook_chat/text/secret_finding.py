@@ -1,0 +1,59 @@
+"""All the secrets that a text's own structure shows."""
+
+import re
+from collections.abc import Iterator
+
+from notebook_chat.text.escapes import BACKSLASH, Decoded
+from notebook_chat.text.literals import string_spans
+from notebook_chat.text.secret_formats import well_known
+from notebook_chat.text.secret_logins import logins
+from notebook_chat.text.secret_names import CERTAIN, HINTS, Finding, is_secret, name_rank
+
+_DEEPEST = 2  # JSON in a string in a repr
+_MAY_HOLD_ONE = re.compile(r"(?i)key|token|secret|pass|pw|auth|credential|:\d{4}|:\*")
+
+
+def find_in_text(text: str, file: str = "") -> Iterator[Finding]:
+    """`file` is the name of the text's file, if it has one. Findings may overlap."""
+    file = file.lower()
+    yield from _whole_file(text, file)
+    yield from _by_structure(text, file, 0)
+    yield from well_known(text)
+
+
+def _whole_file(text: str, file: str) -> Iterator[Finding]:
+    """A file of one line that is named for its secret, as Docker and Kubernetes mount them."""
+    name, value = file.removesuffix(".txt").lstrip("."), text.strip()
+    is_named = "." not in name and (
+        name_rank(name) == CERTAIN or (name_rank(name) and " " not in value)
+    )
+    is_bare = "\n" not in value and not re.search(r"[=:]\s|^[\w.-]+=[^=]|^[<{]", value)
+    if is_named and is_bare and is_secret(name, value):
+        start = len(text) - len(text.lstrip())
+        yield Finding(start, start + len(value), name)
+
+
+def _by_structure(text: str, file: str, depth: int) -> Iterator[Finding]:
+    lowered = text.encode("ascii", "replace").lower().decode()  # keeps every position
+    if any(hint in lowered for hint in HINTS):
+        from notebook_chat.text.secret_columns import columns
+        from notebook_chat.text.secret_pairs import pairs
+        from notebook_chat.text.secret_settings import settings
+
+        yield from settings(text, lowered, file)
+        yield from pairs(text)
+        yield from columns(text, lowered, file)
+    yield from logins(text, file)
+    if depth < _DEEPEST and _MAY_HOLD_ONE.search(lowered):
+        yield from _in_strings(text, depth)
+
+
+def _in_strings(text: str, depth: int) -> Iterator[Finding]:
+    """A string in a repr, in JSON or in code may hold a whole file, with its line ends escaped."""
+    for start, end in string_spans(text):
+        if end - start > 8 and _MAY_HOLD_ONE.search(text, start, end):
+            inner = Decoded(text[start:end]).without(BACKSLASH)
+            for found in _by_structure(inner.text, "", depth + 1):
+                first, last = (start + inner.written_at(at) for at in (found.start, found.end))
+                values = (inner.text[found.start : found.end], *found.values)
+                yield Finding(first, last, found.name, values)

@@ -1,0 +1,140 @@
+"""The parts of a pandas, polars or numpy object that may hold secrets, read through small views."""
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from notebook_chat.text.secret_names import CERTAIN, is_readable, name_rank, names_secrets
+
+# A name, or none for cells that may hold dicts of their own, and the values.
+Part = tuple[str, list[Any]]
+
+_MOST_LABELS = 2000
+_NESTED_COLUMNS = 30
+_NESTED_ROWS = 20
+_MOST_SETTINGS = 200  # rows, in a table whose first column may be names
+
+
+def reader_of(kind: type) -> Callable[[Any, str, int], Iterator[Part]] | None:
+    """A function of the table, its own name, and the most rows to read."""
+    for module, name, read in (
+        ("pandas", "DataFrame", _pandas_frame),
+        ("pandas", "Series", _pandas_series),
+        ("polars", "DataFrame", _polars_frame),
+        ("polars", "Series", _polars_series),
+        ("numpy", "ndarray", _numpy),
+    ):
+        base = getattr(sys.modules.get(module), name, None)
+        if isinstance(base, type) and issubclass(kind, base):
+            return read
+    return None
+
+
+def secret_name(label: object) -> str:
+    """The label, or the level of it, that names secrets; or nothing."""
+    levels: tuple[object, ...] = label if type(label) is tuple else (label,)
+    return next((each for each in levels if type(each) is str and names_secrets(each)), "")
+
+
+def row_name(label: object) -> str:
+    """The same for a row. Its label is often data, so only a name that leaves no doubt counts."""
+    name = secret_name(label)
+    return name if name_rank(name) == CERTAIN and " " not in name else ""
+
+
+def _ends(values: Any, most: int, listed: Callable[[Any], list[Any]]) -> list[Any]:
+    """The first and the last, which are those that get printed."""
+    if len(values) <= most:
+        return listed(values)
+    return listed(values[: most // 2]) + listed(values[-(most // 2) :])
+
+
+def _pandas_values(column: Any, most: int) -> list[Any]:
+    """Another library's array may run any code."""
+    values = column.array
+    is_stock = type(values).__module__.startswith("pandas.")
+    return _ends(values, most, lambda part: part.tolist()) if is_stock else []
+
+
+def _pandas_labels(index: Any, most: int) -> list[Any]:
+    return index[:most].tolist() if index.dtype.kind in "OU" else []
+
+
+def _pandas_index(index: Any, most: int) -> Iterator[Part]:
+    for level, label in enumerate(index.names):
+        if name := secret_name(label):
+            yield name, index[:most].get_level_values(level).tolist()
+
+
+def _pandas_frame(table: Any, _: str, most: int) -> Iterator[Part]:
+    frame = sys.modules["pandas"].DataFrame
+    table = table if type(table) is frame else frame(table, copy=False)  # a subclass may run code
+    yield from _pandas_index(table.index, most)
+    for at, label in enumerate(_pandas_labels(table.columns, min(most, _MOST_LABELS))):
+        if name := secret_name(label):
+            yield name, _pandas_values(table.iloc[:, at], most)
+    for at, label in enumerate(_pandas_labels(table.index, min(most, _MOST_LABELS))):
+        if name := row_name(label):
+            yield name, _strings(table.iloc[at, :most].tolist())
+    kinds = table.dtypes.tolist()[:_NESTED_COLUMNS] if table.shape[1] <= _MOST_LABELS else []
+    for at, kind in enumerate(kinds):
+        if kind.name == "object":
+            yield "", _pandas_values(table.iloc[:, at], _NESTED_ROWS)
+    if kinds[1:] and kinds[0].kind in "OU" and len(table) <= _MOST_SETTINGS:
+        names = _pandas_values(table.iloc[:, 0], _MOST_SETTINGS)
+        yield from _settings(names, lambda at: table.iloc[at, 1:].tolist())
+
+
+def _pandas_series(series: Any, own: str, most: int) -> Iterator[Part]:
+    kind = sys.modules["pandas"].Series
+    series = series if type(series) is kind else kind(series, copy=False)
+    yield from _pandas_index(series.index, most)
+    if name := secret_name(series.name) or secret_name(own):
+        # In a count by group, the name says what was counted.
+        yield name, _strings(_pandas_values(series, most))
+    for at, label in enumerate(_pandas_labels(series.index, min(most, _MOST_LABELS))):
+        if name := row_name(label):
+            yield name, _strings([series.iloc[at]])
+    if series.dtype.name == "object":
+        yield "", _pandas_values(series, _NESTED_ROWS)
+
+
+def _polars_frame(table: Any, _: str, most: int) -> Iterator[Part]:
+    frame = sys.modules["polars"].DataFrame
+    width, height = frame.width.fget(table), frame.height.fget(table)
+    for at in range(min(width, most, _MOST_LABELS)):
+        column = frame.to_series(table, at)
+        yield from _polars_series(column, "", most)
+        if not at and width > 1 and height <= _MOST_SETTINGS:
+            yield from _settings(column.to_list(), lambda row: list(frame.row(table, row)[1:]))
+
+
+def _polars_series(series: Any, own: str, most: int) -> Iterator[Part]:
+    kind = sys.modules["polars"].Series
+    if type(series) is not kind:
+        series = kind.to_frame(series).to_series()
+    if name := secret_name(series.name) or secret_name(own):
+        yield name, _ends(series, most, kind.to_list)
+    elif isinstance(series.dtype, sys.modules["polars"].Struct):
+        for field in series.struct.fields:
+            yield from _polars_series(series.struct.field(field), "", most)
+
+
+def _numpy(array: Any, own: str, most: int) -> Iterator[Part]:
+    array = sys.modules["numpy"].asarray(array)
+    for field in array.dtype.names or ():
+        if secret_name(field):
+            yield field, array[field].flat[:most].tolist()
+    if secret_name(own) and array.dtype.kind in "OUST":
+        yield own, array.flat[:most].tolist()
+
+
+def _strings(values: list[Any]) -> list[Any]:
+    return [value for value in values if type(value) is str]
+
+
+def _settings(names: list[Any], row_at: Callable[[int], list[Any]]) -> Iterator[Part]:
+    """Rows whose first cell is a secret name. That may be a mere word, so words beside it stay."""
+    for at, label in enumerate(names):
+        if name := row_name(label):
+            yield name, [cell for cell in _strings(row_at(at)) if not is_readable(cell[:200])]
