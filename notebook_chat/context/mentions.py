@@ -13,7 +13,7 @@ from notebook_chat.context.parser import find_mentions, readings, target
 from notebook_chat.context.variables import look_up
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment, Image
 from notebook_chat.text.plain import clean, clip
-from notebook_chat.text.secrets import Secrets, mask
+from notebook_chat.text.secrets import Secrets, blanked, mask
 from notebook_chat.text.wording import did_you_mean, some
 from notebook_chat.values.content import Content
 from notebook_chat.values.describe import describe_variable
@@ -41,7 +41,10 @@ def attach(
     before = {attachment.name: attachment for attachment in earlier}
     attached: dict[str, Attachment] = {}
     kept, missing = [], []
-    subjects = [_subject(match, scope) for match in find_mentions(prompt)]
+    # An @ in a password is no mention, and a note about it would show that part of the password.
+    public = blanked(prompt, scope.secrets)
+    mentions = (match for match in find_mentions(prompt) if public[match.start()] == "@")
+    subjects = [_subject(match, scope) for match in mentions]
     for mention in dict.fromkeys(mention for mention, _ in subjects):
         names = readings(mention)
         for name in names:

@@ -17,7 +17,7 @@ _CODE_OR_PROSE = re.compile(
     r"# "  # a comment
     r"|[^,;]*[,;]\s*$"  # one item of a list
     r'|(?![\w.-]+(?:[,;] [\w.-]+)+\s*$)[^\t|│"]*?[,;] '  # spaced commas, but for bare names
-    r"|[^,;\t|]*(?:=|\w\([^)]*$)"  # an assignment, or a call that goes on
+    r"|[^,;\t|]*(?:=|\w\([^()]*$)"  # an assignment, or a call that goes on
 )
 
 

@@ -18,7 +18,7 @@ _ESCAPED = re.compile(
 )
 # In YAML, TOML, SQL and XML a backslash may be just that.
 _VERBATIM = re.compile(_PREFIX + r"""(?:"([^"\n]*)"|'([^'\n]*(?:''[^'\n]*)*)')""")
-_DELIMITER = re.compile(r"[\s,;:)\]}.>/+%]|$")
+DELIMITER = re.compile(r"[\s,;:)\]}.>/+%]|$")
 # An apostrophe opens no string. One that was cut short ends with its line.
 _ANYWHERE = rf"""(?<![\w\\])[rRbBuUfF]{{0,2}}(?:"({_DOUBLE})"?|'({_SINGLE})'?|`([^`\n]*)`?)"""
 
@@ -36,12 +36,11 @@ class Literal(NamedTuple):
 
 
 def literal_at(text: str, position: int) -> Literal | None:
-    match = _ESCAPED.match(text, position)
-    if not (match and _DELIMITER.match(text, match.end())):
-        verbatim = _VERBATIM.match(text, position)
-        match = verbatim if verbatim and _DELIMITER.match(text, verbatim.end()) else match
-    if not match:
+    """Where formats would end it in different places, the longest that ends plausibly."""
+    matches = [match for each in (_ESCAPED, _VERBATIM) if (match := each.match(text, position))]
+    if not matches:
         return None
+    match = max(matches, key=lambda each: (bool(DELIMITER.match(text, each.end())), each.end()))
     group, prefix = match.lastindex or 0, match[1].lower()
     written = match[group]
     values = tuple(unescaped(written, each) for each in (BACKSLASH, SINGLE_QUOTES, MARKUP))

@@ -9,6 +9,7 @@ from notebook_chat.text.layouts import Row, table_at
 from notebook_chat.text.secret_names import (
     CERTAIN,
     Finding,
+    is_odd,
     is_prose,
     is_readable,
     is_secret,
@@ -72,8 +73,18 @@ def _secret_headings(text: str, row: Row) -> dict[int, str]:
 
 
 def _is_labelled_row(text: str, start: int, end: int, row: Row) -> bool:
-    """Whether what looks like the first heading is a row's label, as what follows is no name."""
-    return not is_readable(text[row[0][1] : end]) and bool(_LABEL.match(text, start))
+    """Whether what looks like the first heading is a row's label."""
+    if not (label := _LABEL.match(text, start)):
+        return False
+    if label[0].endswith("  "):
+        in_series = re.match(r"(?:\n.*  .*)*\n(?:Name|dtype): ", text[end : end + 2000])
+        if in_series or len(_line_above(text, start)) == end - start:
+            return True
+    return not is_readable(text[row[0][1] : end])
+
+
+def _line_above(text: str, start: int) -> str:
+    return text[text.rfind("\n", 0, start - 1) + 1 : start - 1] if start else ""
 
 
 def _cell(text: str, start: int, end: int, name: str) -> Iterator[Finding]:
@@ -94,7 +105,7 @@ def _beside_label(text: str, start: int, end: int) -> Iterator[Finding]:
     rest = text[label.end() : end].rstrip(" |│\r" if label[2] else " \r")
     if label[0].endswith("  "):
         # pandas pads the lines of a table to one length.
-        above = text[text.rfind("\n", 0, max(start - 1, 0)) + 1 : max(start - 1, 0)]
+        above = _line_above(text, start)
         below = text[end + 1 : 2 * end - start + 2].partition("\n")[0]
         is_table = end - start in (len(above), len(below)) or re.match("Name: |dtype: ", below)
         cells = re.finditer(r"\S+(?: \S+)*", rest if is_table else "")
@@ -103,7 +114,7 @@ def _beside_label(text: str, start: int, end: int) -> Iterator[Finding]:
         mark = re.escape(label[0].rstrip()[-1:] if label[0][-1] == " " else label[0][-1])
         cells = re.finditer(rf'"(?:[^"]|"")*"(?={mark}|$)|[^{mark}]+', rest)
         # Other lines that begin so are lists of names, code and descriptions.
-        spans = [cell.span() for cell in cells if not is_readable(cell[0])]
+        spans = [cell.span() for cell in cells if is_odd(cell[0])]
     for first, last in spans:
         yield from _cell(text, label.end() + first, label.end() + last, name)
 
@@ -113,7 +124,7 @@ def _lone_column(text: str, start: int, end: int, name: str, file: str) -> Itera
     lines = list(re.compile(".+").finditer(text, start, end))
     if not file.endswith((".csv", ".tsv")):
         lines = list(takewhile(lambda line: line[0][0] != " " and not is_prose(line[0]), lines))
-        lines = lines if any(not is_readable(line[0]) for line in lines[:5]) else []
+        lines = lines if any(is_odd(line[0]) and " = " not in line[0] for line in lines[:5]) else []
     for line in lines:
         yield from _cell(text, *line.span(), name)
 

@@ -40,7 +40,7 @@ def _by_structure(text: str, file: str, depth: int) -> Iterator[Finding]:
         from notebook_chat.text.secret_pairs import pairs
         from notebook_chat.text.secret_settings import settings
 
-        yield from settings(text, lowered, file)
+        yield from settings(text, lowered, file, in_strings=depth == _DEEPEST)
         yield from pairs(text)
         yield from columns(text, lowered, file)
     yield from logins(text, file)

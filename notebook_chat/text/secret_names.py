@@ -41,7 +41,7 @@ _DATA_KEY = (
     r"eos|bos|pad|unk|cls|sep|mask|start|end|stop|special|image) (?:key|token)$"
 )
 _PLACEHOLDER = (
-    r"(?i)<[\w .:/|'-]*>|\$?\{[\w .:!\[\]'\"()-]*\}|\$?\{\{.*\}\}|\$\([a-z]+ .*\)|\$\(\w+\)|"
+    r"(?i)<[\w .:/|'-]*>|\$?\{[\w.:!\[\]'\"()-]*\}|\$?\{\{.*\}\}|\$\([a-z]+ .*\)|\$\(\w+\)|"
     r"(?-i:\$[A-Z_][A-Z_\d]*|\$[a-z_]+)|(?:%(?:\(\w+\))?[sr]:?)+|%\w+%|x+|(?:\w+[-_])*(?:\.\.\.|…|xxx+|\*{3,})|"
     r"your[ _-][\w -]*|"
     r"\[?(?:redacted|hidden|filtered)\]?|empty|dummy|not[ _-](?:needed|required|set)"
@@ -135,9 +135,18 @@ def is_readable(text: str) -> bool:
     """Whether its letters and digits make words and numbers, as in code and prose."""
     for run in re.findall(r"[A-Za-z0-9]{3,}", text):
         pieces = len(re.findall(_PIECE, run))
-        if pieces > 2 and len(run) < 3 * pieces:
+        if pieces > 2 and (len(run) < 3 * pieces or re.search(r"\d[A-Z]\d", run)):
             return False
     return True
+
+
+def is_odd(text: str) -> bool:
+    """Whether it could hardly be a name or a remark. For places that may as well hold one."""
+    text = text[:200]
+    is_mixed = re.search(r"[A-Za-z]\d|\d[A-Za-z]{3}", text) and not re.fullmatch(
+        r"[a-z_]+_\w+", text
+    )
+    return not is_readable(text) or (bool(is_mixed) and not is_prose(text))
 
 
 def is_words(text: str) -> bool:

@@ -7,7 +7,7 @@ from notebook_chat.text.escapes import MARKUP, unescaped
 from notebook_chat.text.literals import literal_at
 from notebook_chat.text.secret_names import (
     Finding,
-    is_readable,
+    is_odd,
     is_secret,
     name_rank,
     names_secrets,
@@ -68,7 +68,8 @@ def _listed(text: str) -> Iterator[Finding]:
         position, name = match.end(), match["name"]
         if not name_rank(name):
             continue
-        if literal := literal_at(text, position):
+        literal = literal_at(text, position)
+        if literal and not text[literal.after : literal.after + 1].strip(" \n,}"):
             start, end, values = literal.start, literal.end, literal.values
         else:
             value = text[position : position + 2000].partition("\n")[0].rstrip()
@@ -87,7 +88,7 @@ def _in_calls(text: str) -> Iterator[Finding]:
         if literal and not literal.is_template and is_secret(name, literal.value):
             callee = text[max(match.start() - 12, 0) : match.start()]
             is_value = match["default"] or re.search(_SETTER, callee)
-            if is_value or (names_secrets(name) and not is_readable(literal.value)):
+            if is_value or (names_secrets(name) and is_odd(literal.value)):
                 yield Finding(literal.start, literal.end, name, literal.values)
     for match in re.finditer(_OR_ELSE, text):
         literal = literal_at(text, match.end()) if name_rank(match["name"]) else None

@@ -5,12 +5,13 @@ reads the forms that .env, INI, YAML, TOML, JSON and properties share, line by l
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 
 from notebook_chat.text.code_lines import is_among_code, is_expression, is_reference, name_in
 from notebook_chat.text.escapes import BACKSLASH, PERCENT, SINGLE_QUOTES, unescaped
-from notebook_chat.text.literals import QUOTED, literal_at, string_spans
+from notebook_chat.text.literals import DELIMITER, QUOTED, literal_at, string_spans
 from notebook_chat.text.secret_names import (
     CERTAIN,
     HINTS,
@@ -32,7 +33,7 @@ _HINT = re.compile(rf"(?:{'|'.join(HINTS)})[\w-]{{0,60}}(?![\w-])")
 _TYPE = r": ?(?:str|bytes|string|String|SecretStr|Optional\[\w+\]|Final(?:\[\w+\])?)(?: ?\| ?None)?"
 _SIGN = re.compile(
     rf"""(?P<close>["']\]?)?(?P<type>{_TYPE}(?= ?=))?"""
-    r"(?P<sign>[ \t]{0,80}(?:<-(?=\s)|:=(?=\s)|=>(?=\s)|=(?!= )|:(?!:\w|//))[ \t]{0,80})"
+    r"(?P<sign>[ \t]{0,80}(?:<-(?=\s)|:=(?=\s)|=>(?=\s)|(?<!\s)=|=(?!=)|:(?!:\w|//))[ \t]{0,80})"
 )
 _SPACE_SIGN = re.compile(r"(?P<close>)(?P<type>)(?P<sign>[ \t]{1,80})")
 # What may stand before a setting on its line: comment and list marks, a diff's, and commands.
@@ -62,9 +63,12 @@ _SCHEMA_KEY = re.compile(
 )
 
 
-def settings(text: str, lowered: str, file: str) -> Iterator[Finding]:
-    """`lowered` is the text in small letters, and `file` the name of its file, if it has one."""
-    return _Reader(text, file).read(lowered)
+def settings(text: str, lowered: str, file: str, *, in_strings: bool) -> Iterator[Finding]:
+    """`lowered` is the text in small letters, and `file` the name of its file, if it has one.
+
+    Without `in_strings`, settings inside a string are left to a caller that reads each string.
+    """
+    return _Reader(text, file).read(lowered, in_strings)
 
 
 def is_schema_key(key: str) -> bool:
@@ -79,15 +83,19 @@ class _Reader:
         self.examined = 0  # no unquoted value is read twice, so the time is linear
 
     @cached_property
+    def strings(self) -> list[tuple[int, int]]:
+        return list(string_spans(self.text))
+
+    @cached_property
     def string_ends(self) -> set[int]:
-        return {end for _, end in string_spans(self.text)}
+        return {end for _, end in self.strings}
 
     @cached_property
     def first_section(self) -> int:
         section = re.search(r"(?m)^\[[A-Za-z][\w .:\"-]{0,80}\][ \t\r]*$", self.text)
         return section.start() if section else len(self.text)
 
-    def read(self, lowered: str) -> Iterator[Finding]:
+    def read(self, lowered: str, in_strings: bool) -> Iterator[Finding]:
         text = self.text
         for hint in _HINT.finditer(lowered):
             sign = _SIGN.match(text, hint.end())
@@ -101,14 +109,20 @@ class _Reader:
             name = last if name_rank(last) >= name_rank(path) else path
             if not name_rank(name) or hint.start() < self.examined:
                 continue
-            if sign["close"] and _BY_COLUMN.search(lead):
+            if lead.endswith("${") or (sign["close"] and _BY_COLUMN.search(lead)):
                 continue
             starts_line = len(before) < 200 and _LEAD.fullmatch(lead)
             is_item = lead.endswith(("- '", '- "'))  # as Docker Compose lists variables
             if starts_line and (is_item or (lead[-1:] in ("'", '"')) == bool(sign["close"])):
                 yield from self._line(name, path, lead, sign)
-            elif sign["sign"].strip():
+            elif sign["sign"].strip() and (in_strings or not self._is_in_string(sign)):
                 yield from self._inline(name, lead, sign)
+
+    def _is_in_string(self, sign: re.Match[str]) -> bool:
+        """Not so if the closing quote may as well be a part of the value."""
+        at = bisect_left(self.strings, (sign.start(), 0))
+        end = self.strings[at - 1][1] if at else 0
+        return end > sign.end() and bool(DELIMITER.match(self.text, end + 1))
 
     def _line(self, name: str, path: str, lead: str, sign: re.Match[str]) -> Iterator[Finding]:
         """A setting that begins its line: all the rest is its value, unless that is code."""
@@ -191,6 +205,8 @@ class _Reader:
             return True
         if not is_words(variable):
             return not is_prose(value) or "phrase" in path.lower()
+        if variable != value:
+            return "phrase" in path.lower()
         is_plain = len(variable) > 3 and not re.search("[_.]", variable)
         return is_plain and not (is_indented or name_rank(variable))
 
@@ -266,12 +282,13 @@ class _Reader:
         closing = next((at for at in ends if start + at in self.string_ends), None)
         if closing is not None and re.fullmatch(r".(?:[,;:.)\]}]\S*)?", value[closing:]):
             value = value[:closing]
-        field = (_ANY_FIELD if is_field else _NEXT_FIELD).search(value)
-        value = value[: field.start()] if field else re.sub(r"\\n(?=[A-Z_]{3,}=|$).*", "", value)
+        field = (_ANY_FIELD if is_field else _NEXT_FIELD).search(text[start : word.end() + 20])
+        value = value[: field.start()] if field else value
         self.examined = start + len(value) - 60
         if is_expression(text[start : start + 200].partition("\n")[0]) or is_expression(value):
             return
-        trimmed = value.rstrip(";" if is_field else ",;.?:)]}`")
+        closers = ")]}" if re.search(r"[(\[{]", lead) else ""
+        trimmed = value.rstrip(";" if is_field else f",;.?:`{closers}")
         is_setting = is_field or (
             is_tight
             and not re.search(r"[(,] *$", lead)
@@ -281,7 +298,7 @@ class _Reader:
             return
         is_setting = is_setting or bool(in_braces and self.is_configuration)
         if (is_setting or _is_literal(trimmed, lead)) and is_secret(name, trimmed):
-            readings = (value, unescaped(trimmed, PERCENT), trimmed.strip("{}"))
+            readings = (unescaped(trimmed, PERCENT), trimmed.strip("{}"))
             yield Finding(start, start + len(trimmed), name, readings)
 
     def _string(self, name: str, position: int) -> Iterator[Finding]:

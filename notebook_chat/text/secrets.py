@@ -134,6 +134,14 @@ def mask_head(text: str, length: int, secrets: Secrets, file: str = "") -> str:
     return _replace(text[:length], spans)
 
 
+def blanked(text: str, secrets: Secrets) -> str:
+    """`text` with a space for each character of a secret, so that all else keeps its position."""
+    characters = list(text)
+    for start, end, _ in _spans(text, secrets, ""):
+        characters[start:end] = " " * (end - start)
+    return "".join(characters)
+
+
 def learn(text: str, secrets: Secrets, holders: tuple[str, ...] = ()) -> None:
     """Adds the secrets that the structure of a text shows."""
     _by_structure(text, secrets, "", len(text), holders)

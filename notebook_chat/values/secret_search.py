@@ -23,7 +23,7 @@ from typing import Any
 from notebook_chat.text.secret_names import (
     CERTAIN,
     LONGEST,
-    is_readable,
+    is_odd,
     is_secret,
     name_rank,
     names_secrets,
@@ -143,7 +143,7 @@ class _Search:
             return False
         if path[-1].lower().endswith(("auth", "credentials", "creds", "login")):
             name = "password"
-        elif names_secrets(first) and not is_readable(second[:200]):
+        elif names_secrets(first) and is_odd(second):
             name = first
         else:
             return False

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from notebook_chat.text.secret_names import CERTAIN, is_readable, name_rank, names_secrets
+from notebook_chat.text.secret_names import CERTAIN, is_odd, name_rank, names_secrets
 
 # A name, or none for cells that may hold dicts of their own, and the values.
 Part = tuple[str, list[Any]]
@@ -52,7 +52,7 @@ def _ends(values: Any, most: int, listed: Callable[[Any], list[Any]]) -> list[An
 def _pandas_values(column: Any, most: int) -> list[Any]:
     """Another library's array may run any code."""
     values = column.array
-    is_stock = type(values).__module__.startswith("pandas.")
+    is_stock = type(values).__module__.partition(".")[0] == "pandas"
     return _ends(values, most, lambda part: part.tolist()) if is_stock else []
 
 
@@ -137,4 +137,4 @@ def _settings(names: list[Any], row_at: Callable[[int], list[Any]]) -> Iterator[
     """Rows whose first cell is a secret name. That may be a mere word, so words beside it stay."""
     for at, label in enumerate(names):
         if name := row_name(label):
-            yield name, [cell for cell in _strings(row_at(at)) if not is_readable(cell[:200])]
+            yield name, [cell for cell in _strings(row_at(at)) if is_odd(cell)]
