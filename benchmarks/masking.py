@@ -78,7 +78,9 @@ def namespaces() -> Iterator[tuple[object, ...]]:
         "5,000 numbers and strings": {f"v{n}": n % 2 or str(n) for n in range(5000)},
         "5,000 dicts of 20 keys": {f"v{n}": {f"k{k}": k for k in range(20)} for n in range(5000)},
         "200 tables": {f"v{n}": pd.DataFrame({"a": [1], "b": ["x"]}) for n in range(200)},
-        "10 million rows of passwords": {"v0": pd.DataFrame({"password": words.repeat(500).array})},
+        "10 million rows of passwords": {
+            "v0": pd.DataFrame({"password": pd.concat([words] * 500)})
+        },
         "A million dicts in a list": {"v0": [{"id": n, "name": "x"} for n in range(1_000_000)]},
     }
     for name, variables in cases.items():

@@ -58,9 +58,9 @@ class SecretFinder:
 
 def masked(message: Message, secrets: Secrets) -> Message:
     texts = [message.text, *(text for a in message.attachments for text in (a.text, a.origin))]
-    known = len(secrets)
+    known = secrets.count
     texts = [mask(clean(text), secrets)[0] for text in texts]
-    if len(secrets) > known and texts[1:]:  # a later text may show what an earlier one holds
+    if secrets.count > known and texts[1:]:  # a later text may show what an earlier one holds
         texts = [mask(text, secrets)[0] for text in texts]
     if secrets.sent:
         texts = [secrets.sent.get(unlabelled(text), text) for text in texts]

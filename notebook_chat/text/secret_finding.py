@@ -28,7 +28,7 @@ def _whole_file(text: str, file: str) -> Iterator[Finding]:
         name_rank(name) == CERTAIN or (name_rank(name) and " " not in value)
     )
     is_bare = "\n" not in value and not re.search(r"[=:]\s|^[\w.-]+=[^=]|^[<{]", value)
-    if is_named and is_bare and is_secret(name, value):
+    if is_named and is_bare and name != "pgpass" and is_secret(name, value):
         start = len(text) - len(text.lstrip())
         yield Finding(start, start + len(value), name)
 

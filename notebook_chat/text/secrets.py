@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from typing import TYPE_CHECKING
 
-from notebook_chat.text.secret_names import is_placeholder, is_readable
+from notebook_chat.text.secret_names import is_placeholder, is_readable, is_words
 
 if TYPE_CHECKING:
     from notebook_chat.text.known_values import KnownValues
@@ -61,11 +61,9 @@ class Secrets:
         for name, value in (values or {}).items():
             self.add(value, name)
 
-    def __len__(self) -> int:
+    @property
+    def count(self) -> int:
         return len(self._found.names)
-
-    def __bool__(self) -> bool:
-        return True
 
     def add(self, value: str, name: str, holders: tuple[str, ...] = ()) -> None:
         """`holders` are the variable and the keys that lead to the name."""
@@ -111,7 +109,8 @@ class Secrets:
 def is_distinctive(value: str) -> bool:
     """Whether it can be masked wherever it stands, with no harm to ordinary text."""
     if len(value) < 6:
-        return len(value) >= 4 and not is_readable(value)
+        is_mixed = re.search("[A-Za-z]", value) and not is_words(value)
+        return len(value) >= 4 and bool(is_mixed) and not is_placeholder(value)
     return not (re.fullmatch(_EVERYDAY, value.lower()) or is_placeholder(value))
 
 
@@ -186,21 +185,18 @@ def _by_structure(
     from notebook_chat.text.secret_finding import find_in_text
 
     findings = {each[:3]: each for each in find_in_text(text, file) if each.start < before}
-    clear = _outside_markers(text, [span for span in findings if span[0] < span[1]])
+    # A marker that was cut short is no new secret.
+    spans = (s for s in findings if s[0] < s[1] and "[masked" not in text[s[0] : s[0] + 10])
+    clear = _outside_markers(text, spans)
     for start, end, name in clear:
         for value in dict.fromkeys((text[start:end], *findings[start, end, name].values)):
             secrets.add(value, name, holders)
-    return [
-        (start, end, name)
-        for start, end, name in clear
-        if not secrets.unmasked or _is_hidden(name, text[start:end], secrets)
-        if not secrets.unmasked
-        or all(_is_hidden(name, each, secrets) for each in findings[start, end, name].values)
-    ]
 
+    def is_hidden(span: Span) -> bool:
+        values = [each.strip() for each in (text[span[0] : span[1]], *findings[span].values)]
+        return all(secrets.hides(value, span[2]) and secrets.label(value) for value in values)
 
-def _is_hidden(name: str, value: str, secrets: Secrets) -> bool:
-    return secrets.hides(value, name) and bool(secrets.label(value.strip()))
+    return list(filter(is_hidden, clear)) if secrets.unmasked else clear
 
 
 def _as_label(name: str) -> str:

@@ -105,7 +105,7 @@ def test_a_description_has_no_secret_and_is_the_same_each_time(kind):
     ids=lambda value: type(value).__name__,
 )
 def test_what_only_speaks_of_secrets_is_none(value):
-    assert len(found_in(held=value)) == 0
+    assert found_in(held=value).count == 0
 
 
 def test_searching_runs_no_code_of_the_values():
@@ -143,7 +143,7 @@ def test_a_change_inside_one_of_thousands_of_variables_is_found_when_code_names_
     search.search(variables, "")
     variables["v7"]["db"]["password"] = WORD
     search.search(variables, "print(1)")
-    assert len(secrets) == 0  # as the search did not read them all again
+    assert secrets.count == 0  # as the search did not read them all again
     search.search(variables, "v7['db'].update(more)")
     assert mask(WORD, secrets)[1] == ("password",)
 

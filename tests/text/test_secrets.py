@@ -66,7 +66,7 @@ def test_secret_variables_are_found_and_masked(name, value):
     ],
 )
 def test_ordinary_variables_are_left_alone(name, value):
-    assert len(find_secrets({name: value})) == 0
+    assert find_secrets({name: value}).count == 0
     line = f'{name} = "{value}"'
     assert mask(line, Secrets()) == (line, ())
 
@@ -137,6 +137,15 @@ def test_escaped_and_elided_values_are_masked():
 
 def test_a_short_value_counts_only_as_a_whole_word():
     assert mask("banana bananas", Secrets({"s": "banana"}))[0] == "[masked: s] bananas"
+
+
+def test_a_very_short_value_counts_only_if_it_is_no_word_or_number():
+    secrets = Secrets({"a": "ab!1", "b": "fish", "c": "2024"})
+    assert mask("ab!1 fish 2024", secrets)[0] == "[masked: a] fish 2024"
+
+
+def test_a_marker_that_was_cut_short_stays():
+    assert mask("DB_PASSWORD=[masked: DB_PA…", Secrets())[0] == "DB_PASSWORD=[masked: DB_PA…"
 
 
 def test_overlapping_secrets_leave_nothing():
