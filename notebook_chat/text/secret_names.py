@@ -7,7 +7,7 @@ from typing import NamedTuple
 NEVER, POSSIBLE, LIKELY, CERTAIN = range(4)
 
 # Every secret name holds one of these, in small letters.
-HINTS = ("key", "token", "secret", "pass", "pw", "pat", "auth", "credential", "webhook")
+HINTS = ("key", "token", "secret", "pass", "pw", "_pat", "auth", "credential", "webhook")
 LONGEST = 16_000
 
 _PIECE = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+"
@@ -90,7 +90,7 @@ def name_rank(name: str) -> int:
         name.isupper() and re.search(f" {_VAGUE}$", words)
     ):
         return POSSIBLE if re.search(_EITHER, words) else LIKELY
-    return POSSIBLE if re.search(rf"{_VAGUE}\b|\bpat$", words) else NEVER
+    return POSSIBLE if re.search(rf"{_VAGUE}\b| pat$", words) else NEVER
 
 
 def names_secrets(name: str) -> bool:

@@ -22,6 +22,7 @@ from typing import Any
 
 from notebook_chat.text.secret_names import (
     CERTAIN,
+    HINTS,
     LONGEST,
     is_odd,
     is_secret,
@@ -188,9 +189,11 @@ class _Search:
 
 def _may_be_a_login(text: str) -> bool:
     """A URL or a connection string. A longer text is read when it is mentioned."""
-    return (
-        ("://" in text and " " not in text) or ("=" in text and ";" in text)
-    ) and "\n" not in text
+    is_url = "://" in text and " " not in text
+    if "\n" in text or not (is_url or ";" in text):
+        return False
+    has_field = "=" in text and any(hint in text.lower() for hint in HINTS)
+    return has_field or (is_url and ("@" in text or "hook" in text))
 
 
 def _is_schema(pairs: list[tuple[Any, Any]]) -> bool:

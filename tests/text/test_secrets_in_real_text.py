@@ -46,7 +46,7 @@ def test_the_standard_library_is_left_as_it_is_but_for_its_example_passwords():
             lines, texts = source.split("\n"), lines_with_text(source)
             for number in changed:
                 (in_text if number in texts else in_code).append((path.name, lines[number - 1]))
-    assert mentions > 2000
+    assert mentions > 500
     assert in_code == []
     assert len(in_text) <= 6, in_text
 
