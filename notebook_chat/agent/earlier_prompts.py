@@ -56,7 +56,7 @@ def _passage(
 
     def result(event: MessageEvent) -> MessageEvent:
         returned = again([event.message], event.step + 1)
-        return version.result_as(event, result_in(returned, event.message))
+        return version.event_as(event, result_in(returned, event.message))
 
     recorded = [event.message for event in version.opening]
     if reading.prompt:

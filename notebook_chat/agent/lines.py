@@ -244,6 +244,8 @@ def _write(session: "Session", audience: Audience, history: History, cut: int) -
     def work() -> Work[None]:
         writer = session.workspace.settings.summary_model or history.route
         hooked = hooked_history(session.workspace, history, writer)
+        session.workspace.secrets()
+        hooked = session.workspace.remasked(session.log, hooked)
         channel.log_implied_messages(hooked)
         yield from write_summary(channel, hooked, cut, LONGEST_SUMMARY // 2, ModelFacts())
 

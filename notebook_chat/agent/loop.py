@@ -14,6 +14,7 @@ from notebook_chat.agent.consent import check_consent
 from notebook_chat.agent.earlier_prompts import hooked_history
 from notebook_chat.agent.hooks import result_in, run_hooks, withheld
 from notebook_chat.agent.masking import mask_error, masked, masked_tools
+from notebook_chat.agent.remasking import remasked
 from notebook_chat.agent.replying import Asked, Switched, get_reply
 from notebook_chat.agent.tools import Tool, Toolbox
 from notebook_chat.agent.workspace import Workspace
@@ -73,7 +74,9 @@ class StepLoop(Channel):
         prepared: tuple[Selection, list[Message]] | None = None  # as the last result was hooked
         for number in range(1, MOST_STEPS + 1):
             self.live.step = number
-            offered = [] if self._version.replies else [prompt]
+            offered = (
+                [] if self._version.replies else [remasked(prompt, self.workspace.known_secrets)]
+            )
             if prepared is None:
                 self._stop_if_asked()
                 prepared = self._capture(), self._after_hooks(number, offered)
@@ -170,6 +173,7 @@ class StepLoop(Channel):
             check_consent(self, route, chain(*history.passages, so_far), messages)
             self.check()
 
+        history = self.workspace.remasked(log, history)
         self.log_implied_messages(history)
         said = partial(UserMessage, version=version.id, step=self.live.step)
         own = [said(message=message) for message in messages]

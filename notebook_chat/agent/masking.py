@@ -25,7 +25,7 @@ class SecretFinder:
 
     def __init__(self, settings: Settings, providers: Providers) -> None:
         self._settings, self._providers = settings, providers
-        self._secrets = Secrets()
+        self.found = Secrets()
         self._environment: dict[str, str] = {}
         self._namespace: NamespaceSearch | None = None
         self._cells_read = 0
@@ -34,7 +34,7 @@ class SecretFinder:
         from notebook_chat.values.secret_namespace import NamespaceSearch
         from notebook_chat.values.secret_search import search_value
 
-        secrets, before = self._secrets, self._environment
+        secrets, before = self.found, self._environment
         secrets.unmasked = {name.lower() for name in self._settings.unmasked}
         self._environment = dict(os.environ)
         for name, value in sorted(self._environment.items() - before.items()):

@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from notebook_chat.agent.channel import Channel, Stopped, Work
+from notebook_chat.agent.remasking import remasked_summary
 from notebook_chat.agent.summarising import write_summary
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.history import History
@@ -91,6 +92,9 @@ def _prepare(
         fit = replace(fit, summary=summary)
         endpoint, _ = channel.reach(asked.route)  # the writer may have displaced an embedded model
 
+    summary_sent = fit.summary and remasked_summary(
+        log, fit.summary, channel.workspace.known_secrets
+    )
     header, body = channel.announce(
         asked.route,
         endpoint,
@@ -103,7 +107,7 @@ def _prepare(
         system=_logged_system(log, history.system),
         tools=_logged_tools(log, tools),
         skip=history.messages_in(fit.cut),
-        summary=fit.summary.seq if fit.summary else 0,
+        summary=summary_sent.seq if summary_sent else 0,
         clip=fit.clip,
         estimate=fit.estimate,
         budget=room,

@@ -14,6 +14,7 @@ from notebook_chat.prompt.budget import budget_for
 from notebook_chat.prompt.summary import digest, piece_ends, summary_prompt
 from notebook_chat.prompt.tokens import clip_to_tokens, estimate
 from notebook_chat.providers.failures import ProviderError
+from notebook_chat.text.secrets import mask_known
 
 _MOST_REQUESTS = 8
 
@@ -23,7 +24,8 @@ def write_summary(
 ) -> Work[HistorySummary]:
     """Logs a summary of the first `cut` turns that takes `reader` at most `size` tokens."""
     record = channel.log.record
-    earlier = _earlier_summaries(record, history, cut)
+    secrets, earlier = channel.workspace.known_secrets, _earlier_summaries(record, history, cut)
+    earlier = [(n, each) for n, each in earlier if mask_known(each.text, secrets) == each.text]
     writer = _Writer(channel, history, cut, size)
     try:
         text, route = (yield from writer.write(earlier)), writer.route
@@ -79,6 +81,9 @@ class _Writer:
         """What it has been sent. A local one may also read edits, and turns from elsewhere."""
         seen = _sent_to(self._channel.log.record, self.route)
         history, readings = self._history, self._history.readings
+        for version in history.versions:  # hooks and masking only rewrite what it has been sent
+            if version.edits and version not in readings and version.replies[-1].seq in seen:
+                seen.update(event.seq for event in version.edits.values())
         unsent = [
             event.seq
             for version, passage in zip(history.versions, history.passages, strict=True)

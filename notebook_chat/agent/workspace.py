@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from notebook_chat.agent.audience import Audience
 from notebook_chat.agent.hooks import Hook
 from notebook_chat.agent.masking import SecretFinder
+from notebook_chat.agent.remasking import Remasker
 from notebook_chat.agent.selector import Selector
 from notebook_chat.agent.settings import Settings
 from notebook_chat.agent.tools import Toolbox
@@ -32,6 +33,7 @@ class Workspace:
         self.providers = Providers(settings)
         self.selector = Selector()
         self._secrets = SecretFinder(settings, self.providers)
+        self._remasker = Remasker()
         self.hooks: list[Hook] = []
         # What hooks made of earlier turns and system prompts, and which hooks those were.
         self.hooked: dict[object, tuple[list[Message], tuple[Hook, ...]]] = {}
@@ -99,6 +101,14 @@ class Workspace:
 
     def variables(self) -> Mapping[str, object]:
         return {}
+
+    def remasked(self, log: Log, history: History) -> History:
+        return self._remasker.history(log, history, self.known_secrets)
+
+    @property
+    def known_secrets(self) -> Secrets:
+        """Those found so far, with no new search."""
+        return self._secrets.found
 
     def secrets(self) -> Secrets:
         return self._secrets.search(self.variables())

@@ -271,11 +271,12 @@ class AssistantMessage(MessageEvent, tag="assistant/message"):
     cost: float | None = None
     first_token: float | None = None  # seconds
     seconds: float = 0.0
+    later: bool = False  # logged after its turn, with a secret masked that was found since
 
 
 class ToolResult(MessageEvent, tag="tool/result"):
     seconds: float = 0.0
-    later: bool = False  # logged after its turn: a copied result as this notebook's hooks left it
+    later: bool = False  # logged after its turn: as hooks left it, or with a secret masked
 
 
 class ToolStart(StepEvent, tag="tool/start"):

@@ -69,6 +69,11 @@ class Record:
             steps[event.step] = Step(event.step)
         return steps[event.step]
 
+    def _edit(self, event: ev.MessageEvent) -> None:
+        if event.message.state is not None:
+            raise LookupError("an edited message holds a reply's state")
+        self.versions[event.version].edits[event.message] = event
+
     @_folds(ev.SessionStart)
     def _begin(self, event: ev.SessionStart) -> None:
         self.format = event.format
@@ -187,9 +192,7 @@ class Record:
         if event.message.source == "notice":
             self._step(event).notices[event.previous] = event
         elif event.later == "edited":
-            if event.message.state is not None:
-                raise LookupError("a prompt holds a reply's state")
-            self.versions[event.version].edits[event.message] = event
+            self._edit(event)
         elif event.later == "restored":
             self._step(event).offered[:1] = [event]
         else:
@@ -209,6 +212,9 @@ class Record:
 
     @_folds(ev.AssistantMessage)
     def _reply(self, event: ev.AssistantMessage) -> None:
+        if event.later:
+            self._edit(event)
+            return
         step = self._step(event)
         if step.reply:
             raise LookupError("a step has two replies")
@@ -224,7 +230,7 @@ class Record:
     @_folds(ev.ToolResult)
     def _result(self, event: ev.ToolResult) -> None:
         if event.later:
-            self.versions[event.version].edits[event.message] = event
+            self._edit(event)
             return
         step = self._step(event)
         calls = step.reply.message.calls if step.reply else ()

@@ -124,11 +124,17 @@ class Version(Struct, eq=False):
         )
         return [*edits, *self.passage(previous)[len(self.opening) :]]
 
-    def result_as(self, event: MessageEvent, message: Message) -> MessageEvent:
-        """The event for another message in place of one of its results."""
+    def event_as(self, event: MessageEvent, message: Message) -> MessageEvent:
+        """The event for another message in place of one of its own."""
         if message == event.message:
             return event
-        edit = ToolResult(later=True, message=message, version=self.id, step=event.step)
+        step = event.step
+        edit: MessageEvent
+        if message.role == "user":
+            edit = UserMessage(later="edited", message=message, version=self.id, step=step)
+        else:
+            kind = ToolResult if message.role == "tool" else AssistantMessage
+            edit = kind(later=True, message=message, version=self.id, step=step)
         return self.edits.get(message, edit)
 
     def _passage(self, previous: str) -> list[MessageEvent]:

@@ -127,6 +127,12 @@ def mask(text: str, secrets: Secrets, file: str = "") -> tuple[str, tuple[str, .
     return text, labels_in(text)
 
 
+def mask_known(text: str, secrets: Secrets) -> str:
+    """For a text that has been masked before: only the values that are known by now."""
+    spans = sorted(_by_value(text, secrets, len(text)), key=lambda span: (span[0], -span[1]))
+    return _replace(text, spans) if spans else text
+
+
 def mask_head(text: str, length: int, secrets: Secrets, file: str = "") -> str:
     """About `length` characters from the start of `text`, masked before they are cut off."""
     spans = _spans(text[: length + _LOOKAHEAD], secrets, file, before=length)
@@ -174,9 +180,13 @@ def _spans(text: str, secrets: Secrets, file: str, before: int | None = None) ->
     """
     before = len(text) if before is None else before
     spans = _by_structure(text, secrets, file, before, ())
-    known = ((start, end, secrets.label(value)) for start, end, value in secrets.values_in(text))
-    spans += _outside_markers(text, [span for span in known if span[2] and span[0] < before])
+    spans += _by_value(text, secrets, before)
     return sorted(spans, key=lambda span: (span[0], -span[1]))
+
+
+def _by_value(text: str, secrets: Secrets, before: int) -> list[Span]:
+    known = ((start, end, secrets.label(value)) for start, end, value in secrets.values_in(text))
+    return _outside_markers(text, [span for span in known if span[2] and span[0] < before])
 
 
 def _by_structure(

@@ -73,6 +73,8 @@ def usage_bundle(record: Record) -> dict[str, str]:
     spends: defaultdict[str, Spend] = defaultdict(Spend, {route: Spend() for route in requests})
     total = Spend()
     for event in record.events:
+        if isinstance(event, ev.AssistantMessage) and event.later:
+            continue
         if isinstance(event, ev.AssistantMessage) and record.versions[event.version].start.copied:
             continue  # it came with the notebook, and was paid for elsewhere
         if isinstance(event, ev.AssistantMessage | ev.SummaryReply):

@@ -9,6 +9,7 @@ import pytest
 from notebook_chat.agent import tools
 from notebook_chat.agent.tools import Tool, ToolOutput, registered_tools, tool
 from notebook_chat.errors import ChatError
+from notebook_chat.text.secrets import Secrets
 
 
 @dataclass
@@ -26,7 +27,7 @@ def add(a: int, /, b: int = 2, *, unit: Literal["m", "km"] = "m") -> "Unknown": 
 
 
 def run(function, arguments="{}"):
-    return Tool.from_function(function).run(arguments, {})
+    return Tool.from_function(function).run(arguments, Secrets())
 
 
 def test_the_decorator_registers_and_replaces(monkeypatch):

@@ -268,3 +268,25 @@ def test_a_cell_that_sent_a_secret_before_it_was_known_is_asked_again_once(noteb
     notebook.restart()
     notebook.run_all()
     assert (len(server.requests), last()) == (2, "Is [masked: db_password] good?")
+
+
+@pytest.mark.parametrize("value", ["Zq7vKx92!", "swordfish"])
+@pytest.mark.parametrize("then", ["%%chat\ntwo", "%chat compact", "fresh", "summary"])
+def test_a_secret_that_is_found_late_is_in_no_later_request(notebook, server, value, then):
+    notebook.run("system", f"%chat system Use {value}.")
+    call = ("inspect_variable", {"name": value})
+    server.script(Script(f"Trying {value}.", calls=[call]), Script(f"So it is {value}."))
+    notebook.run("c1", f"%%chat --tools\nlog in with {value}")
+    if then == "summary":
+        server.script(Script(f"They use {value}."))
+        notebook.run("compact", "%chat compact")
+    notebook.run("code", f"db_password = {value!r}")
+    before = len(server.requests)
+    if then == "fresh":
+        notebook.run("c1", notebook.cells["c1"].replace("--tools", "--fresh"))
+    else:
+        notebook.run("c2", "%%chat\ntwo" if then == "summary" else then)
+    notebook.chat("c3", "three")
+    assert [value.encode() in request.raw for request in server.requests[before:]] == [False] * 2
+    notebook.run("request", "%chat request")
+    assert server.rejections == [] and "masked" in notebook.text("request")
