@@ -32,12 +32,14 @@ SILENCE_SECONDS = 300.0
 MAX_ERROR_BYTES = 200_000
 LONGEST_PAUSE = 0.08  # under the time between two frames
 FULL_READ_BYTES = 16_000
+MOST_SERVERS = 16  # that connections are kept open to
 
 Trust = tuple[str | None, ...] | None  # where the authorities come from; None for plain HTTP
+Place = tuple[int, str, str | None, Trust]  # process, URL and proxy
 
 # Each request has a transport to itself while it runs: in a shared one, a request that is
 # cancelled just as it connects leaves its socket open for good.
-_idle: dict[tuple[int, str, str | None, Trust], list[httpx.AsyncHTTPTransport]] = {}
+_idle: dict[Place, list[httpx.AsyncHTTPTransport]] = {}
 _sockets: WeakKeyDictionary[httpx.AsyncHTTPTransport, Any] = WeakKeyDictionary()
 
 
@@ -68,8 +70,8 @@ async def request(endpoint: Endpoint, path: str, body: bytes) -> AsyncIterator[h
     try:
         secure = endpoint.url.lower().startswith("https")
         trust = (os.getenv("SSL_CERT_FILE"), os.getenv("SSL_CERT_DIR")) if secure else None
-        idle = _idle.setdefault((os.getpid(), endpoint.url, proxy, trust), [])
-        line = idle.pop() if idle else _new_line(proxy, trust)
+        place = os.getpid(), endpoint.url, proxy, trust
+        line = _idle[place].pop() if _idle.get(place) else _new_line(proxy, trust)
         try:
             asked = _http_request(endpoint, path, body)
             asked.extensions["trace"] = partial(_note_socket, line)
@@ -88,9 +90,17 @@ async def request(endpoint: Endpoint, path: str, body: bytes) -> AsyncIterator[h
             yield response
         finally:
             await response.aclose()
-            idle.append(line)
+            await _keep_idle(place, line)
     except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
         raise _failure(endpoint, error, bool(proxy)) from None
+
+
+async def _keep_idle(place: Place, line: httpx.AsyncHTTPTransport) -> None:
+    """Closes the connections to the server that was used longest ago, if there are many."""
+    _idle[place] = [*_idle.pop(place, ()), line]
+    own = [each for each in _idle if each[0] == place[0]]
+    for each in _idle.pop(own[0]) if len(own) > MOST_SERVERS else ():
+        await each.aclose()
 
 
 async def read(response: httpx.Response, limit: int) -> bytes:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from notebook_chat import ChatError, Session
-from tests.support.server import Script
+from tests.support.server import Script, ScriptedServer
 from tests.support.watching import has_shown, interrupt, watch
 
 
@@ -159,3 +159,13 @@ def test_a_socket_that_drops_after_the_finish_marker_loses_nothing(session, serv
     server.script(Script(raw=[event], drop=True))
     reply = session.ask("one")
     assert (reply.text, reply.ending) == ("Whole.", "end")
+
+
+def test_connections_to_servers_of_long_ago_are_closed(session, server):
+    session.ask("one")
+    for number in range(20):
+        with ScriptedServer() as another:
+            session.connect(f"s{number}", another.url())
+            session.ask("two", model=f"s{number}/a")
+    session.ask("three")
+    assert server.requests[0].port != server.requests[1].port

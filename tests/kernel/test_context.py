@@ -99,14 +99,14 @@ def test_code_that_ran_ends_up_in_a_cell_and_replay_runs_none(chat, server):
 
 def test_code_that_ran_before_an_interrupt_comes_with_its_own_turn(chat, server, tmp_path):
     chat.run('%config ChatMagics.run_code = "always"', "config")
-    endless = "open('started', 'w').close()\nimport time\nwhile True: time.sleep(0.01)"
+    endless = "import time\nwhile True: open('started', 'w').close(); time.sleep(0.01)"
     server.script(Script(calls=[("run_python", {"code": code}) for code in ("y = 2", endless)]))
     chat.start("%%chat --tools\ngo", "c1")
     chat.pump_until((tmp_path / "started").exists)
     chat.interrupt()
     result = chat.wait()
     assert result.status == "error"
-    assert inserted(result)[0].splitlines()[1:] == ["y = 2", *endless.splitlines()[:2]]
+    assert inserted(result)[0].splitlines()[1:] == ["y = 2", "import time"]
     assert inserted(chat.run("%%chat\nand?", "c2")) == []
     assert server.rejections == []
 
