@@ -11,7 +11,7 @@ from statistics import median
 from benchmarks.contenders import OURS
 from benchmarks.logs import write_log
 from benchmarks.measuring import Bench, bench, print_table
-from notebook_chat.providers.protocols import PROTOCOLS
+from notebook_chat.client.protocols import PROTOCOLS
 from tests.support.server import ScriptedServer
 
 SIZES = {"Small": (10, 100, 300), "Large": (1000, 10_000_000, 4000)}  # turns, rows, pixels

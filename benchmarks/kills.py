@@ -57,7 +57,11 @@ def kill_repeatedly(rounds: int, seed: int = 0) -> tuple[int, int]:
             server.requests.clear()
         assert server.rejections == []
         assert list(Path(folder).glob("*.jsonl")) == [path]
-    ends = [event for event in session.log.record.versions.values() if event.status == "crashed"]
+    ends = [
+        event
+        for event in session._conversation.log.contents.versions.values()
+        if event.status == "crashed"
+    ]
     return len(finished), len(ends)
 
 
@@ -65,7 +69,7 @@ def _check(session: Session, finished: dict[str, int]) -> None:
     check_history(session.messages)
     replies = {
         passage[0].message.text: len(passage[-1].message.text)
-        for passage in session.history().passages
+        for passage in session._conversation.sync_history().passages
     }
     lost = [prompt for prompt, length in finished.items() if replies.get(prompt) != length]
     assert not lost, f"finished turns were lost: {lost}"

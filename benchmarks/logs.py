@@ -19,7 +19,7 @@ def write_log(path: Path, turns: int, route: str = "lab/m") -> Path:
         log.append(ev.TurnStart(number, Selection(route), f"{number:016x}", 0, version=number))
         prompt = Message("user", f"question {number}", source="prompt")
         unsent.append(log.append(ev.UserMessage(message=prompt, **place)).seq)
-        sent = len(log.record.listed)
+        sent = len(log.contents.listed)
         log.append(
             ev.RequestHeader(
                 *(number, route, "openai-chat", "", "m", ModelFacts(), 32_000, sent, unsent),

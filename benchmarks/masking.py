@@ -85,13 +85,13 @@ def namespaces() -> Iterator[tuple[object, ...]]:
     }
     for name, variables in cases.items():
         workspace, cells = Workspace(PlainSettings()), []
-        workspace.secrets()
-        variables["_ih"] = cells
-        workspace.variables = lambda held=variables: held
-        first = milliseconds(workspace.secrets)
-        warm = median(milliseconds(workspace.secrets) for _ in range(21))
+        workspace.secrets.search()
+        workspace.host.take_new_code = lambda held=cells: "\n".join(held)
+        workspace.host.variables = lambda held=variables: held
+        first = milliseconds(workspace.secrets.search)
+        warm = median(milliseconds(workspace.secrets.search) for _ in range(21))
         cells.append("v0")
-        yield name, first, warm, milliseconds(workspace.secrets)
+        yield name, first, warm, milliseconds(workspace.secrets.search)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,12 @@ from notebook_chat.errors import ChatError, Reject
 
 if TYPE_CHECKING:
     from notebook_chat.agent.session import Session
-    from notebook_chat.agent.tools import tool
     from notebook_chat.kernel.extension import (
         load_ipython_extension,
         session,
         unload_ipython_extension,
     )
+    from notebook_chat.tools.functions import tool
 
 __all__ = [
     "ChatError",
@@ -24,7 +24,7 @@ __all__ = [
     "unload_ipython_extension",
 ]
 
-_HOMES = {"Session": "agent.session", "tool": "agent.tools"}
+_HOMES = {"Session": "agent.session", "tool": "tools.functions"}
 
 
 def __getattr__(name: str) -> Any:

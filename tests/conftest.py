@@ -3,8 +3,8 @@ from contextlib import ExitStack
 import pytest
 
 from notebook_chat import Session
-from notebook_chat.agent import tools
-from notebook_chat.providers.protocols import PROTOCOLS
+from notebook_chat.client.protocols import PROTOCOLS
+from notebook_chat.tools import functions as tools
 from tests.support.environment import no_providers
 from tests.support.server import ScriptedServer
 

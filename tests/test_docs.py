@@ -8,12 +8,12 @@ import msgspec
 import pytest
 
 import notebook_chat
+from notebook_chat.client.catalogue import SETTABLE
+from notebook_chat.client.embedded import known_models
+from notebook_chat.client.table import BUILT_IN
 from notebook_chat.conversation import events
-from notebook_chat.kernel.grammar import CELL_OPTIONS, COMMANDS
 from notebook_chat.kernel.magics import ChatMagics
-from notebook_chat.providers.catalogue import SETTABLE
-from notebook_chat.providers.embedded import known_models
-from notebook_chat.providers.table import BUILT_IN
+from notebook_chat.notebook.grammar import CELL_OPTIONS, COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -53,7 +53,7 @@ def test_the_python_surface(session):
     ]
     members = [name.partition("(")[0] for name in first_column("commands.md", "Python")]
     assert len(members) > 10
-    assert [name for name in members if not hasattr(session, name)] == []
+    assert sorted(members) == [name for name in dir(session) if not name.startswith("_")]
 
 
 def test_providers_and_models():

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
-from notebook_chat.agent.audience import Permission
-from notebook_chat.agent.channel import Channel
+from notebook_chat.agent.logged_client import LoggedClient
+from notebook_chat.agent.observer import Permission
+from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import MessageEvent, ProviderConsent, UserMessage
 from notebook_chat.conversation.history import listings
 from notebook_chat.conversation.messages import Message
-from notebook_chat.conversation.record import Record
 from notebook_chat.conversation.routes import provider_of
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import Reject
@@ -18,33 +18,33 @@ _EXCERPT = 60  # characters of a prompt
 
 
 def check_consent(
-    channel: Channel, route: str, earlier: Iterable[MessageEvent], new: Sequence[Message] = ()
+    client: LoggedClient, route: str, earlier: Iterable[MessageEvent], new: Sequence[Message] = ()
 ) -> None:
     """Asks about the local turns in a request to a remote route. Raises `Reject` on a no.
 
     `earlier` are the request's logged messages, and `new` the prompt that it adds.
     """
-    log, provider = channel.log, provider_of(route)
-    record, current = log.record, channel.live.version
-    if not channel.audience.guards_local_data or not (local := _local_messages(record)):
+    log, provider = client.log, provider_of(route)
+    contents, current = log.contents, client.live.version
+    if not client.observer.guards_local_data or not (local := _local_messages(contents)):
         return
     events = list(earlier)
     versions = {event.version for event in events if event.seq in local}
     going: dict[int, list[Message]] = {}  # by turn
     for event in (event for event in events if event.version in versions):
-        going.setdefault(record.versions[event.version].start.turn, []).append(event.message)
-    if current and new and (asked_locally := _asked_locally(record, current, new, local)):
+        going.setdefault(contents.versions[event.version].start.turn, []).append(event.message)
+    if current and new and (asked_locally := _asked_locally(contents, current, new, local)):
         versions |= asked_locally
         going.setdefault(current.start.turn, []).extend(new)
-    if not going or _is_always_allowed(channel, provider):
+    if not going or _is_always_allowed(client, provider):
         return
 
-    channel.workspace.providers.provider(provider).endpoint()  # with no key there is no question
+    client.workspace.providers.provider(provider).endpoint()  # with no key there is no question
     question = f"So far only local models have seen these turns. Send them to {provider}?"
     listing = "\n".join(_line(turn, messages) for turn, messages in going.items())
     permission = Permission(question, listing, "Send", "Always for this provider")
-    answer = "no" if _was_denied(record, current, provider) else channel.audience.ask(permission)
-    channel.check_stop()
+    answer = "no" if _was_denied(contents, current, provider) else client.observer.ask(permission)
+    client.check_stop()
     if answer == "no":
         raise Reject(
             f"Nothing was sent to {provider}: only local models have seen "
@@ -54,26 +54,26 @@ def check_consent(
     log.append(ProviderConsent(provider, tuple(sorted(versions)), answer == "always"))
 
 
-def _was_denied(record: Record, current: Version | None, provider: str) -> bool:
+def _was_denied(contents: LogContents, current: Version | None, provider: str) -> bool:
     """For another of that provider's models in the same comparison."""
-    compared = record.turns[current.start.turn].compared_with(current) if current else []
+    compared = contents.turns[current.start.turn].compared_with(current) if current else []
     return any(v.status == "rejected" and provider_of(v.route) == provider for v in compared)
 
 
-def _is_always_allowed(channel: Channel, provider: str) -> bool:
+def _is_always_allowed(client: LoggedClient, provider: str) -> bool:
     """An answer given in somebody else's notebook does not count, though the log has it."""
     return any(
-        consent.always and consent.provider == provider and owner == log.record.opened.owner
-        for log in (channel.log, *channel.workspace.logs())
-        for owner, consent in log.record.consents
+        consent.always and consent.provider == provider and owner == log.contents.opened.owner
+        for log in (client.log, *client.workspace.placement.open_logs())
+        for owner, consent in log.contents.consents
     )
 
 
 def _asked_locally(
-    record: Record, current: Version, new: Sequence[Message], local: set[int]
+    contents: LogContents, current: Version, new: Sequence[Message], local: set[int]
 ) -> set[int]:
     """The versions of the running turn, itself included, with such a prompt that stayed local."""
-    versions = record.turns[current.start.turn].versions
+    versions = contents.turns[current.start.turn].versions
     if any(each.start.key == current.start.key and each.went_remote for each in versions):
         return set()
     return {
@@ -95,11 +95,11 @@ def _overlaps(earlier: Message, new: Message) -> bool:
     return bool(shared) or 2 * len(old & now) >= min(len(old), len(now))
 
 
-def _local_messages(record: Record) -> set[int]:
+def _local_messages(contents: LogContents) -> set[int]:
     """The messages that a local model has read or written, less those that may leave or have."""
     local: set[int] = set()
     remote: set[int] = set()
-    for version in record.versions.values():
+    for version in contents.versions.values():
         if version.start.copied and version.start.copied.local:
             local.update(event.seq for event in version.events if isinstance(event, MessageEvent))
         for step in version.steps.values():
@@ -107,11 +107,11 @@ def _local_messages(record: Record) -> set[int]:
                 (remote if step.header.remote else local).add(step.reply.seq)
             if step.header and not step.header.remote:
                 local.update(result.seq for result in step.results)
-    if not local and all(header.remote for header in record.headers):
+    if not local and all(header.remote for header in contents.headers):
         return local
 
     marked = 0  # how much of `listed` is in `remote` already
-    for header, listed in listings(record.headers):
+    for header, listed in listings(contents.headers):
         marked = min(marked, header.keep)
         if not header.remote:
             local.update(header.add)
@@ -120,17 +120,17 @@ def _local_messages(record: Record) -> set[int]:
         else:
             remote.update(listed[marked:])
             marked = len(listed)
-    local.difference_update(remote, _allowed(record))
-    return {seq for seq in local if record.event(seq, MessageEvent).message.source != "notice"}
+    local.difference_update(remote, _allowed(contents))
+    return {seq for seq in local if contents.event(seq, MessageEvent).message.source != "notice"}
 
 
-def _allowed(record: Record) -> Iterator[int]:
+def _allowed(contents: LogContents) -> Iterator[int]:
     """The events that the user let go, and those of turns that a remote model was asked too."""
-    for _, consent in record.consents:
-        versions = filter(None, map(record.versions.get, consent.versions))
+    for _, consent in contents.consents:
+        versions = filter(None, map(contents.versions.get, consent.versions))
         events = chain.from_iterable(version.events for version in versions)
         yield from (event.seq for event in events if event.seq < consent.seq)
-    compared = [version for version in record.versions.values() if version.start.group]
+    compared = [version for version in contents.versions.values() if version.start.group]
     groups = {version.start.group for version in compared if version.went_remote}
     for version in (version for version in compared if version.start.group in groups):
         yield from (event.seq for event in version.recorded())

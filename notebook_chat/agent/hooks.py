@@ -2,11 +2,18 @@
 
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from notebook_chat.agent.masking import SecretFinder, masked
+from notebook_chat.agent.turn_lock import TurnLock
+from notebook_chat.client.registry import Providers
+from notebook_chat.conversation.events import MessageEvent
+from notebook_chat.conversation.history import History, Reading
 from notebook_chat.conversation.messages import Attachment, Message
+from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError, Reject
 
 
@@ -19,16 +26,105 @@ class PendingStep(Struct, frozen=True):
 Hook = Callable[[PendingStep], Sequence[Message | str] | None]
 
 
-def add_hook(hooks: list[Hook], hook: Hook) -> None:
-    """A function that is defined again, as when its cell is run again, replaces the old one."""
-    if not callable(hook):
-        raise ChatError(f"A hook is a function of one step, not {type(hook).__name__}.")
-    name = _top_level_name(hook)
-    for index, known in enumerate(hooks):
-        if known == hook or (name and _top_level_name(known) == name):
-            hooks[index] = hook
-            return
-    hooks.append(hook)
+_REMOVED = Message("user", "[this prompt is left out]", source="hook")
+
+
+class Hooks:
+    """The hooks of a kernel or script."""
+
+    def __init__(self, turns: TurnLock, secrets: SecretFinder, providers: Providers) -> None:
+        self._turns, self._secrets, self._providers = turns, secrets, providers
+        self.functions: list[Hook] = []
+        # What they made of earlier messages. The hooks are held with it, so that no new function
+        # can take the id of one of them.
+        self._earlier: dict[object, tuple[list[Message], tuple[Hook, ...]]] = {}
+
+    def add(self, hook: Hook) -> None:
+        """A function that is defined again, as when its cell is run again, replaces the old one."""
+        if not callable(hook):
+            raise ChatError(f"A hook is a function of one step, not {type(hook).__name__}.")
+        hooks, name = self.functions, _top_level_name(hook)
+        for index, known in enumerate(hooks):
+            if known == hook or (name and _top_level_name(known) == name):
+                hooks[index] = hook
+                return
+        hooks.append(hook)
+
+    def run(self, number: int, route: str, offered: list[Message]) -> list[Message]:
+        """What the hooks leave of a step's messages, masked again."""
+        if not self.functions:
+            return offered
+        with self._turns.calling_out():
+            returned = _run_each(self.functions, number, route, offered)
+        secrets = self._secrets.search()
+        return [masked(message, secrets) for message in returned]
+
+    def history(self, history: History, route: str) -> History:
+        """Hooks what they have not seen: the system prompt, edited and copied turns, and local
+        turns that go to a remote route."""
+        if not self.functions:
+            return history
+        passages, previous = list(history.passages), ""
+        is_remote = self._providers.is_remote(route)
+        for index, version in enumerate(history.versions):
+            reading = history.readings.get(version, Reading())
+            leaves = is_remote and not version.went_remote
+            if version.start.copied or reading.prompt or leaves:
+                try:
+                    passages[index] = self._passage(version, reading, route, previous)
+                except Reject as error:
+                    raise Reject(f"{error}\nThat is in turn {version.start.turn}.") from None
+            previous = version.route
+        return replace(history, passages=passages, system=self._system(history.system, route))
+
+    def _passage(
+        self, version: Version, reading: Reading, route: str, previous: str
+    ) -> list[MessageEvent]:
+        def again(recorded: list[Message], step: int = 1) -> list[Message]:
+            if version.start.copied:
+                return self._once(recorded, route, step)
+            if version.went_remote or route == version.route:
+                return recorded
+            # Hooks have had these once. Only what they do differently for this route is new.
+            returned = self._once(recorded, route, step)
+            with suppress(Reject):
+                return (
+                    recorded if returned == self._once(recorded, version.route, step) else returned
+                )
+            return returned
+
+        def result(event: MessageEvent) -> MessageEvent:
+            returned = again([event.message], event.step + 1)
+            return version.event_as(event, result_in(returned, event.message))
+
+        recorded = [event.message for event in version.opening]
+        if reading.prompt:
+            opening = self._once([reading.prompt], route)
+        elif reading.typed and _texts(self._once([reading.typed], route)) == _texts(recorded):
+            opening = recorded  # these are the hooks that it was first sent under
+        else:
+            opening = again(recorded)
+        if opening == recorded:
+            passage = version.passage(previous)
+        else:
+            passage = version.passage_with(opening or [_REMOVED], previous)
+        return [result(event) if event.message.role == "tool" else event for event in passage]
+
+    def _system(self, text: str, route: str) -> str:
+        offered = [Message("user", text, source="system")]
+        returned = self._once(offered, route) if text else []
+        return "\n\n".join(message.text for message in returned if message.source == "system")
+
+    def _once(self, offered: list[Message], route: str, step: int = 1) -> list[Message]:
+        """Hooks see an earlier message once, and not again with every later request."""
+        key = (*offered, route, *map(id, self.functions))
+        if key not in self._earlier:
+            self._earlier[key] = self.run(step, route, offered), tuple(self.functions)
+        return self._earlier[key][0]
+
+
+def _texts(messages: list[Message]) -> list[str]:
+    return [message.text for message in messages]
 
 
 def _top_level_name(hook: Hook) -> str:
@@ -36,7 +132,7 @@ def _top_level_name(hook: Hook) -> str:
     return f"{hook.__module__}.{name}" if name.isidentifier() else ""
 
 
-def run_hooks(
+def _run_each(
     hooks: Sequence[Hook], number: int, route: str, offered: Sequence[Message]
 ) -> list[Message]:
     """What the hooks leave of the messages. They see each attachment as a message of its own."""

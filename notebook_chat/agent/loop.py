@@ -7,44 +7,43 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from notebook_chat.agent.audience import Audience, Live
-from notebook_chat.agent.calling import run_call
-from notebook_chat.agent.channel import Channel, Stopped, Work
 from notebook_chat.agent.consent import check_consent
-from notebook_chat.agent.earlier_prompts import hooked_history
-from notebook_chat.agent.hooks import result_in, run_hooks, withheld
-from notebook_chat.agent.masking import mask_error, masked, masked_tools
-from notebook_chat.agent.remasking import remasked
-from notebook_chat.agent.replying import Asked, Switched, get_reply
-from notebook_chat.agent.tools import Tool, Toolbox
+from notebook_chat.agent.hooks import result_in, withheld
+from notebook_chat.agent.host import Toolbox
+from notebook_chat.agent.logged_client import LoggedClient, Stopped
+from notebook_chat.agent.masking import mask_error, masked_tools, remasked
+from notebook_chat.agent.observer import LiveTurn, TurnObserver
+from notebook_chat.agent.replying import Switched, get_reply
+from notebook_chat.agent.tool_calls import run_call
 from notebook_chat.agent.workspace import Workspace
+from notebook_chat.client.calls import Work
 from notebook_chat.conversation.events import Status, ToolResult, UserMessage
 from notebook_chat.conversation.history import History
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
-from notebook_chat.conversation.notice import route_notice
 from notebook_chat.conversation.repair import end_turn
-from notebook_chat.conversation.routes import Selection
+from notebook_chat.conversation.routes import Selection, route_notice
 from notebook_chat.conversation.turns import MOST_STEPS, STEP_LIMIT_NOTE, Turn, Version, is_answer
 from notebook_chat.errors import ChatError, Reject
 from notebook_chat.prompt.fit import Fitter
+from notebook_chat.tools.tool import Tool
 
 
-class StepLoop(Channel):
+class StepLoop(LoggedClient):
     def __init__(
         self,
         workspace: Workspace,
         log: Log,
-        audience: Audience,
+        observer: TurnObserver,
         wake: threading.Event,
         fitter: Fitter,
         version: Version,
     ) -> None:
-        super().__init__(workspace, log, audience, wake, Live(version, version.route))
+        super().__init__(workspace, log, observer, wake, LiveTurn(version, version.route))
         self._fitter, self._version, self._options = fitter, version, version.start.options
         self._selection = version.start.selection
         self._captured = self._streaming_under = workspace.selector.selection
-        self._remarks: dict[str, str] = {}
+        self._notes: dict[str, str] = {}
         self._toolbox = Toolbox()
         self.error: ChatError | None = None
 
@@ -56,39 +55,40 @@ class StepLoop(Channel):
             pass
         except ChatError as error:
             status = "rejected" if isinstance(error, Reject) else "failed"
-            mask_error(error, self.workspace.secrets(), self._standing())
+            mask_error(error, self.workspace.secrets.search(), self._standing())
             self.error = error
         finally:
             if not (self._version.replies or self.error):
-                why = self._remarks.get("end", "Stopped before any reply.")
-                self._remarks = {"end": f"{why} {self._standing()}".rstrip()}
-            remarks = (*notes, *filter(None, self._remarks.values()))
+                why = self._notes.get("end", "Stopped before any reply.")
+                self._notes = {"end": f"{why} {self._standing()}".rstrip()}
+            notes = (*notes, *filter(None, self._notes.values()))
             touched = self._toolbox.touched()
-            end_turn(self.log, self._version, status, str(self.error or ""), remarks, touched)
+            end_turn(self.log, self._version, status, str(self.error or ""), tuple(notes), touched)
             self.live.status, self.live.progress = "", None
 
     def _steps(self, prompt: Message, history: History) -> Work[Status]:
         if self._options.tools:
-            self._toolbox = self.workspace.toolbox(self.log, self._version)
+            self._toolbox = self.workspace.host.toolbox(self.log, self._version)
+        hooks = self.workspace.hooks
         hooked: dict[str, History] = {}
         prepared: tuple[Selection, list[Message]] | None = None  # as the last result was hooked
         for number in range(1, MOST_STEPS + 1):
             self.live.step = number
             offered = (
-                [] if self._version.replies else [remasked(prompt, self.workspace.known_secrets)]
+                [] if self._version.replies else [remasked(prompt, self.workspace.secrets.found)]
             )
             if prepared is None:
                 self._stop_if_asked()
-                prepared = self._capture(), self._after_hooks(number, offered)
+                prepared = self._capture(), hooks.run(number, self.live.route, offered)
             (selection, messages), prepared = prepared, None
             self._stop_if_asked()
             if offered and not messages:
-                self._remarks["end"] = "A hook removed the prompt, so nothing was sent."
+                self._notes["end"] = "A hook removed the prompt, so nothing was sent."
                 return "rejected"
             if selection.route not in hooked:
-                hooked[selection.route] = hooked_history(self.workspace, history, selection.route)
+                hooked[selection.route] = hooks.history(history, selection.route)
                 if history.system and not hooked[selection.route].system:
-                    self._remarks["system"] = "A hook removed the system prompt."
+                    self._notes["system"] = "A hook removed the system prompt."
             tools = self._toolbox.tools() if self._options.tools else []
             try:
                 reply = yield from self._request(
@@ -100,7 +100,7 @@ class StepLoop(Channel):
                 last = self._version.answer
                 if reply.ending != "end" or not (last and last.calls):
                     raise ChatError(_why_empty(reply))
-                self._remarks["end"] = f"{reply.route} had nothing to add after the tool results."
+                self._notes["end"] = f"{reply.route} had nothing to add after the tool results."
             if not reply.calls:
                 return "done"
             header = self._version.steps[number].header
@@ -108,12 +108,12 @@ class StepLoop(Channel):
             for call in reply.calls:
                 self._stop_if_asked()
                 prepared = self._log_result(run_call(self, call, callable_, self._toolbox))
-        self._remarks["end"] = STEP_LIMIT_NOTE
+        self._notes["end"] = STEP_LIMIT_NOTE
         return "done"
 
     def _stop_if_asked(self) -> None:
         """Takes in what the user has done meanwhile. A pick waits for the next step."""
-        self.audience.poll()
+        self.observer.poll()
         self._streaming_under = self.workspace.selector.selection
         self.check()
 
@@ -139,25 +139,17 @@ class StepLoop(Channel):
             self._captured = None  # so that the next step takes the pick whole
             raise Switched
 
-    def _after_hooks(self, number: int, offered: list[Message]) -> list[Message]:
-        if not self.workspace.hooks:
-            return offered
-        with self.workspace.one_at_a_time.calling_out():
-            messages = run_hooks(self.workspace.hooks, number, self.live.route, offered)
-        secrets = self.workspace.secrets()
-        return [masked(message, secrets) for message in messages]
-
     def _log_result(self, event: ToolResult) -> tuple[Selection, list[Message]]:
         """Logs a result as the hooks leave it. Returns the next step's selection and messages.
 
         Hooks see it at once, since whatever is logged goes with later turns however this one ends.
         """
         result = event.message
-        event.message = withheld(result) if self.workspace.hooks else result
+        event.message = withheld(result) if self.workspace.hooks.functions else result
         try:
-            self.audience.poll()
+            self.observer.poll()
             selection = self._capture()
-            returned = self._after_hooks(self.live.step + 1, [result])
+            returned = self.workspace.hooks.run(self.live.step + 1, selection.route, [result])
             event.message = result_in(returned, result)
         finally:
             self.log.append(event)
@@ -173,29 +165,27 @@ class StepLoop(Channel):
             check_consent(self, route, chain(*history.passages, so_far), messages)
             self.check()
 
-        history = self.workspace.remasked(log, history)
-        self.log_implied_messages(history)
+        history = self.ready_history(history)
         said = partial(UserMessage, version=version.id, step=self.live.step)
         own = [said(message=message) for message in messages]
         previous = version.route if version.replies else history.route
         if notice := route_notice(previous, route):
             own.append(said(previous, message=notice))
-        asked = Asked(
-            route,
-            self._options.effort or selection.effort,
-            self._options,
-            history,
-            [*so_far, *map(log.append, own)],
-            masked_tools(tools, self.workspace.secrets()) if tools else (),
+        current = [*so_far, *map(log.append, own)]
+        params = replace(self._options, effort=self._options.effort or selection.effort)
+        specs = masked_tools(tools, self.workspace.secrets.search()) if tools else ()
+        return (
+            yield from get_reply(
+                self, self._fitter, route, params, history, current, specs, self._notes
+            )
         )
-        return (yield from get_reply(self, self._fitter, asked, self._remarks))
 
     def _standing(self) -> str:
         """One model of a comparison cannot say what becomes of the turn."""
         version = self._version
         if version.start.group:
             return ""
-        return standing(self.log.record.turns[version.start.turn], version)
+        return standing(self.log.contents.turns[version.start.turn], version)
 
 
 def standing(turn: Turn, version: Version) -> str:

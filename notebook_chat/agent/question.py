@@ -1,7 +1,5 @@
 """What a cell asks, checked before anything is logged."""
 
-import math
-
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +7,6 @@ from msgspec.structs import replace
 from notebook_chat.conversation.digests import plain, stable_digest
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.messages import Message
-from notebook_chat.conversation.routes import check_effort
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import text_digest
@@ -45,7 +42,8 @@ class Question(Struct, frozen=True):
         """
         prompt = self.prompt
         attached = [(each.name, each.text, each.image) for each in prompt.attachments]
-        options = plain(replace(self.options, to=recorded.to, code=recorded.code))
+        fields = plain(replace(self.options, to=recorded.to, code=recorded.code))
+        options = dict(sorted(fields.items(), key=lambda field: field[0] != "models"))
         written = {"models": (), **options}
         parts = (
             (prompt.text, attached, prompt.images, each, system) for each in (written, options)
@@ -71,12 +69,7 @@ def check_question(prompt: str, options: Options) -> None:
         msgspec.convert(msgspec.structs.asdict(options), Options)
     except msgspec.ValidationError as error:
         raise ChatError(f"An option has the wrong type: {error}.") from None
-    check_effort(options.effort)
-    temperature = options.temperature
-    if temperature is not None and not (math.isfinite(temperature) and temperature >= 0):
-        raise ChatError(f"--temperature takes a number from 0 up, not {temperature}.")
-    if options.max_output is not None and not 0 < options.max_output < 2**31:
-        raise ChatError(f"--max-output takes a number of tokens, not {options.max_output}.")
+    options.check()
     if len(options.models) > 1 and (options.tools or options.to or options.code):
         raise ChatError(
             "A comparison cannot take --tools, --to or --code.\nGive one -m, or drop that option."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from notebook_chat.agent.selector import DEFAULT
+from notebook_chat.agent.settings import DEFAULT
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.history import fingerprints
@@ -40,7 +40,7 @@ def selection_for(
         # A default that never answered may be a typing error, since put right.
         retry = turn.chosen is None and selector.line == DEFAULT
         return selector.selection if retry else selection, line
-    return workspace.line_selection(line) or selection, line
+    return workspace.placement.line_selection(line) or selection, line
 
 
 def recorded(
@@ -70,7 +70,7 @@ def recorded(
             and (start.group or ran_on == selection)
             and same_question(version)
             and (version.status == "done" or _keeps_fragment(workspace, log, version, options))
-            and workspace.may_replay(log, version)
+            and workspace.host.may_replay(log, version)
         ):
             return version
     return None
@@ -79,4 +79,4 @@ def recorded(
 def _keeps_fragment(workspace: Workspace, log: Log, version: Version, options: Options) -> bool:
     """A reply that was cut short replays if later turns build on it, and nothing needs it whole."""
     following = fingerprints([version.mark], version.start.context)[-1]
-    return not (options.to or options.code) and workspace.is_followed(log, following)
+    return not (options.to or options.code) and workspace.placement.is_followed(log, following)

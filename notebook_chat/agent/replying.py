@@ -1,147 +1,114 @@
-"""Getting one step's reply: fitting, sending, streaming into the log, and trying again."""
+"""Getting one step's reply: fitting its request, and streaming what comes into the log."""
 
 import hashlib
-import random
 import time
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
+from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from notebook_chat.agent.channel import Channel, Stopped, Work
-from notebook_chat.agent.remasking import remasked_summary
+from notebook_chat.agent.logged_client import LoggedClient, Stopped
+from notebook_chat.agent.masking import remasked_summary
 from notebook_chat.agent.summarising import write_summary
+from notebook_chat.client.budget import budget_for
+from notebook_chat.client.calls import Model, Work
+from notebook_chat.client.failures import ProviderError
+from notebook_chat.client.protocols.think_tags import opened_by_template
+from notebook_chat.client.request import Reply
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.history import History
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Ending, Message, ToolSpec
+from notebook_chat.conversation.params import Params
 from notebook_chat.errors import ChatError
-from notebook_chat.prompt.budget import budget_for
-from notebook_chat.prompt.fit import Demand, Fitter
-from notebook_chat.prompt.remarks import remarks_on
-from notebook_chat.providers.endpoint import Endpoint
-from notebook_chat.providers.failures import ProviderError
-from notebook_chat.providers.protocols.think_tags import opened_by_template
-from notebook_chat.providers.request import Reply
+from notebook_chat.prompt.fit import Draft, Fitter, notes_on
 
 _CHECKPOINT_SECONDS = 0.8
-_MOST_RETRIES = {"transient": 2, "overflow": 4, "lesson": 4, "fatal": 0}
 
 
 class Switched(Exception):
     """The user picked another model."""
 
 
-class Asked(Struct, frozen=True):
-    route: str
-    effort: str | None
-    options: ev.Options
-    history: History
-    current: Sequence[ev.MessageEvent]
-    tools: tuple[ToolSpec, ...]
-
-
 def get_reply(
-    channel: Channel, fitter: Fitter, asked: Asked, remarks: dict[str, str]
+    client: LoggedClient,
+    fitter: Fitter,
+    route: str,
+    params: Params,
+    history: History,
+    current: Sequence[ev.MessageEvent],
+    offered: tuple[ToolSpec, ...],
+    notes: dict[str, str],
 ) -> Work[Message]:
-    """Logs the reply, or as much of it as came. `remarks` gets what the request left out."""
-    retries: Counter[str] = Counter()
-    while True:
-        endpoint, header, body = yield from _prepare(channel, fitter, asked, remarks)
-        stream = _Stream(channel, header)
-        try:
-            return stream.finish((yield from channel.receive(endpoint, body, stream.arrived)))
-        except ProviderError as error:
-            retries[error.kind] += 1
-            wait = error.retry_after or 0.5 * 2 ** retries[error.kind] * random.uniform(0.4, 0.6)
-            if (
-                stream.shown()
-                or retries[error.kind] > _MOST_RETRIES[error.kind]
-                or not (
-                    error.kind == "transient"
-                    or channel.learn(header, error, asked.options.max_output)
-                )
-            ):
-                stream.cut_short("broken")
-                raise
-            channel.log_error(error, retry=True)
-            if error.kind == "transient":
-                yield from channel.pause(wait, str(error).partition("\n")[0])
-        except Switched:
-            stream.cut_short("switch")
-            raise
-        except (Stopped, KeyboardInterrupt, GeneratorExit):
-            stream.cut_short("stopped")
-            raise
+    """Logs the reply, or as much of it as came. `notes` gets what the request left out."""
+    log, workspace, stream = client.log, client.workspace, _Stream(client)
 
+    def plan(model: Model) -> Work[dict[str, Any]]:
+        facts, settings = model.facts, workspace.settings
+        room, output = budget_for(route, facts, params.max_output)
+        tools = () if facts.tools is False else offered
+        draft = Draft(route, facts, room, history, current, tools)
+        fit = fitter.fit(log.contents, draft, settings.history, settings.keep_recent)
+        if fit.to_write:
+            written = yield from write_summary(client, history, fit.cut, fit.to_write, facts)
+            fit = replace(fit, summary=written)
+        notes.update(notes_on(draft, fit, tools_withheld=tools != offered))
+        summary = fit.summary and remasked_summary(log, fit.summary, workspace.secrets.found)
+        return {name: getattr(params, name) for name in ev.HEADER_PARAMS} | {
+            "max_output": output,
+            "cache_key": hashlib.sha256(f"{log.start.origin} {route}".encode()).hexdigest()[:32],
+            "system": _logged_system(log, history.system),
+            "tools": _logged_tools(log, tools),
+            "skip": history.messages_in(fit.cut),
+            "summary": summary.seq if summary else 0,
+            "clip": fit.clip,
+            "estimate": fit.estimate,
+            "budget": room,
+        }
 
-def _prepare(
-    channel: Channel, fitter: Fitter, asked: Asked, remarks: dict[str, str]
-) -> Work[tuple[Endpoint, ev.RequestHeader, bytes]]:
-    log, settings, history = channel.log, channel.workspace.settings, asked.history
-    endpoint, facts = channel.reach(asked.route)
-    room, output = budget_for(asked.route, facts, asked.options.max_output)
-    tools = () if facts.tools is False else asked.tools
-    demand = Demand(asked.route, facts, room, history, asked.current, tools)
-    fit = fitter.fit(log.record, demand, settings.history, settings.keep_recent)
-    if fit.to_write:
-        summary = yield from write_summary(channel, history, fit.cut, fit.to_write, facts)
-        fit = replace(fit, summary=summary)
-        endpoint, _ = channel.reach(asked.route)  # the writer may have displaced an embedded model
-
-    summary_sent = fit.summary and remasked_summary(
-        log, fit.summary, channel.workspace.known_secrets
-    )
-    header, body = channel.announce(
-        asked.route,
-        endpoint,
-        [*chain.from_iterable(history.passages), *asked.current],
-        facts=facts,
-        max_output=output,
-        effort=asked.effort,
-        temperature=asked.options.temperature,
-        cache_key=hashlib.sha256(f"{log.start.origin} {asked.route}".encode()).hexdigest()[:32],
-        system=_logged_system(log, history.system),
-        tools=_logged_tools(log, tools),
-        skip=history.messages_in(fit.cut),
-        summary=summary_sent.seq if summary_sent else 0,
-        clip=fit.clip,
-        estimate=fit.estimate,
-        budget=room,
-    )
-    remarks.update(remarks_on(demand, fit, tools_withheld=tools != asked.tools))
-    return endpoint, header, body
+    messages = [*chain.from_iterable(history.passages), *current]
+    try:
+        reply = yield from client.call(route, params, messages, plan, stream.begin, stream.arrived)
+        return stream.finish(reply)
+    except ProviderError:
+        stream.cut_short("broken")
+        raise
+    except Switched:
+        stream.cut_short("switch")
+        raise
+    except (Stopped, KeyboardInterrupt, GeneratorExit):
+        stream.cut_short("stopped")
+        raise
 
 
 def _logged_system(log: Log, text: str) -> int:
     if not text:
         return 0
-    return log.record.systems.get(text) or log.append(ev.RequestSystem(text)).seq
+    return log.contents.systems.get(text) or log.append(ev.RequestSystem(text)).seq
 
 
 def _logged_tools(log: Log, tools: tuple[ToolSpec, ...]) -> int:
     if not tools:
         return 0
-    known = (event.seq for event in log.record.tool_lists if event.tools == tools)
+    known = (event.seq for event in log.contents.tool_lists if event.tools == tools)
     return next(known, 0) or log.append(ev.RequestTools(tools)).seq
 
 
 class _Stream:
     """A reply on its way into the log."""
 
-    def __init__(self, channel: Channel, header: ev.RequestHeader) -> None:
-        self._log, self._live, self._header = channel.log, channel.live, header
+    def __init__(self, client: LoggedClient) -> None:
+        self._log, self._live = client.log, client.live
+        self._is_open = False  # a request has been sent, and its reply is not logged yet
+
+    def begin(self, header: ev.RequestHeader) -> None:
+        self._header, self._is_open = header, True
         self._live.text, self._live.reasoning = [], []
         self._began = self._checkpointed = time.monotonic()
         self._first_token: float | None = None
         self._text_saved = self._reasoning_saved = 0
-        self._logged = False
-
-    def shown(self) -> bool:
-        return any(not piece.isspace() for piece in chain(self._live.text, self._live.reasoning))
 
     def arrived(self, text: str, reasoning: str) -> None:
         now = time.monotonic()
@@ -170,7 +137,8 @@ class _Stream:
                 self._log.flush()
 
     def cut_short(self, ending: Ending) -> None:
-        if self.shown() and not self._logged:
+        pieces = chain(self._live.text, self._live.reasoning)
+        if self._is_open and any(not piece.isspace() for piece in pieces):
             text, reasoning = "".join(self._live.text), "".join(self._live.reasoning)
             if not reasoning:
                 reasoning, text = opened_by_template(text)
@@ -196,7 +164,7 @@ class _Stream:
             version=header.version,
             step=header.step,
         )
-        self._logged = True
+        self._is_open = False
         self._log.append(event)
         self._live.text, self._live.reasoning = [], []
         return message

@@ -1,71 +1,85 @@
 """Writing a summary of the oldest turns: by a model if one can, else as a digest."""
 
 import time
+from functools import partial
 from itertools import chain
+from typing import Any
 
-from notebook_chat.agent.channel import Channel, Work
 from notebook_chat.agent.consent import check_consent
-from notebook_chat.conversation.events import HistorySummary, MessageEvent, SummaryReply
+from notebook_chat.agent.logged_client import LoggedClient
+from notebook_chat.client.budget import budget_for
+from notebook_chat.client.calls import Model, Work
+from notebook_chat.conversation.contents import LogContents
+from notebook_chat.conversation.events import (
+    HistorySummary,
+    MessageEvent,
+    RequestHeader,
+    SummaryReply,
+)
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import History, as_runs, listings
-from notebook_chat.conversation.record import Record
+from notebook_chat.conversation.params import Params
 from notebook_chat.errors import ChatError
-from notebook_chat.prompt.budget import budget_for
 from notebook_chat.prompt.summary import digest, piece_ends, summary_prompt
 from notebook_chat.prompt.tokens import clip_to_tokens, estimate
-from notebook_chat.providers.failures import ProviderError
 from notebook_chat.text.secrets import mask_known
 
 _MOST_REQUESTS = 8
 
 
+class _TooLong(Exception):
+    """The turns would take more requests than are left."""
+
+
 def write_summary(
-    channel: Channel, history: History, cut: int, size: int, reader: ModelFacts
+    client: LoggedClient, history: History, cut: int, size: int, reader: ModelFacts
 ) -> Work[HistorySummary]:
     """Logs a summary of the first `cut` turns that takes `reader` at most `size` tokens."""
-    record = channel.log.record
-    secrets, earlier = channel.workspace.known_secrets, _earlier_summaries(record, history, cut)
+    contents = client.log.contents
+    secrets, earlier = client.workspace.secrets.found, _earlier_summaries(contents, history, cut)
     earlier = [(n, each) for n, each in earlier if mask_known(each.text, secrets) == each.text]
-    writer = _Writer(channel, history, cut, size)
+    writer = _Writer(client, history, cut, size)
     try:
         text, route = (yield from writer.write(earlier)), writer.route
+    except _TooLong:
+        text = route = ""
     except ChatError as error:
-        channel.log_error(error, retry=False)
+        client.log_error(error, retry=False)
         text = route = ""
     finally:
-        channel.live.status = ""
+        client.live.status = ""
     if not text.strip():
         start, so_far = next(((n, each.text) for n, each in earlier if each.route), (0, ""))
         text, route = digest(so_far, history.passages[start:cut], size, reader), ""
     text = clip_to_tokens(text.strip(), size, reader)
     covers = as_runs(history.versions[:cut])
-    return channel.log.append(HistorySummary(text, covers, route, history.contexts[cut]))
+    return client.log.append(HistorySummary(text, covers, route, history.contexts[cut]))
 
 
 def _earlier_summaries(
-    record: Record, history: History, cut: int
+    contents: LogContents, history: History, cut: int
 ) -> list[tuple[int, HistorySummary]]:
     """Recent summaries that a new one can build on, those that cover most first."""
-    found = [(history.covered_by(summary), summary) for summary in record.summaries[:-17:-1]]
+    found = [(history.covered_by(summary), summary) for summary in contents.summaries[:-17:-1]]
     return sorted((each for each in found if 0 < each[0] <= cut), key=lambda each: -each[0])
 
 
 class _Writer:
-    def __init__(self, channel: Channel, history: History, cut: int, size: int) -> None:
-        self._channel, self._history, self._cut, self._size = channel, history, cut, size
+    def __init__(self, client: LoggedClient, history: History, cut: int, size: int) -> None:
+        self._client, self._history, self._cut, self._size = client, history, cut, size
         self._events = list(chain.from_iterable(history.passages))
         self._requests_left = _MOST_REQUESTS
         self.route = history.route
 
     def write(self, earlier: list[tuple[int, HistorySummary]]) -> Work[str]:
         """The summary, or nothing if no model may or can write it."""
-        channel, history = self._channel, self._history
+        client, history = self._client, self._history
         end = history.messages_in(self._cut)
         seen = None
-        if chosen := channel.workspace.settings.summary_model:
-            self.route = channel.workspace.providers.canonical(chosen)
-            if channel.workspace.providers.is_remote(self.route):
-                check_consent(channel, self.route, self._events[:end])
+        if chosen := client.workspace.settings.summary_model:
+            self.route = client.workspace.providers.canonical(chosen)
+            if client.workspace.providers.is_remote(self.route):
+                check_consent(client, self.route, self._events[:end])
         else:
             seen = self._known_to_writer()
 
@@ -79,7 +93,7 @@ class _Writer:
 
     def _known_to_writer(self) -> set[int]:
         """What it has been sent. A local one may also read edits, and turns from elsewhere."""
-        seen = _sent_to(self._channel.log.record, self.route)
+        seen = _sent_to(self._client.log.contents, self.route)
         history, readings = self._history, self._history.readings
         for version in history.versions:  # hooks and masking only rewrite what it has been sent
             if version.edits and version not in readings and version.replies[-1].seq in seen:
@@ -91,7 +105,7 @@ class _Writer:
             for event in passage
         ]
         try:
-            is_local = unsent and not self._channel.workspace.providers.is_remote(self.route)
+            is_local = unsent and not self._client.workspace.providers.is_remote(self.route)
         except ChatError:  # a provider that only the notebook's author had
             is_local = False
         return seen | set(unsent) if is_local else seen
@@ -99,63 +113,53 @@ class _Writer:
     def _in_pieces(
         self, so_far: HistorySummary | SummaryReply | None, start: int, end: int
     ) -> Work[str]:
-        channel = self._channel
+        client = self._client
         while start < end:
-            endpoint, facts = channel.reach(self.route)
-            room, output = budget_for(self.route, facts)
-            rest = self._events[start:end]
-            ends = piece_ends(rest, self._size, room or 0, facts, self._requests_left)
-            if ends is None:
-                return ""
-            self._requests_left -= 1
-            channel.live.status = f"Summarising earlier turns with {self.route}"
-            asked = summary_prompt(
-                so_far.text if so_far else "", rest[: ends[0]], self._size, room or 0, facts
-            )
-            header, body = channel.announce(
-                self.route,
-                endpoint,
-                self._events,
-                facts=facts,
-                max_output=output,
-                skip=start,
-                until=start + ends[0],
-                summary=so_far.seq if so_far else 0,
-                clip=self._size,
-                budget=room,
-                estimate=estimate(asked, facts),
-            )
-            began = time.monotonic()
-            try:
-                reply = yield from channel.receive(endpoint, body, lambda text, reasoning: None)
-            except ProviderError as error:
-                # A server that is down or busy is often why the user switched: do not wait for it.
-                if error.kind in ("fatal", "transient") or not channel.learn(header, error, None):
-                    raise
-                channel.log_error(error, retry=True)
-                continue
-            so_far = channel.log.append(
-                SummaryReply(
-                    self.route,
-                    reply.text,
-                    reply.usage,
-                    reply.priced(facts),
-                    round(time.monotonic() - began, 3),
-                    version=channel.version,
-                    step=channel.live.step,
-                )
+            plan = partial(self._plan, so_far, start, end)
+            reply = yield from client.call(self.route, Params(), self._events, plan, self._on_send)
+            seconds, header = round(time.monotonic() - self._began, 3), self._header
+            about = self.route, reply.text, reply.usage, reply.priced(header.facts), seconds
+            so_far = client.log.append(
+                SummaryReply(*about, version=header.version, step=header.step)
             )
             if not reply.text.strip() or reply.ending == "refusal":
                 return ""
-            start += ends[0]
+            start = header.until
         return so_far.text if so_far else ""
 
+    def _plan(
+        self, so_far: HistorySummary | SummaryReply | None, start: int, end: int, model: Model
+    ) -> Work[dict[str, Any]]:
+        """The next request takes as many messages from `start` on as fit."""
+        yield from ()  # it never waits
+        room, output = budget_for(self.route, model.facts)
+        rest, size = self._events[start:end], self._size
+        ends = piece_ends(rest, size, room or 0, model.facts, self._requests_left)
+        if ends is None:
+            raise _TooLong
+        self._requests_left -= 1
+        self._client.live.status = f"Summarising earlier turns with {self.route}"
+        text = so_far.text if so_far else ""
+        asked = summary_prompt(text, rest[: ends[0]], size, room or 0, model.facts)
+        return {
+            "max_output": output,
+            "skip": start,
+            "until": start + ends[0],
+            "summary": so_far.seq if so_far else 0,
+            "clip": size,
+            "budget": room,
+            "estimate": estimate(asked, model.facts),
+        }
 
-def _sent_to(record: Record, route: str) -> set[int]:
+    def _on_send(self, header: RequestHeader) -> None:
+        self._header, self._began = header, time.monotonic()
+
+
+def _sent_to(contents: LogContents, route: str) -> set[int]:
     """The messages and summaries that a route has been sent, or wrote."""
-    seen = {summary.seq for summary in record.summaries if summary.route == route}
+    seen = {summary.seq for summary in contents.summaries if summary.route == route}
     start = end = 0  # this much of the list is in `seen` already
-    for header, listed in listings(record.headers):
+    for header, listed in listings(contents.headers):
         end = min(end, header.keep)
         if header.route == route and not header.until:
             seen.update(listed[end if start <= header.skip <= end else header.skip :])
@@ -163,6 +167,6 @@ def _sent_to(record: Record, route: str) -> set[int]:
             start, end = header.skip, len(listed)
     return seen | {
         event.seq
-        for event in record.events
+        for event in contents.events
         if isinstance(event, MessageEvent) and event.message.route == route
     }

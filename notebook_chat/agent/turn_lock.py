@@ -28,6 +28,26 @@ class TurnLock:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._call: _Call | None = None
+        self.busy = False  # a turn or a summary is under way
+        self.stopping = False
+        self.stop_pressed = False  # and not asked for by the program
+
+    def refuse_if_busy(self) -> None:
+        if self.busy:
+            raise ChatError("A turn is under way, and this has to wait until it has ended.")
+
+    @contextmanager
+    def occupied(self) -> Iterator[None]:
+        self.refuse_if_busy()
+        self.busy, self.stopping, self.stop_pressed = True, False, False
+        try:
+            yield
+        finally:
+            self.busy = False
+
+    def stop(self, *, pressed: bool = False) -> None:
+        """Any thread may call it."""
+        self.stopping, self.stop_pressed = True, pressed
 
     def __enter__(self) -> None:
         call, began = self._call, time.monotonic()

@@ -111,9 +111,9 @@ class CellsAbove:
         return None
 
     def _drawn_by_tools(self, cell: Cell) -> Iterator[bytes]:
-        for log in (session.log for session in self._notebook.opened):
-            for turn in log.record.cells.get(cell.id, {}).values():
-                if isinstance(turn, Turn) and turn.chosen and turn in log.record.shown:
+        for log in (conversation.log for conversation in self._notebook.opened):
+            for turn in log.contents.cells.get(cell.id, {}).values():
+                if isinstance(turn, Turn) and turn.chosen and turn in log.contents.shown:
                     results = (e for e in portable_events(turn.chosen) if isinstance(e, ToolResult))
                     for image in (image for each in results for image in each.message.images):
                         with suppress(ChatError):

@@ -24,7 +24,9 @@ _LIBRARY_FOLDER = (
     rf"{_PATH_START}(?:(?:site|dist)-packages|python3\.\d+(?![/\\]\w+-packages))[/\\]"
     r'(?=[\w/\\]+\.pyx?(?:", line |:)\d)'
 )
-_OWN_FRAME = r'  File "[^"]*[/\\](?:IPython[/\\]core|notebook_chat[/\\](?:kernel|agent))[/\\]'
+_OWN_FRAME = (
+    r'  File "[^"]*[/\\](?:IPython[/\\]core|notebook_chat[/\\](?:kernel|shell|agent|tools))[/\\]'
+)
 
 
 class Transcript:

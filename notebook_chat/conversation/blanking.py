@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.blobs import images_in
+from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.erasures import is_erased, name_of, prompt_digests, version_name
 from notebook_chat.conversation.history import (
     Readings,
@@ -17,19 +18,18 @@ from notebook_chat.conversation.history import (
     mark_in,
 )
 from notebook_chat.conversation.messages import Message
-from notebook_chat.conversation.record import Record
-from notebook_chat.conversation.turns import Line, Turn, Version
+from notebook_chat.conversation.turns import Directive, Turn, Version
 
 
-def erased_by(record: Record, erasure: ev.Erasure) -> list[Version]:
+def erased_by(contents: LogContents, erasure: ev.Erasure) -> list[Version]:
     """The versions that still have its text: those it names, and their turns' other answers."""
     prompts, names = set(erasure.prompts), set(erasure.versions)
-    alike = [v for v in record.versions.values() if v.prompt in prompts and not is_erased(v)]
+    alike = [v for v in contents.versions.values() if v.prompt in prompts and not is_erased(v)]
     turns = {version.start.turn for version in alike if name_of(version) in names}
     return [version for version in alike if version.start.turn in turns]
 
 
-def erasure_of(turn: Turn, origin: str, records: Mapping[Record, Readings]) -> ev.Erasure:
+def erasure_of(turn: Turn, origin: str, records: Mapping[LogContents, Readings]) -> ev.Erasure:
     """`records` are all that may hold the turn or a copy, each with how its cells read now."""
     versions = [version for version in turn.versions if not is_erased(version)]
     names, prompts = set(map(name_of, versions)), {turn.run.text, *(v.prompt for v in versions)}
@@ -63,10 +63,10 @@ def erasure_of(turn: Turn, origin: str, records: Mapping[Record, Readings]) -> e
     )
 
 
-def format1_erasure(record: Record, turn: Turn, prompt: str) -> ev.Erasure:
+def format1_erasure(contents: LogContents, turn: Turn, prompt: str) -> ev.Erasure:
     """For a turn that format 1 purged. That kept no digest, so its cell must tell the prompt."""
     digests, contexts = prompt_digests(prompt), dict[int, int]()
-    for version in record.versions.values():
+    for version in contents.versions.values():
         before = version.start.context
         after, now = fingerprints([version.mark], before)[-1], contexts.get(before, before)
         if version.start.turn == turn.number:
@@ -74,7 +74,7 @@ def format1_erasure(record: Record, turn: Turn, prompt: str) -> ev.Erasure:
         elif before in contexts:
             contexts[after] = fingerprints([version.mark], now)[-1]
     return ev.Erasure(
-        record.event(0, ev.SessionStart).origin,
+        contents.event(0, ev.SessionStart).origin,
         turn.number,
         turn.versions[-1].start.time,
         _listed(version_name(version.start.time, digests[0]) for version in turn.versions),
@@ -87,18 +87,22 @@ def _listed(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(sorted(set(filter(None, names))))
 
 
-def _contexts_without(record: Record, readings: Readings, gone: Set[Version]) -> dict[int, int]:
+def _contexts_without(
+    contents: LogContents, readings: Readings, gone: Set[Version]
+) -> dict[int, int]:
     """For each history that has one of those versions, its fingerprint with and without them."""
-    contexts = {each.context: each.context for each in _summaries_of(record, gone) if each.context}
+    contexts = {
+        each.context: each.context for each in _summaries_of(contents, gone) if each.context
+    }
     # The turns above a `%chat forget` line were answered under another history than those below.
     forgetting = (
         line
-        for line in record.shown
-        if isinstance(line, Line) and line.command
-        if (turn := record.turns.get(line.command.turn)) and turn.chosen
+        for line in contents.shown
+        if isinstance(line, Directive) and line.command
+        if (turn := contents.turns.get(line.command.turn)) and turn.chosen
     )
     for above in (*forgetting, None) if gone else ():
-        history, now = history_of(record, above, readings), 0
+        history, now = history_of(contents, above, readings), 0
         for version, before in zip(history.versions, history.contexts[1:], strict=True):
             if version not in gone:
                 now = fingerprints([mark_in(version, readings)], now)[-1]
@@ -107,26 +111,32 @@ def _contexts_without(record: Record, readings: Readings, gone: Set[Version]) ->
     return contexts
 
 
-def _summaries_of(record: Record, versions: Iterable[Version]) -> Iterator[ev.HistorySummary]:
+def _summaries_of(
+    contents: LogContents, versions: Iterable[Version]
+) -> Iterator[ev.HistorySummary]:
     numbers = {version.id for version in versions}
-    return (each for each in record.summaries if not numbers.isdisjoint(covered_versions(each)))
+    return (each for each in contents.summaries if not numbers.isdisjoint(covered_versions(each)))
 
 
-def blanked(record: Record, gone: Sequence[Version], contexts: Mapping[int, int]) -> list[ev.Event]:
+def blanked(
+    contents: LogContents, gone: Sequence[Version], contexts: Mapping[int, int]
+) -> list[ev.Event]:
     """The events without those versions' text and images, and every summary made from them.
 
     The turns below get their new `contexts`, so that they still replay.
     """
     versions = {version.id for version in gone}
-    summaries = {summary.seq for summary in _summaries_of(record, gone)}
+    summaries = {summary.seq for summary in _summaries_of(contents, gone)}
     messages = {e.seq for version in gone for e in version.events if isinstance(e, ev.MessageEvent)}
     tainted = {
-        header.seq for header, listed in listings(record.headers) if not messages.isdisjoint(listed)
+        header.seq
+        for header, listed in listings(contents.headers)
+        if not messages.isdisjoint(listed)
     }
 
     events: list[ev.Event] = []
     asked: dict[int, bool] = {}  # by version: whether its last request held the turn
-    for event in record.events:
+    for event in contents.events:
         if isinstance(event, ev.RequestHeader):
             asked[event.version] = event.seq in tainted
             if event.seq in tainted:

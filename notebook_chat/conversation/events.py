@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Message, ToolSpec, Usage
+from notebook_chat.conversation.params import Params
 from notebook_chat.conversation.routes import Selection
 
 FORMAT = 2
@@ -179,13 +180,10 @@ class HistorySummary(Event, tag="history/summary"):
         return f"by {self.route}" if self.route else "as excerpts"
 
 
-class Options(Struct, frozen=True, omit_defaults=True):
+class Options(Params, frozen=True, omit_defaults=True, kw_only=True):
     """The options of a chat cell."""
 
     models: tuple[str, ...] = ()
-    effort: str | None = None
-    temperature: float | None = None
-    max_output: int | None = None
     tools: bool = False
     to: str = ""
     code: bool = False
@@ -318,6 +316,10 @@ class RequestHeader(StepEvent, tag="request/header"):
     budget: int | None = None
     prefix: int = 0  # fingerprint that the reply's reasoning state is bound to
     hash: str = ""
+
+
+# A header repeats these, as they were resolved. Any other is read from its turn's options.
+HEADER_PARAMS = ("effort", "temperature", "max_output")
 
 
 class RequestError(StepEvent, tag="request/error"):

@@ -5,10 +5,10 @@ from itertools import accumulate, chain, takewhile
 
 from msgspec import Struct
 
+from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import HistorySummary, MessageEvent, RequestHeader
 from notebook_chat.conversation.messages import Message
-from notebook_chat.conversation.record import Record
-from notebook_chat.conversation.turns import Entry, Line, Turn, Version
+from notebook_chat.conversation.turns import Directive, Entry, Turn, Version
 
 _PRIME = 2**53 - 111  # fingerprints stay exact in any JSON reader
 
@@ -57,14 +57,14 @@ class History(Struct):
 
 
 def history_of(
-    record: Record, above: Entry | None = None, readings: Readings | None = None
+    contents: LogContents, above: Entry | None = None, readings: Readings | None = None
 ) -> History:
     """The conversation as the notebook shows it: all of it, or what stands above one entry."""
-    shown = takewhile(lambda entry: entry is not above, record.shown) if above else record.shown
-    return history_from(record, shown, readings or {})
+    shown = takewhile(lambda entry: entry is not above, contents.shown) if above else contents.shown
+    return history_from(contents, shown, readings or {})
 
 
-def history_from(record: Record, entries: Iterable[Entry], readings: Readings) -> History:
+def history_from(contents: LogContents, entries: Iterable[Entry], readings: Readings) -> History:
     versions: list[Version] = []
     forgotten: set[int] = set()
     system, compactions = "", []
@@ -72,13 +72,13 @@ def history_from(record: Record, entries: Iterable[Entry], readings: Readings) -
         if isinstance(entry, Turn):
             if entry.chosen:
                 versions.append(entry.chosen)
-        elif isinstance(entry, Line) and (command := entry.command):
+        elif isinstance(entry, Directive) and (command := entry.command):
             if command.name == "system":
                 system = command.text
             elif command.name == "forget":
                 forgotten.add(command.turn)
             elif command.summary:
-                compactions.append(record.event(command.summary, HistorySummary))
+                compactions.append(contents.event(command.summary, HistorySummary))
     if forgotten:
         versions = [version for version in versions if version.start.turn not in forgotten]
 
@@ -128,7 +128,7 @@ def listings(headers: Sequence[RequestHeader]) -> Iterator[tuple[RequestHeader, 
         yield header, listed
 
 
-def listed_by(record: Record, header: RequestHeader) -> list[MessageEvent]:
+def listed_by(contents: LogContents, header: RequestHeader) -> list[MessageEvent]:
     """The whole history of a request, with what was summarised or dropped."""
-    listed = next(seqs for each, seqs in listings(record.headers) if each is header)
-    return [record.event(seq, MessageEvent) for seq in listed]
+    listed = next(seqs for each, seqs in listings(contents.headers) if each is header)
+    return [contents.event(seq, MessageEvent) for seq in listed]

@@ -12,9 +12,9 @@ from typing import TypeVar
 
 import msgspec
 
-from notebook_chat.conversation import format1
 from notebook_chat.conversation.blanking import blanked, erased_by
 from notebook_chat.conversation.blobs import Blobs, images_in
+from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import (
     FORMAT,
     Erasure,
@@ -27,11 +27,9 @@ from notebook_chat.conversation.events import (
 from notebook_chat.conversation.files import spare_folder
 from notebook_chat.conversation.interrupts import uninterrupted
 from notebook_chat.conversation.ledger import Ledger
-from notebook_chat.conversation.locks import InUse
 from notebook_chat.conversation.messages import Image
-from notebook_chat.conversation.reader import read_record
-from notebook_chat.conversation.record import Record
-from notebook_chat.conversation.writer import Writer
+from notebook_chat.conversation.reader import read_contents, upgrade
+from notebook_chat.conversation.writer import InUse, Writer
 from notebook_chat.errors import ChatError
 
 E = TypeVar("E", bound=Event)
@@ -74,18 +72,18 @@ class Log:
             data = path.read_bytes() if path.exists() else b""
         except OSError as error:
             raise ChatError(f"Cannot read {path}: {error.strerror}.") from None
-        self.record, self._torn = read_record(data, path)
-        self._size, self._written = len(data), len(self.record.events)
-        if not self.record.events:
+        self.contents, self._torn = read_contents(data, path)
+        self._size, self._written = len(data), len(self.contents.events)
+        if not self.contents.events:
             name = os.urandom(16).hex()
             self.append(SessionStart(FORMAT, name, name))
-        elif self.record.format == 1:
-            self.append(format1.upgrade(self.record.events))
+        elif self.contents.format == 1:
+            self.append(upgrade(self.contents.events))
         self.catch_up()
 
     @property
     def start(self) -> SessionStart:
-        return self.record.event(0, SessionStart)
+        return self.contents.event(0, SessionStart)
 
     def refuse_if_forked(self) -> None:
         """Call it before taking any lock, which a thread of the parent may have held."""
@@ -95,8 +93,8 @@ class Log:
     def append(self, event: E) -> E:
         self.refuse_if_forked()
         with self._lock, uninterrupted():
-            event.seq, event.time = len(self.record.events), round(time.time(), 3)
-            self.record.apply(event)
+            event.seq, event.time = len(self.contents.events), round(time.time(), 3)
+            self.contents.apply(event)
             if isinstance(event, MessageEvent):
                 self.blobs.keep(images_in(event.message))
         return event
@@ -106,7 +104,7 @@ class Log:
         self.refuse_if_forked()
         with self._lock, uninterrupted():
             self._heard += self.ledger.news()
-            if any(erased_by(self.record, erasure) for erasure in self._heard):
+            if any(erased_by(self.contents, erasure) for erasure in self._heard):
                 raise ChatError(
                     "Another kernel or program has just erased a turn of this conversation, "
                     "so nothing more was sent.\nRun the cell again."
@@ -149,8 +147,8 @@ class Log:
     def _reopen(self) -> None:
         """Takes up a file that was written anew with the same events, as git does."""
         data = self.path.read_bytes()
-        record, torn = read_record(data, self.path)
-        if record.events != self.record.events[: self._written]:
+        contents, torn = read_contents(data, self.path)
+        if contents.events != self.contents.events[: self._written]:
             raise InUse
         self.close()
         self._size, self._torn = len(data), torn
@@ -165,11 +163,11 @@ class Log:
             self._writer.check()
             # Images first, so that a log which has lost the text has nothing left to clear up.
             self.blobs.erase_all_but(self._images())
-            self._writer.rewrite(_encode_lines(self.record.events))
+            self._writer.rewrite(_encode_lines(self.contents.events))
         else:
-            self._writer.append(_encode_lines(self.record.events[self._written :]), sync=sync)
+            self._writer.append(_encode_lines(self.contents.events[self._written :]), sync=sync)
         self.outdated = False
-        self._written = len(self.record.events)
+        self._written = len(self.contents.events)
 
     def _unwritable(self, error: OSError) -> ChatError:
         return ChatError(
@@ -203,14 +201,14 @@ class Log:
         If any event changes, `record` is a new object, and so is all that it holds.
         """
         with self._lock, uninterrupted():
-            gone, is_new = erased_by(self.record, erasure), erasure not in self.record.erasures
+            gone, is_new = erased_by(self.contents, erasure), erasure not in self.contents.erasures
             if gone or (is_new and erasure.origin == self.start.origin):
-                events = blanked(self.record, gone, dict(erasure.contexts))
-                if events != self.record.events:
-                    record = Record()
+                events = blanked(self.contents, gone, dict(erasure.contexts))
+                if events != self.contents.events:
+                    contents = LogContents()
                     for event in events:
-                        record.apply(event)
-                    self.record, self.outdated = record, True
+                        contents.apply(event)
+                    self.contents, self.outdated = contents, True
                     self.blobs.forget_all_but(self._images())
             if is_new:
                 self.append(SessionErase(erasure))
@@ -221,11 +219,11 @@ class Log:
         with self._lock, uninterrupted():
             heard, self._heard = [*self._heard, *self.ledger.news()], []
             for erasure in heard:
-                if erasure.origin == self.start.origin or erased_by(self.record, erasure):
+                if erasure.origin == self.start.origin or erased_by(self.contents, erasure):
                     self.erase(erasure)
 
     def _images(self) -> Iterator[Image]:
-        for event in self.record.events:
+        for event in self.contents.events:
             if isinstance(event, MessageEvent):
                 yield from images_in(event.message)
 

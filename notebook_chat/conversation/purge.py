@@ -16,9 +16,9 @@ from notebook_chat.conversation.blanking import erased_by
 from notebook_chat.conversation.blobs import blob_folder
 from notebook_chat.conversation.files import DRAFT, drafts_of, first_line
 from notebook_chat.conversation.ledger import Ledger
-from notebook_chat.conversation.locks import InUse
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.reader import log_id
+from notebook_chat.conversation.writer import InUse
 from notebook_chat.errors import ChatError
 
 
@@ -45,7 +45,7 @@ class Report(Struct):
 
 def purge(logs: Sequence[Log], erasure: ev.Erasure) -> Report:
     """`logs` are those that this process has open. A purge that is done already writes nothing."""
-    holding = [log for log in logs if erased_by(log.record, erasure)]
+    holding = [log for log in logs if erased_by(log.contents, erasure)]
     ledgers = [log.ledger for log in logs]
     for log in logs:
         log.ledger.attempt(erasure)
@@ -81,7 +81,7 @@ def _logs_near(logs: Sequence[Log]) -> list[Path]:
     earlier = [
         Path(event.parent)
         for log in logs
-        for event in log.record.events
+        for event in log.contents.events
         if isinstance(event, ev.SessionFork)
     ]
     paths = {*earlier, *(path for log in logs for path in log.paths)}

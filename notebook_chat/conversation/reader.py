@@ -1,13 +1,15 @@
-"""From the bytes of a log to its record."""
+"""From the bytes of a log to its contents, and from format 1 to the present one."""
 
 import codecs
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
+from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import FORMAT, AnyEvent, SessionStart, SessionUpgrade
-from notebook_chat.conversation.record import Record
 from notebook_chat.errors import ChatError
 
 decode_event = msgspec.json.Decoder(AnyEvent).decode
@@ -27,33 +29,35 @@ class _FirstLine(msgspec.Struct):
     id: str = ""
 
 
-def read_record(data: bytes, path: Path) -> tuple[Record, bytes]:
+def read_contents(data: bytes, path: Path) -> tuple[LogContents, bytes]:
     """The record, and the end of `data` that a kill or a power cut left unfinished."""
     text = data.removeprefix(codecs.BOM_UTF8)
     whole = text.rstrip(b"\0") or text  # a power cut can leave zeros
     last = max(whole.rfind(b"\n"), whole.rfind(b"\r")) + 1
     if _is_cut_short(whole[last:], _EVENT if last else _OPENING):
         whole = whole[:last]
-    lines, record = whole.splitlines(), Record()
+    lines, contents = whole.splitlines(), LogContents()
     if lines:
         _check_format(lines[0], path)
     for number, line in enumerate(lines, 1):
         try:
             if line and not line.isspace():
                 event = decode_event(line)
-                if event.seq != len(record.events):
-                    raise ValueError(f"event {len(record.events)} should be here, not {event.seq}")
+                if event.seq != len(contents.events):
+                    raise ValueError(
+                        f"event {len(contents.events)} should be here, not {event.seq}"
+                    )
                 if not event.seq and not isinstance(event, SessionStart):
                     raise ValueError("the log does not begin with session/start")
                 if isinstance(event, SessionUpgrade):
                     _check_known(event.format, number, path)
-                record.apply(event)
+                contents.apply(event)
         except DAMAGE as error:
             raise ChatError(
                 f"{path} is damaged at line {number}: {str(error)[:200]}\n"
                 "The file is as it was. Restore it, or cut it before that line, or use %chat new."
             ) from None
-    return record, text[len(whole) :]
+    return contents, text[len(whole) :]
 
 
 def log_id(first_line: bytes) -> str:
@@ -94,3 +98,29 @@ def _check_known(version: int, line: int, path: Path) -> None:
             f"{path} has log format {version} (line {line}), and this notebook_chat reads formats "
             f"up to {FORMAT}.\nThe file is as it was. Upgrade notebook_chat to open it."
         )
+
+
+def upgrade(events: Sequence[ev.Event]) -> ev.SessionUpgrade:
+    """The event that carries a format 1 log on into the present format."""
+    kernels: dict[ev.EntryId, int] = {}  # in notebook order: the `session/open` it last ran under
+    left_out: set[ev.EntryId] = set()
+    headless: list[int] = []
+    kernel = 0
+    for event in events:
+        if isinstance(event, ev.SessionOpen):
+            kernel = event.seq
+            headless += [kernel] * event.headless
+        elif isinstance(event, ev.CellRun) and event.kind != ev.LINK:
+            if kernel in headless[-1:] and kernels.get(event.entry) != kernel:
+                kernels.pop(event.entry, None)  # a headless run's order is the order it runs in
+            kernels[event.entry] = kernel
+            left_out.discard(event.entry)
+        elif isinstance(event, ev.CellOrder):
+            kernels = {name: kernels[name] for name in event.entries if name in kernels} | kernels
+        elif isinstance(event, ev.CellSaved):
+            left_out.difference_update(event.entries)
+        elif isinstance(event, ev.CellRemove):
+            left_out.add(event.entry)
+    outdated = set(headless[:-1])  # each such run is the whole notebook anew
+    shown = (name for name, last in kernels.items() if last not in outdated)
+    return ev.SessionUpgrade(ev.FORMAT, [name for name in shown if name not in left_out])

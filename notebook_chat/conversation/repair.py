@@ -37,7 +37,7 @@ def end_turn(
 
 
 def end_open_turns(log: Log, status: Status = "crashed") -> None:
-    for version in log.record.versions.values():
+    for version in log.contents.versions.values():
         if version.end is None:
             end_turn(log, version, status)
 

@@ -18,7 +18,7 @@ from notebook_chat.conversation.events import (
     UserMessage,
 )
 from notebook_chat.conversation.messages import Attachment, Message
-from notebook_chat.conversation.notice import route_notice
+from notebook_chat.conversation.routes import route_notice
 
 MOST_STEPS = 25
 STEP_LIMIT_NOTE = f"The turn stopped at its limit of {MOST_STEPS} steps."
@@ -187,7 +187,7 @@ class Turn(Entry, eq=False):
         return [each for each in self.versions if each.start.group == group] if group else [version]
 
 
-class Line(Entry, eq=False):
+class Directive(Entry, eq=False):
     """A line magic that holds for the turns below it."""
 
     command: CellCommand | None = None

@@ -1,1 +1,1 @@
-"""All that knows IPython: magics, settings, cell identity and the built-in tools."""
+"""The extension: its magics, commands and chat cells."""

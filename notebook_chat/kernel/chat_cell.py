@@ -1,100 +1,110 @@
 """Running a `%%chat` cell."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from notebook_chat.agent.asking import NothingSelected, Outcome
-from notebook_chat.agent.masking import masked, with_earlier
-from notebook_chat.agent.question import Question
-from notebook_chat.agent.session import Asking, Session
+from notebook_chat.agent.conversation import Conversation, NothingSelected
+from notebook_chat.agent.turn import Outcome, PreparedTurn, prepare_turn, run_turn
 from notebook_chat.conversation.events import UserMessage
 from notebook_chat.conversation.interrupts import interruptible
-from notebook_chat.conversation.messages import Attachment, Message
+from notebook_chat.conversation.messages import Attachment
 from notebook_chat.conversation.turns import Turn
 from notebook_chat.errors import ChatError
-from notebook_chat.kernel.delivery import bind, check_finished, insert_code
-from notebook_chat.kernel.grammar import read_options
+from notebook_chat.notebook.conversations import Conversations
+from notebook_chat.notebook.grammar import read_options
 from notebook_chat.notebook.syntax import prompt_in
+from notebook_chat.shell.delivery import bind, check_finished, insert_code
+from notebook_chat.shell.notebook import ShellNotebook
 from notebook_chat.text.secrets import Secrets
 
 if TYPE_CHECKING:
-    from notebook_chat.kernel.magics import ChatMagics
+    from notebook_chat.ui.presenter import Presenter
 
 
 class ChatCells:
-    def __init__(self, magics: "ChatMagics") -> None:
-        self._magics = magics
+    def __init__(
+        self,
+        conversations: Conversations,
+        notebook: ShellNotebook,
+        presenter: Callable[[], "Presenter"],
+    ) -> None:
+        self._conversations, self._notebook, self._presenter = conversations, notebook, presenter
 
     def run(self, line: str, body: str) -> None:
-        presenter, session = self._magics.presenter, self._magics.sessions.current()
+        """Asks a cell's prompt or replays it, shows the reply, and delivers it."""
+        presenter, conversation = self._presenter(), self._conversations.open_current()
         # Running the cell has cleared its reply, which so far only the page may have had.
-        self._magics.notebook.follow(session.log)
+        self._notebook.follow(conversation.log)
         try:
-            asking = self.prepare(line, body)
+            prepared = self.prepare(line, body)
         except ChatError:
-            session.save_if_possible()
+            conversation.save_if_possible()
             raise
         try:
-            outcome = presenter.turn(asking, self)
+            with presenter.observing() as observer:
+                outcome = run_turn(prepared, observer)
+                output = presenter.reply(prepared, outcome)
         except NothingSelected:
             presenter.selector()
             raise
-        self._deliver(asking, outcome)
+        presenter.actions(prepared, outcome, output, self.prepare)
+        self._deliver(prepared, outcome)
 
-    def prepare(self, line: str, body: str) -> Asking:
-        sessions, notebook = self._magics.sessions, self._magics.notebook
+    def prepare(self, line: str, body: str) -> PreparedTurn:
         options, fresh = read_options(line)
-        prompt, session = prompt_in(body), sessions.current()
-        options = session.checked(prompt, options)
-        seq = len(session.log.record.events)
-        turn = session.place(prompt)
-        secrets = with_earlier(notebook.secrets(), turn.chosen, prompt)
-        attachments, notes = self._attach(session, turn, prompt, secrets)
-        message = masked(Message("user", prompt, source="prompt", attachments=attachments), secrets)
-        notes += self._place_note(session, turn)
-        question = Question(message, options, fresh, tuple(notes))
-        edited = turn.run.seq >= seq and not any(v.start.seq >= seq for v in turn.versions)
-        conversation = notebook.follow(session.log)
-        return Asking(session, turn, question, edited, conversation.opens if conversation else "")
+        prompt, conversation = prompt_in(body), self._conversations.open_current()
 
-    def _place_note(self, session: Session, turn: Turn) -> list[str]:
-        notebook = self._magics.notebook
+        def attach(turn: Turn, secrets: Secrets) -> tuple[tuple[Attachment, ...], list[str]]:
+            attachments, notes = self._attach(conversation, turn, prompt, secrets)
+            return attachments, notes + self._place_note(conversation, turn)
+
+        prepared = prepare_turn(conversation, prompt, options, fresh=fresh, attach=attach)
+        on_page = self._notebook.follow(conversation.log)
+        return replace(prepared, opens=on_page.opens if on_page else "")
+
+    def _place_note(self, conversation: Conversation, turn: Turn) -> list[str]:
+        notebook = self._notebook
         run = notebook.running()
         page = notebook.page() if run and notebook.mode == "notebook" else None
         if not (run and page and (page.save or page.live) and run.id in page.guessed):
             return []
         return [
             f"Asked before its cell was saved, so it was put after turn {version.start.turn}."
-            for version in session.history(above=turn).versions[-1:]
+            for version in conversation.sync_history(above=turn).versions[-1:]
         ]
 
     def _attach(
-        self, session: Session, turn: Turn, prompt: str, secrets: Secrets
+        self, conversation: Conversation, turn: Turn, prompt: str, secrets: Secrets
     ) -> tuple[tuple[Attachment, ...], list[str]]:
         if "@" not in prompt:
             return (), []
         from notebook_chat.context.cells import CellsAbove
         from notebook_chat.context.mentions import Scope, attach
 
-        notebook, activity = self._magics.notebook, self._magics.activity
+        notebook, activity = self._notebook, self._notebook.activity
         scope = Scope(
-            namespace=notebook.variables(),
-            add_image=session.log.blobs.add,
+            namespace=notebook.workspace.host.variables(),
+            add_image=conversation.log.blobs.add,
             secrets=secrets,
             keywords=CellsAbove(notebook, activity.shown, activity.earlier_error).keywords(),
         )
         with interruptible():  # a value's own code may run
             return attach(prompt, scope, _earlier_attachments(turn))
 
-    def _deliver(self, asking: Asking, outcome: Outcome) -> None:
+    def _deliver(self, prepared: PreparedTurn, outcome: Outcome) -> None:
         """Raises the turn's error, once the code that its tools ran has its cell."""
-        notebook, options = self._magics.notebook, asking.question.options
+        notebook, options = self._notebook, prepared.question.options
+        if outcome.erasure and notebook.mode != "terminal":
+            if options.to:  # otherwise Run All goes on
+                raise ChatError(
+                    f"This turn was erased, so there is nothing to bind to {options.to}."
+                )
+            return
         try:
             if outcome.error:
                 raise outcome.error
-            if outcome.erasure:
-                return
             if outcome.given_up:
                 check_finished(options, outcome.turn.versions[-1])
             check_finished(options, outcome.version)
@@ -102,19 +112,19 @@ class ChatCells:
             insert_code(notebook, outcome.turn, options, "", failed=True)
             raise
         bind(notebook, options, outcome.version)
-        insert_code(notebook, outcome.turn, options, self._suggested_code(asking, outcome))
+        insert_code(notebook, outcome.turn, options, self._suggested_code(prepared, outcome))
 
-    def _suggested_code(self, asking: Asking, outcome: Outcome) -> str:
+    def _suggested_code(self, prepared: PreparedTurn, outcome: Outcome) -> str:
         """For --code. A replay gives it only when that option has just been added."""
         version = outcome.version
-        is_new = not outcome.replayed or (asking.edited and not version.start.options.code)
-        if not (asking.question.options.code and is_new and version.answer):
+        is_new = not outcome.replayed or (prepared.edited and not version.start.options.code)
+        if not (prepared.question.options.code and is_new and version.answer):
             return ""
         from notebook_chat.context.code_blocks import python_blocks
 
         code = python_blocks(version.answer.text)
         if not code:
-            self._magics.presenter.remark("The reply has no Python block, so no cell was added.")
+            self._presenter().note("The reply has no Python block, so no cell was added.")
         return code
 
 

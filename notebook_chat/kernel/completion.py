@@ -2,26 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
 
+from notebook_chat.client.protocols import PROTOCOLS
 from notebook_chat.conversation.files import LOG_FOLDER
 from notebook_chat.conversation.routes import EFFORTS
-from notebook_chat.kernel.grammar import CELL_OPTIONS, COMMANDS
-from notebook_chat.notebook.shelf import logs_in
+from notebook_chat.notebook.grammar import CELL_OPTIONS, COMMANDS
+from notebook_chat.notebook.log_index import logs_in
+from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.syntax import split_chat_cell
-from notebook_chat.providers.protocols import PROTOCOLS
-
-if TYPE_CHECKING:
-    from notebook_chat.kernel.magics import ChatMagics
 
 _MAGIC_LINE = re.compile(r"\s*(%%?)chat\s(.*)")
 
 
-def chat_matcher(magics: "ChatMagics") -> Callable[[CompletionContext], Any]:
+def chat_matcher(notebook: Notebook) -> Callable[[CompletionContext], Any]:
     def matcher(context: CompletionContext) -> Any:
-        found = _complete(magics, context.full_text or "", context.text_until_cursor)
+        found = _complete(notebook, context.full_text or "", context.text_until_cursor)
         if found is None:
             return {"completions": []}
         fragment, words = found
@@ -32,19 +30,19 @@ def chat_matcher(magics: "ChatMagics") -> Callable[[CompletionContext], Any]:
     return matcher
 
 
-def _complete(magics: "ChatMagics", cell: str, line: str) -> tuple[str, Iterable[str]] | None:
+def _complete(notebook: Notebook, cell: str, line: str) -> tuple[str, Iterable[str]] | None:
     if found := _MAGIC_LINE.fullmatch(line):
         *before, fragment = re.split(r"\s+", found[2].lstrip())
-        words = _words(magics, found[1] == "%%", before, fragment)
+        words = _words(notebook, found[1] == "%%", before, fragment)
         return (fragment, [word for word in words if word.startswith(fragment)]) if words else None
     if split_chat_cell(cell):
         from notebook_chat.context.completion import complete_mention
 
-        return complete_mention(line, magics.notebook.variables())
+        return complete_mention(line, notebook.workspace.host.variables())
     return None
 
 
-def _words(magics: "ChatMagics", is_cell: bool, before: list[str], fragment: str) -> list[str]:
+def _words(notebook: Notebook, is_cell: bool, before: list[str], fragment: str) -> list[str]:
     if is_cell:
         options, arguments = CELL_OPTIONS, [""]
     elif before and before[0] in COMMANDS:
@@ -56,14 +54,13 @@ def _words(magics: "ChatMagics", is_cell: bool, before: list[str], fragment: str
     if not wanted and (fragment.startswith("-") or not arguments[0]):
         return [option.flag for option in options]
 
-    notebook = magics.notebook
     match (wanted or arguments[0]).strip("[]"):
         case "ROUTE":
-            used = (route for each in notebook.opened for route in each.log.record.routes)
-            prefixes = (f"{name}/" for name in notebook.providers.available())
-            return [*notebook.providers.known_routes(), *used, *prefixes]
+            used = (route for each in notebook.opened for route in each.log.contents.routes)
+            prefixes = (f"{name}/" for name in notebook.workspace.providers.available())
+            return [*notebook.workspace.providers.known_routes(), *used, *prefixes]
         case "PROVIDER":
-            return notebook.providers.available()
+            return notebook.workspace.providers.available()
         case "LEVEL":
             return list(EFFORTS)
         case "P":

@@ -1,18 +1,20 @@
-"""Loading and unloading the extension."""
+"""Loading and unloading the extension, and getting chat cells to the magic as typed."""
 
+import re
 from contextlib import ExitStack, suppress
 from typing import Any
 
 from IPython.core.getipython import get_ipython
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 
-from notebook_chat.agent.session import Session
+from notebook_chat.agent.question import MAX_PROMPT_BYTES
+from notebook_chat.agent.session import Session, session_of
 from notebook_chat.conversation.interrupts import interrupts_deferred
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.completion import chat_matcher
 from notebook_chat.kernel.magics import ChatMagics
-from notebook_chat.kernel.patching import patch
-from notebook_chat.kernel.transform import ChatTransformer
+from notebook_chat.notebook.syntax import may_hold_text, split_chat_cell
+from notebook_chat.shell.compat import patch
 
 # The shell keeps the magics, so that the conversation outlasts %reload_ext.
 _installed: dict[InteractiveShell, ExitStack] = {}
@@ -39,7 +41,7 @@ def _load(shell: InteractiveShell) -> None:
             with interrupts_deferred():
                 this_cell.close()
                 magics.notebook.before_cell(info)
-                magics.activity.before_cell(info)
+                magics.notebook.activity.before_cell(info)
         except KeyboardInterrupt:
             # IPython would report an interrupt in this callback, and run the cell all the same.
             this_cell.callback(patch(shell, "run_code", _interrupted))
@@ -49,8 +51,8 @@ def _load(shell: InteractiveShell) -> None:
         # The cell is over, so an interrupt has nothing left to stop.
         with suppress(KeyboardInterrupt), interrupts_deferred():
             this_cell.close()
-            magics.activity.after_cell(result)
-            magics.notebook.after_cell(result)
+            magics.notebook.activity.after_cell(result)
+            magics.notebook.after_cell(result, lambda: magics.load_presenter().kept_selection())
         if manager.magics["cell"].get("chat") is not own:
             own = manager.magics["cell"].get("chat")
             magics.notebook.tell(
@@ -62,25 +64,22 @@ def _load(shell: InteractiveShell) -> None:
             if getattr(table.get("chat"), "__self__", None) is magics:
                 del table["chat"]
 
-    def close_widgets() -> None:
-        if presenter := vars(magics).get("presenter"):
-            presenter.close()
-
     undo = _installed[shell] = ExitStack()
     undo.callback(unregister)
-    undo.callback(magics.notebook.close_tap)
-    undo.callback(close_widgets)
-    magics.activity.start()
-    undo.callback(magics.activity.stop)
+    undo.callback(magics.notebook.close_comms)
+    undo.callback(magics.close_widgets)
+    magics.notebook.activity.start()
+    undo.callback(magics.notebook.activity.stop)
     for event, callback in (("pre_run_cell", before_cell), ("post_run_cell", after_cell)):
         shell.events.register(event, callback)
         undo.callback(shell.events.unregister, event, callback)
     for registry, addition in (
         (shell.input_transformers_cleanup, ChatTransformer()),
-        (shell.Completer.custom_matchers, chat_matcher(magics)),
+        (shell.Completer.custom_matchers, chat_matcher(magics.notebook)),
     ):
         registry.insert(0, addition)
         undo.callback(registry.remove, addition)
+    magics.notebook.take_request()  # the cell that loads the extension has had no event
 
 
 async def _interrupted(*_: Any, **__: Any) -> None:
@@ -100,4 +99,31 @@ def session() -> Session:
     if shell not in _installed:
         shell.extension_manager.load_extension("notebook_chat")
     magics: ChatMagics = shell.magics_manager.registry[ChatMagics.__name__]
-    return magics.sessions.current()
+    magics.notebook.take_request()
+    return session_of(magics.conversations.open_current())
+
+
+_ASKING_LINE = re.compile(r"([ \t]*)%chat\s+(\S.*\?)\s*")
+
+
+class ChatTransformer:
+    # Keeps it out of a terminal's is-this-complete check, which must see the open cell magic.
+    has_side_effects = True
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        source = "".join(lines)
+        if "%chat" not in source:
+            return lines
+        if parts := split_chat_cell(source):
+            options, body = parts
+            # It will be refused, and IPython takes seconds to read much more.
+            body = body[: 2 * MAX_PROMPT_BYTES]
+            return [f"get_ipython().run_cell_magic('chat', {options!a}, {body or ' '!a})\n"]
+        if may_hold_text(source):
+            return lines
+        return [
+            f"{found[1]}get_ipython().run_line_magic('chat', {found[2]!a})\n"
+            if (found := _ASKING_LINE.fullmatch(line))
+            else line
+            for line in lines
+        ]

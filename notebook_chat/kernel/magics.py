@@ -1,6 +1,5 @@
 """`%%chat`, `%chat`, and their settings."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -8,18 +7,16 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 from traitlets import Bool, Dict, Enum, Int, List, Unicode, observe
 
 from notebook_chat.agent.masking import mask_error
-from notebook_chat.agent.selector import DEFAULT
-from notebook_chat.agent.settings import HISTORY_STRATEGIES
+from notebook_chat.agent.settings import DEFAULT, HISTORY_STRATEGIES
 from notebook_chat.conversation.interrupts import interrupts_deferred
 from notebook_chat.errors import ChatError
-from notebook_chat.kernel.activity import Activity
 from notebook_chat.kernel.chat_cell import ChatCells
 from notebook_chat.kernel.commands import Commands
-from notebook_chat.kernel.shell_notebook import ShellNotebook
-from notebook_chat.notebook.sessions import Sessions
+from notebook_chat.notebook.conversations import Conversations
+from notebook_chat.shell.notebook import ShellNotebook
 
 if TYPE_CHECKING:
-    from notebook_chat.kernel.presenter import Presenter
+    from notebook_chat.ui.presenter import Presenter
 
 
 def _setting(trait: Any, about: str) -> Any:
@@ -43,39 +40,45 @@ class ChatMagics(Magics):
     controls = _setting(Bool(True), "Keep the control bar under the newest reply.")
 
     def __init__(self, shell: InteractiveShell) -> None:
-        self.notebook = ShellNotebook(shell, self, lambda: self.presenter.audience())
-        self.sessions = Sessions(self.notebook)
-        self.activity = Activity(shell, self.notebook.runs)
-        self._cells, self._commands = ChatCells(self), Commands(self)
+        self._presenter: Presenter | None = None
+        self.notebook = ShellNotebook(shell, self, lambda: self.load_presenter().observer())
+        self.conversations = Conversations(self.notebook)
+        self._cells = ChatCells(self.conversations, self.notebook, self.load_presenter)
+        self._commands = Commands(self.conversations, self.load_presenter)
         super().__init__(shell)
 
-    @cached_property
-    def presenter(self) -> "Presenter":
-        from notebook_chat.kernel.presenter import Presenter
+    def load_presenter(self) -> "Presenter":
+        """Made on first need, so that loading the extension imports no view."""
+        from notebook_chat.ui.presenter import Presenter
 
-        return Presenter(self)
+        self._presenter = self._presenter or Presenter(self.notebook, self)
+        return self._presenter
+
+    def close_widgets(self) -> None:
+        if self._presenter:
+            self._presenter.close()
 
     @observe("model")
     def _follow_default(self, change: Any) -> None:
         """A session in which nothing has been chosen or asked is still a new one."""
-        session, selector = self.sessions.active, self.notebook.selector
+        conversation, selector = self.notebook.active, self.notebook.selector
         unchosen = selector.selection is None or selector.line == DEFAULT
-        if session and unchosen and not session.is_answered():
-            session.take_default()
+        if conversation and unchosen and not conversation.is_answered():
+            conversation.take_default()
 
     @no_var_expand
     @line_cell_magic
     def chat(self, line: str, cell: str | None = None) -> None:
         """Ask the selected model in a `%%chat` cell. `%chat help` lists options and commands."""
         try:
-            with interrupts_deferred(), self.notebook.one_at_a_time:
-                self.notebook.running()  # the cell that loads the extension has had no event
+            with interrupts_deferred(), self.notebook.workspace.turns:
+                self.notebook.take_request()  # an interrupt may have cut its event short
                 if cell is None:
                     self._commands.run(line)
                 else:
                     self._cells.run(line, cell)
         except ChatError as error:
-            mask_error(error, self.notebook.secrets())
+            mask_error(error, self.notebook.workspace.secrets.search())
             raise
         except KeyboardInterrupt as interrupt:
             # It is how people stop a reply, so IPython is told to show no traceback.

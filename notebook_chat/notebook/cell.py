@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from notebook_chat.conversation.events import EntryId
 from notebook_chat.conversation.log import Log
-from notebook_chat.notebook.ids import is_lasting
 from notebook_chat.notebook.records import BadRecord, OutputRecord, parse_record
 from notebook_chat.notebook.syntax import (
     MagicLine,
+    is_lasting,
     magic_lines,
     prompt_in,
     source_digest,

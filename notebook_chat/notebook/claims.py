@@ -4,36 +4,34 @@ from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
-from notebook_chat.agent.workspace import new_line_id
+from notebook_chat.agent.host import new_directive_id
 from notebook_chat.conversation.blanking import format1_erasure
 from notebook_chat.conversation.events import CellCommand, CellRemove, CellRun, EntryId, Erasure
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Entry, Turn
 from notebook_chat.notebook.cell import Cell, Run
-from notebook_chat.notebook.following import Conversation, take_summary
+from notebook_chat.notebook.entries import PageEntries, take_summary
 from notebook_chat.notebook.syntax import has_magic
 from notebook_chat.text.plain import text_digest
 
 
-def find_entry(conversation: Conversation, run: Run, kind: str, text: str) -> Entry | None:
+def find_entry(on_page: PageEntries, run: Run, kind: str, text: str) -> Entry | None:
     """What the prompt or line stood for before: by the log, by a record, or by its text."""
-    log, page, digest = conversation.log, conversation.page, text_digest(text)
+    log, page, digest = on_page.log, on_page.page, text_digest(text)
     cell = page.cell(run.id)
     assert cell
-    is_erased = kind == "turn" and log.record.erasures.of_prompt(text) is not None
-    if entry := _own_entry(log, run, kind, digest, conversation.own, is_erased):
+    is_erased = kind == "turn" and log.contents.erasures.of_prompt(text) is not None
+    if entry := _own_entry(log, run, kind, digest, on_page.own, is_erased):
         return entry
     if kind == "turn":
-        entry = _recorded_turn(conversation, cell, run, text)
+        entry = _recorded_turn(on_page, cell, run, text)
     elif kind == "compact":
-        entry = _recorded_summary(conversation, cell, digest)
+        entry = _recorded_summary(on_page, cell, digest)
     else:
-        entry = _recorded_line(conversation, cell, run, kind, digest)
-    orphans = () if entry else conversation.ownership.orphans(page)
+        entry = _recorded_line(on_page, cell, run, kind, digest)
+    orphans = () if entry else on_page.ownership.orphans(page)
     same = (each for each in orphans if (each.run.kind, each.run.text) == (kind, digest))
-    return entry or next(
-        (each for each in same if conversation.ownership.is_lost(each.run.cell)), None
-    )
+    return entry or next((each for each in same if on_page.ownership.is_lost(each.run.cell)), None)
 
 
 def _own_entry(
@@ -42,13 +40,13 @@ def _own_entry(
     """One that an earlier run of the cell made."""
     own = (
         entry
-        for name, entry in log.record.cells.get(run.id, {}).items()
+        for name, entry in log.contents.cells.get(run.id, {}).items()
         if entry.run.kind == kind
         and (log, name) not in run.claimed
         # A line typed again in a scratch cell is a new line.
         and (kind == "turn" or not entry.removed)
         # A reworded prompt is a new turn, or the line that purged the old one would purge it too.
-        and (is_erased or not log.record.erasures.has_emptied(entry))
+        and (is_erased or not log.contents.erasures.has_emptied(entry))
     )
 
     def rank(entry: Entry) -> tuple[bool, bool, bool, int]:
@@ -58,40 +56,40 @@ def _own_entry(
     return min(own, key=rank, default=None)
 
 
-def _recorded_turn(conversation: Conversation, cell: Cell, run: Run, prompt: str) -> Entry | None:
+def _recorded_turn(on_page: PageEntries, cell: Cell, run: Run, prompt: str) -> Entry | None:
     """A turn that Python code asked. Its record has only the digest of the prompt."""
-    log, digest = conversation.log, text_digest(prompt)
+    log, digest = on_page.log, text_digest(prompt)
     for record in cell.records:
         if record.called and record.answers and record.prompt == digest:
-            version = conversation.replies.shown(cell, record, prompt)
+            version = on_page.replies.shown(cell, record, prompt)
             if version and (log, version.start.turn) not in run.claimed:
-                return log.record.turns[version.start.turn]
+                return log.contents.turns[version.start.turn]
     return None
 
 
-def _recorded_summary(conversation: Conversation, cell: Cell, digest: str) -> Entry | None:
-    log, name = conversation.log, new_line_id()
-    if summary := take_summary(log, cell, conversation.history_above()):
+def _recorded_summary(on_page: PageEntries, cell: Cell, digest: str) -> Entry | None:
+    log, name = on_page.log, new_directive_id()
+    if summary := take_summary(log, cell, on_page.history_above()):
         log.append(CellRun(name, cell.id, "compact", text=digest))
         log.append(CellCommand(name, "compact", summary=summary))
-    return log.record.entries.get(name)
+    return log.contents.entries.get(name)
 
 
 def _recorded_line(
-    conversation: Conversation, cell: Cell, run: Run, kind: str, digest: str
+    on_page: PageEntries, cell: Cell, run: Run, kind: str, digest: str
 ) -> Entry | None:
     """The `%chat model` or `forget` line that the cell's output says it had."""
-    log, on_page = conversation.log, conversation.page.positions
+    log, cells = on_page.log, on_page.page.positions
     lines = [line for record in cell.records for line in record.lines if line.kind == kind]
     for line in sorted(lines, key=lambda line: line.digest != digest):
-        entry = log.record.entries.get(line.id)
+        entry = log.contents.entries.get(line.id)
         if entry is None and line.id and (line.selection if kind == "model" else line.turn):
             log.append(CellRun(line.id, cell.id, kind, text=line.digest))
             about = line.text, line.context, line.selection, line.line, line.turn
             log.append(CellCommand(line.id, "model" if kind == "model" else "forget", *about))
-            return log.record.entries[line.id]
+            return log.contents.entries[line.id]
         # In a duplicate of a cell, the line is a new one.
-        free = entry and entry.run.cell not in on_page and (log, line.id) not in run.claimed
+        free = entry and entry.run.cell not in cells and (log, line.id) not in run.claimed
         if entry and free and entry.run.kind == kind:
             return entry
     return None
@@ -99,15 +97,15 @@ def _recorded_line(
 
 def purged_in_format1(log: Log, cell: Cell, prompt: str) -> Erasure | None:
     """Whether the prompt has changed since cannot be told, so it is taken to be the purged one."""
-    record = log.record
-    own = list(record.cells.get(cell.id, {}).values())
-    stamped = (record.turns.get(e.turn) for e in cell.records if e.origin == log.start.origin)
+    contents = log.contents
+    own = list(contents.cells.get(cell.id, {}).values())
+    stamped = (contents.turns.get(e.turn) for e in cell.records if e.origin == log.start.origin)
     for turn in (*own, *stamped):
-        if not isinstance(turn, Turn) or turn.number in record.erasures.by_turn:
+        if not isinstance(turn, Turn) or turn.number in contents.erasures.by_turn:
             continue
-        if not turn.run.text and record.erasures.has_emptied(turn):
+        if not turn.run.text and contents.erasures.has_emptied(turn):
             is_another = any(entry.run.text == text_digest(prompt) for entry in own)
-            return None if is_another else format1_erasure(record, turn, prompt)
+            return None if is_another else format1_erasure(contents, turn, prompt)
     return None
 
 
@@ -115,16 +113,16 @@ def claim(log: Log, run: Run, kind: str, text: str, name: EntryId) -> Entry:
     """Logs that the running cell stands for the entry of that name, which may be new."""
     magic = has_magic(run.source, kind)
     event = CellRun(name, run.id, kind, len(run.claimed), text, run.cell.digest, magic)
-    entry = log.record.entries.get(name)
+    entry = log.contents.entries.get(name)
     if entry is None or entry.removed or replace(entry.run, seq=0, time=0.0) != event:
         log.append(event)
     run.claimed[log, name] = None
-    return log.record.entries[name]
+    return log.contents.entries[name]
 
 
 def left_behind(log: Log, run: Run) -> Iterable[CellRemove]:
     """For what the cell's code made before, and did not make in the run that has just ended."""
-    for name, entry in list(log.record.cells.get(run.id, {}).items()):
+    for name, entry in list(log.contents.cells.get(run.id, {}).items()):
         made = entry.run
         if entry.removed or (log, name) in run.claimed or (made.magic and made.kind == "turn"):
             continue

@@ -43,8 +43,8 @@ def copy_turn(
     has_figures = any(message.images for each in record.answers for message in each.messages)
     figures = list(figures_in(outputs())) if has_figures and original is None else []
     whole = [_messages(log, answer, figures, original) for answer in record.answers]
-    context = log.record.erasures.context_now(record.context)
-    first = len(log.record.versions) + 1
+    context = log.contents.erasures.context_now(record.context)
+    first = len(log.contents.versions) + 1
     with uninterrupted():
         log.append(run)
         for number, (answer, messages) in enumerate(zip(record.answers, whole, strict=True), first):
@@ -62,7 +62,7 @@ def copy_turn(
             for event in (start, *_events(number, messages, answer)):
                 log.append(event)
         log.append(ev.TurnChoose(version=first + record.kept))
-    return log.record.versions[first + record.kept]
+    return log.contents.versions[first + record.kept]
 
 
 def _events(version: int, messages: list[Message], answer: Answer) -> Iterator[ev.Event]:
@@ -84,7 +84,7 @@ def _messages(
     log: Log, answer: Answer, figures: list[bytes], original: Log | None
 ) -> list[Message]:
     messages = answer.messages
-    versions = original.record.by_content.get(answer.id) if original else None
+    versions = original.contents.by_content.get(answer.id) if original else None
     if versions:
         messages = [replace(event.message, state=None) for event in portable_events(versions[0])]
 

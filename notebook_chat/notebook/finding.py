@@ -7,9 +7,9 @@ from msgspec import Struct
 from notebook_chat.conversation.events import LINK
 from notebook_chat.conversation.files import LOG_FOLDER
 from notebook_chat.notebook.cell import Page
-from notebook_chat.notebook.ids import is_lasting
+from notebook_chat.notebook.log_index import LogInfo, log_infos
 from notebook_chat.notebook.saved import read_saved
-from notebook_chat.notebook.shelf import Glance, glances
+from notebook_chat.notebook.syntax import is_lasting
 
 
 class Finding(Struct, frozen=True):
@@ -20,7 +20,7 @@ class Finding(Struct, frozen=True):
 
 def find_log(path: Path | None, folder: Path, started_in: Path, page: Page) -> Finding:
     """`folder` is the notebook's."""
-    nearby = glances(folder / LOG_FOLDER)
+    nearby = log_infos(folder / LOG_FOLDER)
     logs = [seen for seen in nearby if seen.bound]
     name = path.name if path else ""
     namesakes = [seen for seen in logs if _notebook(seen).name == name]
@@ -30,7 +30,7 @@ def find_log(path: Path | None, folder: Path, started_in: Path, page: Page) -> F
             return Finding(seen.path)
 
     # After a move, the kernel goes on starting in the old folder for a while.
-    left_behind = glances(started_in / LOG_FOLDER) if started_in != folder else []
+    left_behind = log_infos(started_in / LOG_FOLDER) if started_in != folder else []
     matches = [
         (evidence, seen)
         for seen in logs + left_behind
@@ -59,11 +59,11 @@ def find_log(path: Path | None, folder: Path, started_in: Path, page: Page) -> F
     return Finding(note=f"This is a new conversation. {hint}")
 
 
-def _notebook(seen: Glance) -> Path:
+def _notebook(seen: LogInfo) -> Path:
     return Path(seen.bound.notebook if seen.bound else "")
 
 
-def _evidence(seen: Glance, page: Page) -> int:
+def _evidence(seen: LogInfo, page: Page) -> int:
     """How much of a notebook is in a log.
 
     A record counts only if no cell can, as a cell that is pasted into another notebook has one.
@@ -77,7 +77,7 @@ def _evidence(seen: Glance, page: Page) -> int:
     return 0
 
 
-def _same_prompts(seen: Glance, path: Path) -> bool:
+def _same_prompts(seen: LogInfo, path: Path) -> bool:
     """The same prompt in another notebook is no proof, so text counts only under one name."""
     saved = read_saved(path)
     digests = {cell.digest for cell in saved.cells} if saved else set()

@@ -6,7 +6,7 @@ After a restart, in the set-up cell and in Run All, the earlier selection is the
 
 from collections.abc import Callable
 
-from notebook_chat.agent.selector import DEFAULT, Selector
+from notebook_chat.agent.settings import DEFAULT, Selector
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.notebook.cell import Run
 

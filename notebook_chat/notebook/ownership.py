@@ -6,13 +6,13 @@ from notebook_chat.conversation.events import LINK
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Entry, Turn
 from notebook_chat.notebook.cell import Cell, Page
-from notebook_chat.notebook.ids import is_lasting
+from notebook_chat.notebook.syntax import is_lasting
 
 
 class Ownership:
     def __init__(self, log: Log, *, headless: bool) -> None:
         self._log, self._headless = log, headless
-        self.shown_before = list(log.record.shown)  # when this kernel opened the log
+        self.shown_before = list(log.contents.shown)  # when this kernel opened the log
         # For a log that `%chat open` named, the owners whose entries are this notebook's.
         self.owners: Set[str] | None = None
         self._lost: set[str] = set()  # cells that may be on the page under another id
@@ -20,7 +20,7 @@ class Ownership:
 
     def meet(self, page: Page, ran_before: Set[str]) -> None:
         """Ids are lost if the page has none of the log's, as with a notebook format before 4.5."""
-        cells, on_page = self._log.record.cells.keys(), page.positions.keys()
+        cells, on_page = self._log.contents.cells.keys(), page.positions.keys()
         unknown = on_page.isdisjoint(cells) and not (self._met and on_page & ran_before)
         if unknown or (self._headless and not self._met):
             self._lost.update(cells)
@@ -33,15 +33,17 @@ class Ownership:
         """Whether it is no cell's here: a script, a thread or another notebook made it."""
         if not (entry.run.cell or entry.run.source):
             # A headless run has only the turns that it made.
-            return not self._headless or entry.run.seq > self._log.record.opened.seq
+            return not self._headless or entry.run.seq > self._log.contents.opened.seq
         return self.owners is not None and entry.owner not in self.owners
 
     def orphans(self, page: Page) -> list[Entry]:
         """The entries that a cell with their text may take over, in the order last shown."""
-        record = self._log.record
+        contents = self._log.contents
         found: list[Entry] = []
-        for cell_id in record.cells.keys() - page.positions.keys():
-            entries = [e for e in record.cells[cell_id].values() if e.run.source and not e.removed]
+        for cell_id in contents.cells.keys() - page.positions.keys():
+            entries = [
+                e for e in contents.cells[cell_id].values() if e.run.source and not e.removed
+            ]
             # No output says which turns Python code asked, so a pasted cell is known by its text.
             asks = any(isinstance(entry, Turn) and not entry.run.magic for entry in entries)
             if asks or self.is_lost(cell_id):
@@ -57,7 +59,7 @@ def owners_of(log: Log, cells: Sequence[Cell]) -> set[str]:
     numbers = {reply.turn for reply in replies if reply.origin == log.start.origin}
     owners = set()
     matches: dict[str, list[bool]] = {}
-    for entry in log.record.shown:
+    for entry in log.contents.shown:
         if entry.run.cell in ids or entry.run.entry in numbers:
             owners.add(entry.owner)
         elif isinstance(entry, Turn):

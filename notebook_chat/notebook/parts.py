@@ -11,17 +11,16 @@ from msgspec import Struct
 
 from notebook_chat.conversation.events import LINK
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.turns import Line
+from notebook_chat.conversation.turns import Directive
 from notebook_chat.notebook.cell import Cell, Page, Run
-from notebook_chat.notebook.ids import is_lasting
-from notebook_chat.notebook.syntax import MagicLine
+from notebook_chat.notebook.syntax import MagicLine, is_lasting
 from notebook_chat.text.plain import text_digest
 
 
 class Part(Struct, eq=False):
     """A stretch of cells. A cell with one of those lines is in the parts on both sides of it."""
 
-    link: Line | None = None  # none for the first part, and for a line that has not run here
+    link: Directive | None = None  # none for the first part, and for a line that has not run here
     name: str = ""  # the link's entry, if the log or a record tells it
     starts_in: Cell | None = None  # the cell of a line that has not run here
     index: int = 0  # of that line, among those of its cell
@@ -30,13 +29,13 @@ class Part(Struct, eq=False):
     lines: dict[str, list[MagicLine]] = {}  # for a divided cell, its lines that are in this part
 
 
-def links_in(main: Log) -> list[Line]:
-    lines = main.record.links.values()
+def links_in(main: Log) -> list[Directive]:
+    lines = main.contents.links.values()
     return [line for line in lines if line.command and line.command.text]
 
 
 def divide(
-    page: Page, main: Log, running: Run | None, cells_of: Callable[[Line], Set[str]]
+    page: Page, main: Log, running: Run | None, cells_of: Callable[[Directive], Set[str]]
 ) -> tuple[list[Part], Part]:
     """The parts, and the one that the running code is in. `cells_of` looks in a link's log."""
     links = links_in(main)
@@ -75,11 +74,11 @@ def _stretches(cell: Cell) -> list[list[MagicLine]]:
 
 
 def _lines_by_cell(
-    page: Page, main: Log, links: list[Line], running: Run | None
+    page: Page, main: Log, links: list[Directive], running: Run | None
 ) -> dict[str, list[Part]]:
     """The parts that start at a line which is on the page."""
     claimed = running.claimed if running else {}
-    ran: defaultdict[str, list[Line]] = defaultdict(list)
+    ran: defaultdict[str, list[Directive]] = defaultdict(list)
     for link in sorted(links, key=lambda e: ((main, e.run.entry) not in claimed, e.run.index)):
         if not link.removed:
             ran[link.run.cell].append(link)
@@ -109,7 +108,7 @@ def _lines_by_cell(
             if name in free:
                 parts.append(Part(free.pop(name), name))
             else:
-                name = "" if name in main.record.entries else name
+                name = "" if name in main.contents.entries else name
                 back_to = recorded.line if recorded and written[index] == "open" else ""
                 parts.append(Part(None, name, cell, index, back_to))
         if parts:
@@ -117,7 +116,7 @@ def _lines_by_cell(
     return found
 
 
-def _by_text(page: Page, cell: Cell, free: dict[int | str, Line]) -> str:
+def _by_text(page: Page, cell: Cell, free: dict[int | str, Directive]) -> str:
     """Where cells have no ids that last, the link that a cell with the same text made."""
     for name, link in free.items():
         unnamed = not (is_lasting(link.run.cell) and page.has_ids)
@@ -127,7 +126,7 @@ def _by_text(page: Page, cell: Cell, free: dict[int | str, Line]) -> str:
 
 
 def _breaks(
-    page: Page, main: Log, placed: Set[str], cells_of: Callable[[Line], Set[str]]
+    page: Page, main: Log, placed: Set[str], cells_of: Callable[[Directive], Set[str]]
 ) -> dict[int, list[Part]]:
     """By the position of their first cell, the parts whose line is gone."""
     known = {str(link.run.entry): link for link in links_in(main) if link.run.entry not in placed}
@@ -145,7 +144,7 @@ def _breaks(
     return breaks
 
 
-def _is_displaced(page: Page, position: int, link: Line | None, main: Log) -> bool:
+def _is_displaced(page: Page, position: int, link: Directive | None, main: Log) -> bool:
     """Whether a reply has been taken away from the break that it shows, which stays behind."""
     cell = page.cells[position]
     if link and link.command:
@@ -154,10 +153,12 @@ def _is_displaced(page: Page, position: int, link: Line | None, main: Log) -> bo
         ]
         return 2 * sum(each > position for each in above) > len(above)
     pasted = cell.reply is not None and cell.reply.cell not in ("", cell.id)
-    return pasted and any(not each.start.copied for each in main.record.versions.values())
+    return pasted and any(not each.start.copied for each in main.contents.versions.values())
 
 
-def _unmarked_position(page: Page, link: Line, cells_of: Callable[[Line], Set[str]]) -> int:
+def _unmarked_position(
+    page: Page, link: Directive, cells_of: Callable[[Directive], Set[str]]
+) -> int:
     """For a link whose line is gone, and whose break no reply shows."""
     assert link.command
     after = link.command.after

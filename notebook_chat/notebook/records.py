@@ -17,8 +17,8 @@ from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.portable import began, id_of, portable_events, portable_messages
 from notebook_chat.conversation.routes import EFFORTS, Selection
-from notebook_chat.conversation.turns import Line, Version, is_answer
-from notebook_chat.notebook.ids import is_lasting
+from notebook_chat.conversation.turns import Directive, Version, is_answer
+from notebook_chat.notebook.syntax import is_lasting
 
 FIRST_PART = "0"  # in place of a link, for the cells above the first one
 METADATA_KEY = "notebook_chat"
@@ -160,7 +160,7 @@ def reply_record(
     log: Log, version: Version, footer_of: Callable[[Version], ev.Footer], opens: str, key: str = ""
 ) -> OutputRecord:
     """`key` replaces the version's own."""
-    start, turn = version.start, log.record.turns[version.start.turn]
+    start, turn = version.start, log.contents.turns[version.start.turn]
     compared = turn.compared_with(version) if version.replies else []
     local = all(map(_stayed_local, compared))
     return OutputRecord(
@@ -210,7 +210,9 @@ def _answer(version: Version, footer: ev.Footer, local: bool) -> Answer:
     )
 
 
-def lines_record(lines: Sequence[Line], links: Sequence[Line], main: str) -> OutputRecord | None:
+def lines_record(
+    lines: Sequence[Directive], links: Sequence[Directive], main: str
+) -> OutputRecord | None:
     """For the lines of a cell. `links` are all of the notebook's, and `main` names its main log."""
     records = []
     for line in lines:
@@ -242,7 +244,7 @@ def summary_record(summary: ev.HistorySummary, context: int) -> OutputRecord:
 
 def view_record(logs: Iterable[Log]) -> OutputRecord | None:
     """For an output that may quote any turn of these logs, so that a purge can find it."""
-    versions = (version for log in logs for version in log.record.versions.values())
+    versions = (version for log in logs for version in log.contents.versions.values())
     runs: list[tuple[int, int]] = []
     for number in sorted({version.start.turn for version in versions if not is_erased(version)}):
         first = runs.pop()[0] if runs and runs[-1][1] + 1 == number else number

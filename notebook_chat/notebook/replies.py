@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 from notebook_chat.agent.masking import masked, with_earlier
+from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.history import Reading
 from notebook_chat.conversation.log import Log
@@ -25,8 +26,9 @@ _MOST_TURNS = 1_000_000  # a record with a larger number is renumbered
 class Surroundings(Protocol):
     """What is needed of a notebook besides its cells."""
 
-    def logs(self) -> Sequence[Log]: ...
-    def secrets(self) -> Secrets: ...
+    workspace: Workspace
+
+    def open_logs(self) -> Sequence[Log]: ...
     def footer_of(self, version: Version) -> ev.Footer: ...
     def last_reply(self, cell: Cell) -> Cell | None: ...
     def left_out(self, cell: Cell, why: str) -> None: ...
@@ -44,9 +46,9 @@ def next_number(page: Page, logs: Sequence[Log]) -> int:
     # A `%chat forget` line may name a turn whose cell is gone.
     numbers = [*(each.turn for each in records), *(line.turn for r in records for line in r.lines)]
     shown = (number for number in numbers if number <= _MOST_TURNS)
-    number = 1 + max([0, *shown, *(max(log.record.turns, default=0) for log in logs)])
+    number = 1 + max([0, *shown, *(max(log.contents.turns, default=0) for log in logs)])
     # A `%chat forget --purge` line that runs again must find no new turn under its number.
-    while any(number in log.record.erasures.by_turn for log in logs):
+    while any(number in log.contents.erasures.by_turn for log in logs):
         number += 1
     return number
 
@@ -57,7 +59,7 @@ class Replies:
     def __init__(
         self, log: Log, page: Page, notebook: Surroundings, taken: Callable[[Entry], bool]
     ) -> None:
-        self._log, self._record, self._page = log, log.record, page
+        self._log, self._contents, self._page = log, log.contents, page
         self._notebook, self._taken = notebook, taken
         self.readings: dict[Version, Reading] = {}
 
@@ -74,7 +76,7 @@ class Replies:
             version = self._unshown(cell, cell.prompt)
         if version is None:
             return None
-        turn = self._record.turns[version.start.turn]
+        turn = self._contents.turns[version.start.turn]
         if turn.chosen is not version:
             self._log.append(ev.TurnChoose(version=version.id))
         if shown := cell.reply:
@@ -92,27 +94,27 @@ class Replies:
 
     def shown(self, cell: Cell, shown: OutputRecord, prompt: str) -> Version | None:
         """The version of a record in that cell, which is copied into the log if need be."""
-        if shown.answers and erasure_for(shown, self._record.erasures):
+        if shown.answers and erasure_for(shown, self._contents.erasures):
             return None
         held = None
         if not (content := shown.id):
             if (held := self._stamped(cell, shown)) is None:
                 return None
             content = held.version.end.id if held.version.end else ""
-        versions = self._record.by_content.get(content, ())
+        versions = self._contents.by_content.get(content, ())
         for version in versions:
-            turn = self._record.turns[version.start.turn]
+            turn = self._contents.turns[version.start.turn]
             if turn.run.cell == cell.id and version.replies and not self._taken(turn):
                 return version
         holders = [
             _Held(log, version)
-            for log in (self._log, *self._notebook.logs())
-            for version in log.record.by_content.get(content, ())
+            for log in (self._log, *self._notebook.open_logs())
+            for version in log.contents.by_content.get(content, ())
         ]
         if not all(each.version.replies for each in holders):
             return None  # it was purged
         for version in versions:
-            turn = self._record.turns[version.start.turn]
+            turn = self._contents.turns[version.start.turn]
             owner = self._page.cell(turn.run.cell)
             if not self._taken(turn) and not (owner and owner.prompt):
                 self._log.append(self._run(cell, turn.number, version.prompt))
@@ -123,9 +125,9 @@ class Replies:
 
     def _stamped(self, cell: Cell, stamp: OutputRecord) -> _Held | None:
         """A stamp of format 1 names only the turn, so the cell's text tells which version."""
-        logs = [self._log] if self._log.start.origin == stamp.origin else self._notebook.logs()
+        logs = [self._log] if self._log.start.origin == stamp.origin else self._notebook.open_logs()
         for log in logs:
-            if log.start.origin == stamp.origin and (turn := log.record.turns.get(stamp.turn)):
+            if log.start.origin == stamp.origin and (turn := log.contents.turns.get(stamp.turn)):
                 version = _answer_to(turn, cell.prompt_digest, format=1) or turn.chosen
                 return _Held(log, version) if version else None
         self._notebook.left_out(cell, "an earlier notebook_chat wrote it, and its log is not here")
@@ -133,7 +135,7 @@ class Replies:
 
     def _unshown(self, cell: Cell, prompt: str) -> Version | None:
         """The last answer to this cell and text, for a cell whose output has no record."""
-        entries = reversed(self._record.cells.get(cell.id, {}).values())
+        entries = reversed(self._contents.cells.get(cell.id, {}).values())
         turns = (each for each in entries if isinstance(each, Turn) and not self._taken(each))
         version = next(filter(None, (_answer_to(each, cell.prompt_digest) for each in turns)), None)
         before = None if version else self._notebook.last_reply(cell)
@@ -160,12 +162,12 @@ class Replies:
 
     def _number(self, cell: Cell, shown: OutputRecord, holders: list[_Held]) -> int:
         """The number that the reply shows, unless another turn has it."""
-        number, logs = shown.turn, self._notebook.logs()
-        if turn := self._record.turns.get(number):
+        number, logs = shown.turn, self._notebook.open_logs()
+        if turn := self._contents.turns.get(number):
             free = turn.run.cell == cell.id and not self._taken(turn)
-            free = free and not self._record.erasures.has_emptied(turn)
+            free = free and not self._contents.erasures.has_emptied(turn)
         else:
-            others = {log for log in logs if number in log.record.turns}
+            others = {log for log in logs if number in log.contents.turns}
             free = self._first_cells.get(number, cell) is cell and number <= _MOST_TURNS
             free = free and others <= {each.log for each in holders}
         return number if free else next_number(self._page, [self._log, *logs])
@@ -185,7 +187,7 @@ class Replies:
 
     @cached_property
     def _secrets(self) -> Secrets:
-        return self._notebook.secrets()
+        return self._notebook.workspace.secrets.search()
 
     @cached_property
     def _first_cells(self) -> dict[int, Cell]:

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from notebook_chat.notebook.cell import Cell, Page, Run
-from notebook_chat.notebook.ids import is_lasting
-from notebook_chat.notebook.syntax import has_magic
+from notebook_chat.notebook.syntax import has_magic, is_lasting
 
 _NO_CELLS = Page([])
 

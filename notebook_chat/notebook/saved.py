@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from notebook_chat.notebook.cell import Cell, Outputs, Page
-from notebook_chat.notebook.ids import FLEETING
+from notebook_chat.notebook.syntax import FLEETING
 
 _SIBLINGS_TRIED = 10
 _UNREADABLE = (OSError, ValueError, RecursionError)

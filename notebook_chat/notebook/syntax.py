@@ -1,4 +1,4 @@
-"""What a cell's text says to us: a `%%chat` prompt, or `%chat` lines."""
+"""What a cell's text and id say: a `%%chat` prompt, `%chat` lines, and whether the id lasts."""
 
 import re
 from typing import NamedTuple
@@ -80,3 +80,10 @@ def has_magic(source: str, kind: str) -> bool:
     magics = {"turn": "%%chat", LINK: r"%chat\s+(new|open)"}
     magic = magics.get(kind, rf"%chat\s+{re.escape(kind)}")
     return re.search(rf"(?m)^[^\S\n]*{magic}(?!\S)", source) is not None
+
+
+FLEETING = "~"  # marks an id that no notebook file lists
+
+
+def is_lasting(cell_id: str) -> bool:
+    return bool(cell_id) and not cell_id.startswith(FLEETING)

@@ -2,45 +2,55 @@
 
 import hashlib
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from notebook_chat.client.protocols import encode
+from notebook_chat.client.request import Request, place_system
 from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.contents import LogContents
+from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import covered_versions, fingerprints, listed_by
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.messages import Message, ToolSpec
-from notebook_chat.conversation.record import Record
+from notebook_chat.conversation.messages import Message
 from notebook_chat.errors import ChatError
-from notebook_chat.prompt.rebind import images_left_out, place_system, rebind
+from notebook_chat.prompt.rebind import images_left_out, rebind
 from notebook_chat.prompt.summary import MISSING_TURNS, summary_prompt, summary_section
-from notebook_chat.providers.protocols import encode
-from notebook_chat.providers.request import Request
 
 
 def body_hash(body: bytes) -> str:
     return hashlib.sha256(body).hexdigest()[:32]
 
 
-def system_prompt(record: Record, own: str, summary: ev.HistorySummary | None, cut: bool) -> str:
-    """The user's system prompt, then what stands for the turns that were left out."""
-    section = MISSING_TURNS if cut else ""
+def assemble(
+    contents: LogContents,
+    model: tuple[str, ModelFacts],
+    system: str,
+    summary: ev.HistorySummary | None,
+    cut: bool,
+    sent: Sequence[ev.MessageEvent],
+    clip: int,
+    state_holds: Callable[[int], bool] = lambda position: False,
+) -> tuple[str, list[Message]]:
+    """The system prompt and the messages as a model gets them. `cut`: turns were left out."""
+    (route, facts), section = model, MISSING_TURNS if cut else ""
     if summary:
-        covered = (record.versions[version] for version in covered_versions(summary))
+        covered = (contents.versions[version] for version in covered_versions(summary))
         section = summary_section(summary.text, covered)
-    return "\n\n".join(filter(None, (own, section)))
+    system = "\n\n".join(filter(None, (system, section)))
+    return place_system(system, rebind(sent, route, facts, clip, state_holds), facts)
 
 
-def build_body(
+def build_request(
     log: Log, header: ev.RequestHeader, history: Sequence[ev.MessageEvent]
-) -> tuple[bytes, int]:
-    """The body of a request, and the fingerprint that its reply's reasoning state is bound to."""
-    record = log.record
-    tools: Sequence[ToolSpec] = ()
+) -> tuple[Request, int]:
+    """A header's request, and the fingerprint that its reply's reasoning state is bound to."""
+    contents = log.contents
     if header.until:
-        system, messages, prefix = "", [_summary_request(record, header, history)], 0
+        system, messages, prefix = "", [_summary_request(contents, header, history)], 0
+        params = {}
     else:
-        system, messages, prefix = _step_request(record, header, history[header.skip :])
-        if header.tools:
-            tools = record.event(header.tools, ev.RequestTools).tools
+        system, messages, prefix = _step_request(contents, header, history[header.skip :])
+        params = contents.versions[header.version].start.options.params()
     request = Request(
         protocol=header.protocol,
         dialect=header.dialect,
@@ -48,20 +58,20 @@ def build_body(
         facts=header.facts,
         system=system,
         messages=messages,
-        tools=tools,
-        max_output=header.max_output,
-        effort=header.effort,
-        temperature=header.temperature,
+        tools=contents.event(header.tools, ev.RequestTools).tools if header.tools else (),
         cache_key=header.cache_key,
         read_image=log.blobs.read,
+        estimate=header.estimate,
+        serial=len(contents.events),
+        **params | {name: getattr(header, name) for name in ev.HEADER_PARAMS},
     )
-    return encode(request), prefix
+    return request, prefix
 
 
 def _summary_request(
-    record: Record, header: ev.RequestHeader, history: Sequence[ev.MessageEvent]
+    contents: LogContents, header: ev.RequestHeader, history: Sequence[ev.MessageEvent]
 ) -> Message:
-    earlier = record.events[header.summary]
+    earlier = contents.events[header.summary]
     so_far = earlier.text if isinstance(earlier, ev.HistorySummary | ev.SummaryReply) else ""
     piece = history[header.skip : header.until]
     return Message(
@@ -70,12 +80,11 @@ def _summary_request(
 
 
 def _step_request(
-    record: Record, header: ev.RequestHeader, sent: Sequence[ev.MessageEvent]
+    contents: LogContents, header: ev.RequestHeader, sent: Sequence[ev.MessageEvent]
 ) -> tuple[str, list[Message], int]:
     facts = header.facts
-    own = record.event(header.system, ev.RequestSystem).text if header.system else ""
-    summary = record.event(header.summary, ev.HistorySummary) if header.summary else None
-    system = system_prompt(record, own, summary, header.skip > 0)
+    own = contents.event(header.system, ev.RequestSystem).text if header.system else ""
+    summary = contents.event(header.summary, ev.HistorySummary) if header.summary else None
 
     # A signature holds only under the very prefix that it was made under.
     shape = (
@@ -87,16 +96,18 @@ def _step_request(
 
     def state_holds(position: int) -> bool:
         reply = sent[position]
-        asked = record.versions[reply.version].steps[reply.step].header
+        asked = contents.versions[reply.version].steps[reply.step].header
         return asked is not None and asked.prefix == prefixes[position]
 
-    messages = rebind(sent, header.route, facts, header.clip, state_holds)
-    return *place_system(system, messages, facts), prefixes[-1]
+    model, cut = (header.route, facts), header.skip > 0
+    return *assemble(contents, model, own, summary, cut, sent, header.clip, state_holds), prefixes[
+        -1
+    ]
 
 
 def rebuild(log: Log, number: int) -> bytes:
     """The body of request `number` as it was sent, checked against the logged hash."""
-    headers = log.record.headers
+    headers = log.contents.headers
     if not 1 <= number <= len(headers):
         known = f"requests 1 to {len(headers)}" if headers else "no requests yet"
         raise ChatError(f"There is no request {number}: this session has {known}.")
@@ -104,7 +115,7 @@ def rebuild(log: Log, number: int) -> bytes:
     if not header.hash:
         raise ChatError(f"Request {number} held a turn that has been purged.")
     try:
-        body, _ = build_body(log, header, listed_by(log.record, header))
+        body = encode(build_request(log, header, listed_by(log.contents, header))[0])
     except (LookupError, ValueError, OverflowError):
         body = b""
     if body_hash(body) != header.hash:

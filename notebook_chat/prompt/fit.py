@@ -1,18 +1,20 @@
-"""Fitting history to a window: what goes whole, and what is summarised or dropped."""
+"""Fitting history to a window, and the notes that tell the user what was left out."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from msgspec import Struct
 
+from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import HistorySummary, MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import History
 from notebook_chat.conversation.messages import ToolSpec
-from notebook_chat.conversation.record import Record
 from notebook_chat.errors import ChatError
+from notebook_chat.prompt.rebind import clipped_in, image_limit, images_left_out
 from notebook_chat.prompt.summary import MISSING_TURNS, summary_section
 from notebook_chat.prompt.tokens import Meter, clippable
+from notebook_chat.text.wording import count, some
 
 LONGEST_SUMMARY = 2_000
 _SHORTEST_SUMMARY = 40
@@ -33,7 +35,7 @@ class Fit(Struct, frozen=True):
         return "summarised" if self.summary else "to be summarised" if self.to_write else "dropped"
 
 
-class Demand(Struct, frozen=True):
+class Draft(Struct, frozen=True):
     """What a step would send if there were room for it all."""
 
     route: str
@@ -62,43 +64,41 @@ class Fitter:
             self._meters[facts, clip] = Meter(facts, clip)
         return self._meters[facts, clip]
 
-    def fit(self, record: Record, demand: Demand, strategy: str, keep_recent: int) -> Fit:
-        room = demand.room
-        sizes = _Sizes(demand, self._meter(demand.facts, room // 4 if room else 0))
-        fit = sizes.using(demand.history.compacted)
+    def fit(self, contents: LogContents, draft: Draft, strategy: str, keep_recent: int) -> Fit:
+        room = draft.room
+        sizes = _Sizes(draft, self._meter(draft.facts, room // 4 if room else 0))
+        fit = sizes.using(draft.history.compacted)
         if room is None or fit.estimate <= room:
             return fit
 
         # The turn under way comes first: its attachments and results shrink until it fits.
-        spare = room // 4 if demand.history.passages else 0
-        shrinks = any(e.message.attachments or clippable(e.message) for e in demand.current)
+        spare = room // 4 if draft.history.passages else 0
+        shrinks = any(e.message.attachments or clippable(e.message) for e in draft.current)
         while shrinks and sizes.base + spare > room and sizes.meter.clip >= 2 * _SMALLEST_CLIP:
-            sizes = _Sizes(demand, self._meter(demand.facts, sizes.meter.clip // 2))
+            sizes = _Sizes(draft, self._meter(draft.facts, sizes.meter.clip // 2))
         if sizes.base > room:
             raise ChatError(
-                f"This turn alone takes about {sizes.base:,} tokens, and {demand.route} has room "
+                f"This turn alone takes about {sizes.base:,} tokens, and {draft.route} has room "
                 f"for {room:,}.\nShorten the prompt, or pick a model with a larger window."
             )
-        if (fit := sizes.using(demand.history.compacted)).estimate <= room:
+        if (fit := sizes.using(draft.history.compacted)).estimate <= room:
             return fit
         if strategy == "full":
             raise ChatError(
-                f"The conversation takes about {fit.estimate:,} tokens, and {demand.route} has "
+                f"The conversation takes about {fit.estimate:,} tokens, and {draft.route} has "
                 f"room for {room:,}.\nPick a larger model, run %chat compact in a cell above, or "
                 'set %config ChatMagics.history = "summary".'
             )
-        if strategy == "summary" and (summarised := sizes.summarised(record, room, keep_recent)):
+        if strategy == "summary" and (summarised := sizes.summarised(contents, room, keep_recent)):
             return summarised
         return sizes.truncated(room)
 
 
 class _Sizes:
-    def __init__(self, demand: Demand, meter: Meter) -> None:
-        self.demand, self.history, self.meter = demand, demand.history, meter
+    def __init__(self, draft: Draft, meter: Meter) -> None:
+        self.draft, self.history, self.meter = draft, draft.history, meter
         self.base = (
-            meter.text(self.history.system)
-            + meter.tools(demand.tools)
-            + meter.events(demand.current)
+            meter.text(self.history.system) + meter.tools(draft.tools) + meter.events(draft.current)
         )
         self.before = list(accumulate(map(meter.events, self.history.passages), initial=0))
 
@@ -118,7 +118,7 @@ class _Sizes:
         cut = self.history.covered_by(summary)
         return self._fit(cut, self._section(summary.text, cut), summary)
 
-    def summarised(self, record: Record, room: int, keep_recent: int) -> Fit | None:
+    def summarised(self, contents: LogContents, room: int, keep_recent: int) -> Fit | None:
         turns = len(self.history.passages)
         label = self._section("", turns)
         size = min(LONGEST_SUMMARY, room // 4, room - self.base - label)
@@ -130,10 +130,10 @@ class _Sizes:
             cut += 1
 
         # The route's own last summary comes first, so that its prompt cache stays warm.
-        own = (h for h in reversed(record.headers) if h.route == self.demand.route and not h.until)
+        own = (h for h in reversed(contents.headers) if h.route == self.draft.route and not h.until)
         last_used = next((header.summary for header in own), 0)
         for summary in sorted(
-            record.summaries, key=lambda each: (each.seq != last_used, -each.seq)
+            contents.summaries, key=lambda each: (each.seq != last_used, -each.seq)
         ):
             covers = summary.turns
             most = turns if summary.seq == last_used else cut
@@ -154,3 +154,28 @@ class _Sizes:
                     return self._fit(cut, note, None)
         fitting = (cut for cut in range(mark + 1, turns) if self.without(cut) + note <= room)
         return self._fit(next(fitting, turns), note, None)
+
+
+def notes_on(draft: Draft, fit: Fit, *, tools_withheld: bool = False) -> dict[str, str]:
+    """By subject, so that a later step's remark replaces an earlier one's. Some are empty."""
+    route, facts = draft.route, draft.facts
+    sent = [*chain.from_iterable(draft.history.passages[fit.cut :]), *draft.current]
+    images = some(dict.fromkeys(image.name for image in images_left_out(sent, facts)))
+    clipped = clipped_in(draft.current, fit.clip, facts)
+    return {
+        "window": _window_note(draft, fit),
+        "images": images and f"{route} {image_limit(facts)}. Images left out: {images}.",
+        "clipped": f"Clipped to fit {route}: {some(clipped)}." if clipped else "",
+        "tools": f"{route} cannot call tools, so none were offered." if tools_withheld else "",
+    }
+
+
+def _window_note(draft: Draft, fit: Fit) -> str:
+    if not fit.cut:
+        return ""
+    turns = count(fit.cut, "earlier turn")
+    if fit.summary is None:
+        return f"{turns} {fit.fate} to fit {draft.route}."
+    compacted = fit.summary is draft.history.compacted
+    why = "after %chat compact" if compacted else f"to fit {draft.route}"
+    return f"{turns} summarised {fit.summary.credit}, {why}."

@@ -94,17 +94,6 @@ def rebind(
     return bound
 
 
-def place_system(
-    system: str, messages: list[Message], facts: ModelFacts
-) -> tuple[str, list[Message]]:
-    """For a model with no system role, the system prompt heads the first message."""
-    if not system or facts.system_role is not False:
-        return system, messages
-    first, *rest = messages
-    labelled = f"[system prompt]\n{system}\n[end of system prompt]\n\n{first.text}"
-    return "", [first.with_text(labelled), *rest]
-
-
 class _Binder:
     def __init__(self, route: str, facts: ModelFacts, clip: int, left_out: int) -> None:
         self._route, self._facts, self._clip = route, facts, clip

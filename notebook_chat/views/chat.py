@@ -19,7 +19,7 @@ from notebook_chat.prompt.fit import Fit
 from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count
 from notebook_chat.views import parts
-from notebook_chat.views.figures import Spend, dotted
+from notebook_chat.views.formatting import Spend, dotted
 from notebook_chat.views.markdown import blocks_html
 from notebook_chat.views.pictures import thumbnail_html
 from notebook_chat.views.safe import escape, label, literal
@@ -63,7 +63,7 @@ def turns_html(
         outdated = version.start.context != history.contexts[index]
         reading = history.readings.get(version, Reading())
         marks = (
-            _which_version(log.record.turns[version.start.turn], version),
+            _which_version(log.contents.turns[version.start.turn], version),
             "kept from a comparison" if version.start.group else "",
             "replayed" if version.id in replayed else "",
             "edited since it was answered" if reading.edit else "",

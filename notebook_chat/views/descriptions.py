@@ -10,7 +10,7 @@ from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.text.wording import count
-from notebook_chat.views.figures import Spend, dotted, duration, number, size
+from notebook_chat.views.formatting import Spend, dotted, duration, number, size
 from notebook_chat.views.safe import excerpt
 
 

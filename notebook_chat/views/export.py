@@ -11,7 +11,9 @@ from pathlib import Path
 
 import msgspec
 
-from notebook_chat.agent.session import Session
+from notebook_chat.agent.conversation import Conversation
+from notebook_chat.client.protocols import encode
+from notebook_chat.client.request import Request
 from notebook_chat.conversation.erasures import name_of
 from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
@@ -21,12 +23,10 @@ from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.rebind import rebind
-from notebook_chat.providers.protocols import encode
-from notebook_chat.providers.request import Request
 from notebook_chat.text.wording import count
 from notebook_chat.views import parts
 from notebook_chat.views.chat import turns_html
-from notebook_chat.views.figures import Spend, dotted
+from notebook_chat.views.formatting import Spend, dotted
 from notebook_chat.views.inert import fenced, inert_markdown, inert_text
 from notebook_chat.views.mathml import mathml
 from notebook_chat.views.pictures import picture_html
@@ -52,36 +52,36 @@ mtable.aligned mtd:nth-child(even),mtable.cases mtd{text-align:left;text-align:-
 </style>"""
 
 
-def export(session: Session, path: Path) -> None:
+def export(conversation: Conversation, path: Path) -> None:
     write = {".md": _markdown, ".html": _page, ".json": _messages}.get(path.suffix.lower())
     if write is None:
         raise ChatError(f"Cannot export to {path}: the name must end in .md, .html or .json.")
     try:
         target = Path(os.path.realpath(path))
-        if target in session.log.paths:
+        if target in conversation.log.paths:
             raise ChatError(f"{path} is this session's log. Export under another name.")
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise ChatError(f"{path} is not a file that can be written. Export under another name.")
-        data = write(session).encode()
-        _note(session, target, earlier=True)  # a kill may leave either file
+        data = write(conversation).encode()
+        _note(conversation, target, earlier=True)  # a kill may leave either file
         replace_file(target, data)
-        _note(session, target, earlier=False)
+        _note(conversation, target, earlier=False)
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise ChatError(f"Cannot write {path}: {reason}.\nExport to another place.") from None
 
 
-def _note(session: Session, path: Path, *, earlier: bool) -> None:
+def _note(conversation: Conversation, path: Path, *, earlier: bool) -> None:
     """Lets a purge name the file. `earlier`: with the turns that it had before."""
-    if os.access(path.parent, os.W_OK) and not session.workspace.settings.offline:
-        log = session.log
+    if os.access(path.parent, os.W_OK) and not conversation.workspace.settings.offline:
+        log = conversation.log
         before = (e.versions for e in log.ledger.exports() if earlier and e.path == str(path))
-        versions = frozenset(map(name_of, session.history().versions)).union(*before)
+        versions = frozenset(map(name_of, conversation.sync_history().versions)).union(*before)
         log.ledger.note_export(Export(str(path), log.start.origin, versions))
 
 
-def _page(session: Session) -> str:
-    log, history = session.log, session.history()
+def _page(conversation: Conversation) -> str:
+    log, history = conversation.log, conversation.sync_history()
     whole = parts.Medium(partial(picture_html, log.blobs), sys.maxsize, sys.maxsize)
     turns = turns_html(log, history, slice(None), frozenset(), None, whole)
     turns = _MATH.sub(lambda math: mathml(html.unescape(math[2]), display=math[1] == "["), turns)
@@ -94,9 +94,9 @@ def _page(session: Session) -> str:
     )
 
 
-def _markdown(session: Session) -> str:
-    history = session.history()
-    blocks = [f"# {inert_text(session.path.stem)}"]
+def _markdown(conversation: Conversation) -> str:
+    history = conversation.sync_history()
+    blocks = [f"# {inert_text(conversation.path.stem)}"]
     if history.system:
         blocks += ["## System prompt", inert_markdown(history.system)]
     for version, passage in zip(history.versions, history.passages, strict=True):
@@ -140,9 +140,9 @@ def _message_blocks(message: Message) -> Iterator[str]:
         yield _aside(parts.ENDINGS[message.ending])
 
 
-def _messages(session: Session) -> str:
+def _messages(conversation: Conversation) -> str:
     """What a new model would be sent, except that each notice is a message of its own."""
-    history, facts = session.history(), ModelFacts(max_image_bytes=sys.maxsize)
+    history, facts = conversation.sync_history(), ModelFacts(max_image_bytes=sys.maxsize)
     messages: list[Message] = []
     events = chain.from_iterable(history.passages)
     for _, group in groupby(events, lambda event: event.message.source == "notice"):
@@ -157,12 +157,8 @@ def _messages(session: Session) -> str:
         facts=facts,
         system=history.system,
         messages=messages,
-        tools=(),
         max_output=1,
-        effort=None,
-        temperature=None,
-        cache_key="",
-        read_image=session.log.blobs.read,
+        read_image=conversation.log.blobs.read,
     )
     listed = msgspec.json.decode(encode(request)).get("messages", [])
     return printable(msgspec.json.format(msgspec.json.encode(listed)).decode()) + "\n"

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.history import listed_by
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.record import Record
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.build import rebuild
 from notebook_chat.prompt.rebind import clipped_in, images_left_out
 from notebook_chat.text.wording import count, some
-from notebook_chat.views.figures import dotted, number, size
+from notebook_chat.views.formatting import dotted, number, size
 from notebook_chat.views.highlight import highlighted
 from notebook_chat.views.safe import excerpt
 from notebook_chat.views.style import AMBER, SMALL, author, byline, notes_html, pre, view
@@ -24,19 +24,19 @@ _HALF = 20_000  # characters shown from each end of a long body
 
 
 def inspector_html(log: Log, request_number: int) -> str:
-    headers = log.record.headers
+    headers = log.contents.headers
     known = 1 <= request_number <= len(headers)
-    heading = heading_html(log.record, headers[request_number - 1]) if known else ""
+    heading = heading_html(log.contents, headers[request_number - 1]) if known else ""
     try:
         body = rebuild(log, request_number)
-        omissions = list(_omissions(log.record, headers[request_number - 1], body))
+        omissions = list(_omissions(log.contents, headers[request_number - 1], body))
     except ChatError as error:
         return view(heading + notes_html([str(error)], AMBER))
     notes = notes_html(omissions, AMBER) or notes_html(["Nothing was left out."])
     return view(heading + notes + body_html(indented(body)))
 
 
-def heading_html(record: Record, header: ev.RequestHeader) -> str:
+def heading_html(contents: LogContents, header: ev.RequestHeader) -> str:
     room = f" of {number(header.budget)}" if header.budget else ""
     facts = dotted(
         excerpt(header.protocol),
@@ -47,7 +47,7 @@ def heading_html(record: Record, header: ev.RequestHeader) -> str:
     )
     return (
         f'<div style="{SMALL};margin:0 0 4px"><b>Request {header.request}</b> · '
-        f"{byline(author(header.route, record.routes), facts)}</div>"
+        f"{byline(author(header.route, contents.routes), facts)}</div>"
     )
 
 
@@ -65,26 +65,26 @@ def body_html(text: str) -> str:
     return f'<div style="max-height:420px;overflow:auto">{pre(lines)}</div>'
 
 
-def _omissions(record: Record, header: ev.RequestHeader, body: bytes) -> Iterator[str]:
-    listed = listed_by(record, header)
+def _omissions(contents: LogContents, header: ev.RequestHeader, body: bytes) -> Iterator[str]:
+    listed = listed_by(contents, header)
     if header.until:
-        piece = _turns(record, listed[header.skip : header.until])
+        piece = _turns(contents, listed[header.skip : header.until])
         yield f"This asks for a summary of {piece}, and holds no other turn."
         return
     sent = listed[header.skip :]
     if header.skip:
         fate = "Summarised" if header.summary else "Dropped"
-        yield f"{fate}: {_turns(record, listed[: header.skip])}."
+        yield f"{fate}: {_turns(contents, listed[: header.skip])}."
     if images := images_left_out(sent, header.facts):
         yield f"Images left out: {some((excerpt(image.name) for image in images), 8)}."
     if clipped := clipped_in(sent, header.clip, header.facts):
         yield f"Clipped to about {number(header.clip)} tokens: {some(map(excerpt, clipped), 8)}."
     thoughts = [e for e in sent if e.message.reasoning or e.message.state]
     if foreign := [e for e in thoughts if e.message.route != header.route]:
-        yield f"Reasoning by other routes is left out: {_turns(record, foreign)}."
+        yield f"Reasoning by other routes is left out: {_turns(contents, foreign)}."
     own = (e for e in thoughts if e.message.route == header.route)
     if withheld := [event for event in own if not _sent_back(event, body)]:
-        yield f"This route's own reasoning is not sent back: {_turns(record, withheld)}."
+        yield f"This route's own reasoning is not sent back: {_turns(contents, withheld)}."
 
 
 def _sent_back(event: ev.MessageEvent, body: bytes) -> bool:
@@ -95,8 +95,8 @@ def _sent_back(event: ev.MessageEvent, body: bytes) -> bool:
     return any(mark in body for mark in marks)
 
 
-def _turns(record: Record, events: Sequence[ev.MessageEvent]) -> str:
-    numbers = list(dict.fromkeys(str(record.versions[e.version].start.turn) for e in events))
+def _turns(contents: LogContents, events: Sequence[ev.MessageEvent]) -> str:
+    numbers = list(dict.fromkeys(str(contents.versions[e.version].start.turn) for e in events))
     if len(numbers) > 8:
         return f"{count(len(numbers), 'turn')}, from turn {numbers[0]} to turn {numbers[-1]}"
     return f"turn{'s' * (len(numbers) != 1)} {', '.join(numbers)}"

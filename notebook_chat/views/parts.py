@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
-from notebook_chat.agent.calling import RUN_PYTHON, readable_arguments
+from notebook_chat.agent.tool_calls import RUN_PYTHON, readable_arguments
 from notebook_chat.conversation.events import AssistantMessage, ToolResult
 from notebook_chat.conversation.messages import LONGEST_RESULT, Attachment, Image, Message, ToolCall
 from notebook_chat.conversation.turns import Version
 from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count
-from notebook_chat.views.figures import dotted, duration, number, size
+from notebook_chat.views.formatting import dotted, duration, number, size
 from notebook_chat.views.highlight import LONGEST_CODE, highlighted
 from notebook_chat.views.markdown import blocks_html
 from notebook_chat.views.safe import excerpt, label

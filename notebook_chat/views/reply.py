@@ -9,7 +9,7 @@ from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.views import parts
 from notebook_chat.views.descriptions import facts_of
-from notebook_chat.views.figures import Spend, dotted, duration
+from notebook_chat.views.formatting import Spend, dotted, duration
 from notebook_chat.views.pictures import picture_html
 from notebook_chat.views.safe import excerpt, literal, printable
 from notebook_chat.views.style import (

@@ -5,15 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
-from notebook_chat.agent.outlook import Outlook
+from notebook_chat.agent.preview import RequestPreview
 from notebook_chat.conversation import events as ev
+from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import LONGEST_RESULT, Message
-from notebook_chat.conversation.record import Record
-from notebook_chat.notebook.overview import Overview
+from notebook_chat.notebook.log_index import Overview
 from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count
-from notebook_chat.views.figures import UNKNOWN, Spend, dotted, number
+from notebook_chat.views.formatting import UNKNOWN, Spend, dotted, number
 from notebook_chat.views.inspector import body_html, heading_html, indented
 from notebook_chat.views.safe import escape, excerpt, printable
 from notebook_chat.views.style import (
@@ -68,14 +68,14 @@ def _table(
     )
 
 
-def usage_bundle(record: Record) -> dict[str, str]:
-    requests = Counter(header.route for header in record.headers)
+def usage_bundle(contents: LogContents) -> dict[str, str]:
+    requests = Counter(header.route for header in contents.headers)
     spends: defaultdict[str, Spend] = defaultdict(Spend, {route: Spend() for route in requests})
     total = Spend()
-    for event in record.events:
+    for event in contents.events:
         if isinstance(event, ev.AssistantMessage) and event.later:
             continue
-        if isinstance(event, ev.AssistantMessage) and record.versions[event.version].start.copied:
+        if isinstance(event, ev.AssistantMessage) and contents.versions[event.version].start.copied:
             continue  # it came with the notebook, and was paid for elsewhere
         if isinstance(event, ev.AssistantMessage | ev.SummaryReply):
             route = event.route if isinstance(event, ev.SummaryReply) else event.message.route
@@ -83,14 +83,14 @@ def usage_bundle(record: Record) -> dict[str, str]:
             total.add(event)
     rows = [_usage_row(route, requests[route], spend) for route, spend in spends.items()]
     if rows[1:]:
-        rows.append(_usage_row("Total", len(record.headers), total))
+        rows.append(_usage_row("Total", len(contents.headers), total))
     notes = [] if rows else ["No request has been sent yet."]
     if total.counted < total.replies:
         notes.append(f"No token counts came for {_share(total.counted, total)}.")
     if total.priced < total.replies:
         notes.append(f"The cost is unknown for {_share(total.priced, total)}.")
     head = ("Route", "Requests", "Replies", "Input", "Cached", "Cache hits", "Output", "Cost")
-    return _table(head, rows, notes, routes=record.routes)
+    return _table(head, rows, notes, routes=contents.routes)
 
 
 def _share(known: int, spend: Spend) -> str:
@@ -145,20 +145,20 @@ def sessions_bundle(overviews: Sequence[Overview], current: Path) -> dict[str, s
     return _table(head, rows, [note], left=(0, 2, 3, 4))
 
 
-def request_bundle(record: Record, header: ev.RequestHeader, body: bytes) -> dict[str, str]:
+def request_bundle(contents: LogContents, header: ev.RequestHeader, body: bytes) -> dict[str, str]:
     text = indented(body)
-    return _bundle(heading_html(record, header) + body_html(text), text)
+    return _bundle(heading_html(contents, header) + body_html(text), text)
 
 
-def preview_bundle(outlook: Outlook) -> dict[str, str]:
-    demand, (system, messages) = outlook.demand, outlook.request()
-    room = f" of {number(demand.room)}" if demand.room else ""
+def preview_bundle(preview: RequestPreview) -> dict[str, str]:
+    draft, (system, messages) = preview.draft, preview.request()
+    room = f" of {number(draft.room)}" if draft.room else ""
     facts = dotted(
         count(len(messages), "message"),
-        f"about {number(outlook.fit.estimate)}{room} tokens",
+        f"about {number(preview.fit.estimate)}{room} tokens",
         "nothing was sent",
     )
-    notes = outlook.remarks()
+    notes = preview.notes()
     shown = [("system", system)] if system else []
     if hidden := len(messages[:-_MOST_PREVIEWED]):
         notes.append(f"The request also holds {count(hidden, 'earlier message')}, not shown here.")
@@ -171,10 +171,10 @@ def preview_bundle(outlook: Outlook) -> dict[str, str]:
     role, text = shown[-1]
     return _bundle(
         f'<div style="{SMALL};margin:0 0 4px"><b>Next request</b> · '
-        f"{byline(author(demand.route, outlook.record.routes), facts)}</div>"
+        f"{byline(author(draft.route, preview.contents.routes), facts)}</div>"
         f"{notes_html(notes)}{''.join(folded)}"
         f"{quiet(f'<b>{role}</b>')}{verbatim(text, LONGEST_RESULT)}",
-        dotted(f"Next request to {demand.route}", facts),
+        dotted(f"Next request to {draft.route}", facts),
         *notes,
         *(f"\n{role}:\n{shortened(text, LONGEST_RESULT)}" for role, text in shown),
     )

@@ -5,10 +5,10 @@ from operator import attrgetter
 from typing import Any
 
 from notebook_chat.conversation import events as ev
-from notebook_chat.conversation.record import Record
+from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.turns import Version
 from notebook_chat.views.descriptions import CONTENTS, content_of, facts_of
-from notebook_chat.views.figures import Spend, dotted, duration
+from notebook_chat.views.formatting import Spend, dotted, duration
 from notebook_chat.views.safe import escape, excerpt, label, printable
 from notebook_chat.views.style import (
     GREY,
@@ -69,14 +69,14 @@ _NAMES: dict[type, Callable[[Any], str]] = {
 
 
 def find_events(
-    record: Record, route: str = "", kind: str = "", search: str = ""
+    contents: LogContents, route: str = "", kind: str = "", search: str = ""
 ) -> list[ev.Event]:
     """The events, in the log's order, that pass every filter given."""
-    found = record.events
+    found = contents.events
     if kind:
         found = list(filter(_KINDS[kind], found))
     if route:
-        found = [event for event in found if _route(record, event) == route]
+        found = [event for event in found if _route(contents, event) == route]
     if words := search.strip().casefold():
         found = _holding(found, words)
     return list(found)
@@ -94,31 +94,31 @@ def _holding(events: Sequence[ev.Event], words: str) -> list[ev.Event]:
     ]
 
 
-def _route(record: Record, event: ev.Event) -> str:
+def _route(contents: LogContents, event: ev.Event) -> str:
     """The route that an event names, or else the one that its step or turn asked."""
     if isinstance(event, ev.RequestHeader | ev.SummaryReply | ev.HistorySummary | ev.ModelLearn):
         return event.route
     if isinstance(event, ev.ModelSelect | ev.TurnStart | ev.CellCommand):
         return event.selection.route if event.selection else ""
-    version = _version(record, event)
+    version = _version(contents, event)
     if version is None:
         return ""
     step = version.steps.get(event.step) if isinstance(event, ev.StepEvent) else None
     return step.header.route if step and step.header else version.route
 
 
-def _version(record: Record, event: ev.Event) -> Version | None:
-    return record.versions.get(event.version) if isinstance(event, ev.TurnEvent) else None
+def _version(contents: LogContents, event: ev.Event) -> Version | None:
+    return contents.versions.get(event.version) if isinstance(event, ev.TurnEvent) else None
 
 
 def _groups(
-    record: Record, events: Sequence[ev.Event]
+    contents: LogContents, events: Sequence[ev.Event]
 ) -> list[tuple[Version | None, list[ev.Event]]]:
     """By version. The interleaved events of a comparison are told one version at a time."""
     groups: list[tuple[Version | None, list[ev.Event]]] = []
     running: dict[Version, list[ev.Event]] = {}
     for event in events:
-        version = _version(record, event)
+        version = _version(contents, event)
         running = {v: g for v, g in running.items() if v.end is None or event.seq <= v.end.seq}
         if version in running:
             running[version].append(event)
@@ -133,8 +133,8 @@ def _groups(
     return groups
 
 
-def _heading(record: Record, version: Version) -> tuple[str, str]:
-    turn = record.turns[version.start.turn]
+def _heading(contents: LogContents, version: Version) -> tuple[str, str]:
+    turn = contents.turns[version.start.turn]
     again = f", run {turn.versions.index(version) + 1}" if turn.versions[1:] else ""
     figures = dotted(version.status, str(Spend.of(version.events)), duration(_length(version)))
     return f"Turn {turn.number}{again}", figures
@@ -148,28 +148,28 @@ def _step(event: ev.Event) -> str:
     return f"step {event.step}" if isinstance(event, ev.StepEvent) and event.step else ""
 
 
-def trajectory_html(record: Record, events: Sequence[ev.Event]) -> str:
+def trajectory_html(contents: LogContents, events: Sequence[ev.Event]) -> str:
     pieces = []
-    for version, group in _groups(record, events):
+    for version, group in _groups(contents, events):
         heading = ""
         if version:
-            title, figures = _heading(record, version)
-            by = author(version.route, record.routes)
+            title, figures = _heading(contents, version)
+            by = author(version.route, contents.routes)
             heading = f"<div><b>{title}</b> · {byline(by, figures)}</div>"
         firsts = {_step(event): event for event in reversed(group)}
         rows = "".join(
-            _row(record, version, event, _step(event) if firsts[_step(event)] is event else "")
+            _row(contents, version, event, _step(event) if firsts[_step(event)] is event else "")
             for event in group
         )
         pieces.append(f'<div style="{SMALL};border-top:{RULE};padding:4px 0">{heading}{rows}</div>')
     return view("".join(pieces) or quiet("No events match."))
 
 
-def _row(record: Record, version: Version | None, event: ev.Event, step: str) -> str:
+def _row(contents: LogContents, version: Version | None, event: ev.Event, step: str) -> str:
     content = content_of(event)
     words = dotted(escape(facts_of(event)), "" if _is_quoted(event) else label(content, _EXCERPT))
     tone = f"color:{RED}" if _is_error(event) else "" if content else "opacity:.7"
-    timeline = _timeline(version, event, _route(record, event)) if version else ""
+    timeline = _timeline(version, event, _route(contents, event)) if version else ""
     cells = (
         f'<span style="flex:0 0 44px;opacity:.7">{step}</span>'
         f'<span style="flex:0 0 132px;{tone}">{event.type}</span>'
@@ -215,11 +215,11 @@ def _timeline(version: Version, event: ev.Event, route: str) -> str:
     )
 
 
-def trajectory_text(record: Record, events: Sequence[ev.Event]) -> str:
+def trajectory_text(contents: LogContents, events: Sequence[ev.Event]) -> str:
     lines = []
-    for version, group in _groups(record, events):
+    for version, group in _groups(contents, events):
         if version:
-            title, figures = _heading(record, version)
+            title, figures = _heading(contents, version)
             lines.append(dotted(title, excerpt(version.route), figures))
         for event in group:
             content = "" if _is_quoted(event) else excerpt(content_of(event), 2 * _EXCERPT)

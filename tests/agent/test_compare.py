@@ -15,7 +15,7 @@ def test_models_are_asked_at_once_each_with_its_own_notice(session, server):
     server.script(second, model="b")
     routes = []
     session.before_step(lambda step: routes.append(step.route))
-    watch(session.workspace, lambda lives: lives[1].version.end, first.release.set)
+    watch(session, lambda lives: lives[1].version.end, first.release.set)
 
     assert session.ask("two", model=BOTH).text == "slow a"
     asked = {request.model: notices_in(request) for request in server.requests[1:]}
@@ -27,7 +27,7 @@ def test_models_are_asked_at_once_each_with_its_own_notice(session, server):
 def test_one_failing_does_not_stop_the_other(session, server):
     server.script(Script("broken of", cut=True), model="a")
     assert session.ask("one", model=BOTH).route == "lab/b"
-    assert "in the conversation" not in session.log.record.versions[1].end.error
+    assert "in the conversation" not in session._conversation.log.contents.versions[1].end.error
 
 
 def test_if_all_fail_the_error_has_every_reason(session, server):
@@ -41,7 +41,7 @@ def test_if_all_fail_the_error_has_every_reason(session, server):
 def test_picking_one_makes_it_the_turn(session, open_session, server):
     session.ask("one", model=BOTH)
     session.ask("two")
-    session.choose(session.log.record.turns[1].versions[1])
+    session._conversation.choose(session._conversation.log.contents.turns[1].versions[1])
     session.ask("three")
     assert notices_in(server.requests[-1]) == [notice("lab/b", "lab/a")]
     resumed = open_session().messages
@@ -57,9 +57,9 @@ def test_stop_ends_all_and_a_pick_ends_none(session, server):
         session.select("lab/c")
         watcher.ready, watcher.act = (lambda lives: True), session.stop
 
-    watcher = watch(session.workspace, lambda ls: all(each.text for each in ls), pick_then_stop)
+    watcher = watch(session, lambda ls: all(each.text for each in ls), pick_then_stop)
     session.ask("one", model=BOTH)
-    versions = session.log.record.turns[1].versions
+    versions = session._conversation.log.contents.turns[1].versions
     assert [(each.answer.text, each.answer.ending) for each in versions] == [
         ("some", "stopped")
     ] * 2

@@ -67,7 +67,7 @@ def test_an_http_error_is_not_retried(session, server, status):
 
 
 def test_a_transient_error_is_retried_visibly(session, server):
-    watcher = watch(session.workspace)
+    watcher = watch(session)
     server.script(Script(status=429, error="slow down", headers={"retry-after-ms": "60"}))
     assert session.ask("one").text == "reply 2 from a"
     assert server.requests[0].raw == server.requests[1].raw
@@ -90,7 +90,7 @@ def test_a_long_retry_after_is_not_waited_for(session, server):
 
 def test_a_pick_ends_the_wait_for_a_retry(session, server):
     server.script(Script(status=429, headers={"retry-after": "100"}))
-    watch(session.workspace, lambda lives: lives[0].status, lambda: session.select("lab/b"))
+    watch(session, lambda lives: lives[0].status, lambda: session.select("lab/b"))
     assert session.ask("one").route == "lab/b"
     assert server.requests[1].turns == [("user", "one")]
 
@@ -118,7 +118,7 @@ def test_a_reply_with_no_answer_is_not_history(session, server, script, message)
 
 def test_an_interrupt_after_blank_lines_leaves_no_reply(session, server):
     server.script(Script("\n\nmore", hold_after=2))
-    watch(session.workspace, has_shown("\n\n"), interrupt)
+    watch(session, has_shown("\n\n"), interrupt)
     with pytest.raises(KeyboardInterrupt):
         session.ask("one")
     session.ask("two")
@@ -136,7 +136,7 @@ def test_running_out_of_output_after_a_tool_or_a_switch_is_a_failure(session, se
     with pytest.raises(ChatError, match="--max-output"):
         session.ask("one")
     server.script(Script("half of it", hold_after=4), Script(""))
-    watch(session.workspace, has_shown("half"), lambda: session.select("lab/b"))
+    watch(session, has_shown("half"), lambda: session.select("lab/b"))
     with pytest.raises(ChatError, match="lab/b sent an empty reply"):
         session.ask("two")
 

@@ -19,7 +19,7 @@ def held(server):
 
 @pytest.mark.parametrize("model", [None, "lab/m"])
 def test_a_switch_keeps_the_partial_reply_and_asks_the_new_model(session, server, held, model):
-    watch(session.workspace, has_shown("Half a"), lambda: session.select("other/b"))
+    watch(session, has_shown("Half a"), lambda: session.select("other/b"))
     assert session.ask("one", model=model).text == "reply 2 from b"
     assert held.disconnected.wait(10)
     assert server.requests[1].turns == [
@@ -34,7 +34,7 @@ def test_a_switch_keeps_the_partial_reply_and_asks_the_new_model(session, server
 def test_a_switch_before_any_text_asks_the_new_model_as_if_it_came_first(session, server):
     silent = Script("never", hold_after=0)
     server.script(silent)
-    watch(session.workspace, lambda lives: silent.held.is_set(), lambda: session.select("lab/b"))
+    watch(session, lambda lives: silent.held.is_set(), lambda: session.select("lab/b"))
     session.ask("one")
     assert server.requests[1].turns == [("user", "one")]
     assert silent.disconnected.wait(10)
@@ -48,7 +48,7 @@ def test_there_and_back_again_asks_the_first_model_to_start_over(session, server
         session.select("lab/b")
         watcher.ready, watcher.act = lambda _: silent.held.is_set(), lambda: session.select("lab/a")
 
-    watcher = watch(session.workspace, has_shown("Half a"), to_b)
+    watcher = watch(session, has_shown("Half a"), to_b)
     session.ask("one")
     session.ask("two")
     roles = [role for role, _ in server.requests[3].turns]
@@ -61,19 +61,19 @@ def test_a_change_of_effort_lets_the_reply_finish(session, server, held):
         session.select("lab/a", "high")
         threading.Timer(0.05, held.release.set).start()
 
-    watch(session.workspace, has_shown("Half a"), change)
+    watch(session, has_shown("Half a"), change)
     assert session.ask("one", model="lab/m").text == held.text
     assert len(server.requests) == 1
 
 
 def test_another_thread_can_switch(session, server, held):
     picker = threading.Thread(target=session.select, args=["lab/b"])
-    watch(session.workspace, has_shown("Half a"), picker.start)
+    watch(session, has_shown("Half a"), picker.start)
     assert session.ask("one").route == "lab/b"
 
 
 def test_stop_keeps_the_partial_reply_and_asks_nobody(session, server, held):
-    watch(session.workspace, has_shown("Half a"), session.stop)
+    watch(session, has_shown("Half a"), session.stop)
     reply = session.ask("one")
     assert (reply.text, reply.ending, len(server.requests)) == ("Half a", "stopped", 1)
     assert held.disconnected.wait(10)
@@ -81,7 +81,7 @@ def test_stop_keeps_the_partial_reply_and_asks_nobody(session, server, held):
 
 
 def test_an_interrupt_does_the_same_and_is_raised(session, open_session, held):
-    watch(session.workspace, has_shown("Half a"), interrupt)
+    watch(session, has_shown("Half a"), interrupt)
     with pytest.raises(KeyboardInterrupt):
         session.ask("one")
     assert held.disconnected.wait(10)
@@ -104,4 +104,4 @@ def test_a_reply_with_no_counts_has_a_cost_only_if_it_is_free(open_session, serv
     server.script(Script("Half", cut=True))
     with pytest.raises(ChatError):
         session.ask("one")
-    assert session.history().versions[0].replies[0].cost == cost
+    assert session._conversation.sync_history().versions[0].replies[0].cost == cost

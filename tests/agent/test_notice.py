@@ -144,7 +144,7 @@ def test_a_pick_while_hooks_run_waits_for_the_next_step(answered, server):
 
 def test_a_step_that_fails_before_its_header_logs_the_notice_again(answered, server):
     server.models["b"] = Model(context=2000)
-    answered.workspace.settings.models = {"lab/b": {"context": 2000}}
+    answered._conversation.workspace.settings.models = {"lab/b": {"context": 2000}}
     answered.select("lab/b")
     with pytest.raises(ChatError, match="alone takes"):
         answered.ask("word " * 5000)
@@ -222,7 +222,7 @@ def test_exactly_one_true_notice_stands_wherever_the_author_changes(
             session.close()
             session = open_session(model="lab/a")
             session.before_step(hook)
-            watcher = watch(session.workspace)
+            watcher = watch(session)
         if chance.random() < 0.5:
             pick()
         model = chance.choice([None, None, *ROUTES.values()])

@@ -45,7 +45,7 @@ def test_a_key_reaches_its_own_provider_and_nothing_else(session, server, add_to
 
 def test_deny_sends_nothing_and_send_covers_only_what_was_listed(session, server):
     session.ask("look", images=[png()])
-    watcher = watch(session.workspace, answers=["no", "yes", "yes"])
+    watcher = watch(session, answers=["no", "yes", "yes"])
     with pytest.raises(Reject, match="Nothing was sent to far"):
         session.ask("two", model="far/b")
     assert len(server.requests) == 1
@@ -60,11 +60,13 @@ def test_deny_sends_nothing_and_send_covers_only_what_was_listed(session, server
 
 def test_always_holds_for_that_provider_alone_and_in_a_later_session(session, open_session):
     session.ask("one")
-    watch(session.workspace, answers=["always"])
+    watch(session, answers=["always"])
     session.ask("two", model="far/b")
     session.close()
-    later = open_session(providers=session.workspace.settings.providers, model="lab/a")
-    watcher = watch(later.workspace, answers=["yes"])
+    later = open_session(
+        providers=session._conversation.workspace.settings.providers, model="lab/a"
+    )
+    watcher = watch(later, answers=["yes"])
     for route in ("far/b", "farther/c"):
         later.ask("locally", model="lab/a")
         later.ask("remotely", model=route)
@@ -75,7 +77,7 @@ def test_later_replies_about_a_forgotten_turn_are_asked_about(session):
     session.ask("look", images=[png()])
     session.ask("who earns most?")
     session.forget(1)
-    watcher = watch(session.workspace, answers=["yes"])
+    watcher = watch(session, answers=["yes"])
     session.ask("three", model="far/b")
     assert watcher.questions[0][1] == "Turn 2: who earns most?"
 
@@ -83,7 +85,7 @@ def test_later_replies_about_a_forgotten_turn_are_asked_about(session):
 def test_a_summary_of_local_turns_is_asked_about_like_the_turns(session, server):
     session.ask("one")
     session.compact()
-    watcher = watch(session.workspace, answers=["no"])
+    watcher = watch(session, answers=["no"])
     with pytest.raises(Reject):
         session.ask("two", model="far/b")
     assert (watcher.questions[0][1], len(server.requests)) == ("Turn 1: one", 2)
@@ -96,14 +98,14 @@ def test_a_switch_in_mid_reply_asks_about_the_running_turn(session, server, show
     def is_held(lives):
         return script.held.is_set() and "".join(lives[0].text) == shown
 
-    watcher = watch(session.workspace, is_held, lambda: session.select("far/b"), answers=["no"])
+    watcher = watch(session, is_held, lambda: session.select("far/b"), answers=["no"])
     with pytest.raises(Reject):
         session.ask("private rows")
     assert (watcher.questions[0][1], len(server.requests)) == ("Turn 1: private rows", 1)
 
 
 def test_what_a_remote_model_has_seen_or_sees_first_needs_no_question(session):
-    watcher = watch(session.workspace, answers=["yes"])
+    watcher = watch(session, answers=["yes"])
     session.ask("look", model="far/b", images=[png()])
     session.ask("elsewhere", model="farther/c")
     assert watcher.questions == []
@@ -119,7 +121,7 @@ def test_a_result_is_asked_about_when_the_switch_comes_inside_the_loop(session, 
         session.select("far/b")
         return "private"
 
-    watcher = watch(session.workspace, answers=[False])
+    watcher = watch(session, answers=[False])
     server.script(Script(calls=[("salaries", {})]))
     with pytest.raises(Reject):
         session.ask("one", tools=True)
@@ -129,7 +131,7 @@ def test_a_result_is_asked_about_when_the_switch_comes_inside_the_loop(session, 
 
 def test_nobody_is_asked_about_a_provider_that_has_no_key(session):
     session.ask("look", images=[png()])
-    watcher = watch(session.workspace)
+    watcher = watch(session)
     with pytest.raises(ChatError, match="OPENAI_API_KEY is not set"):
         session.ask("again", model="openai/gpt-4o")
     assert watcher.questions == []
@@ -137,15 +139,15 @@ def test_nobody_is_asked_about_a_provider_that_has_no_key(session):
 
 def test_a_remote_summary_model_is_asked_about_too(session, server):
     session.ask("look", images=[png()])
-    session.workspace.settings.summary_model = "far/writer"
-    watch(session.workspace, answers=[False])
+    session._conversation.workspace.settings.summary_model = "far/writer"
+    watch(session, answers=[False])
     assert session.compact().route == ""
     assert len(server.requests) == 1
 
 
 @pytest.mark.parametrize("models", [["lab/a", "far/b"], ["far/b", "lab/a"]])
 def test_a_comparison_does_not_ask_about_its_own_attachments(session, models):
-    watcher = watch(session.workspace)
+    watcher = watch(session)
     session.ask("look", images=[png()], model=models)
     session.ask("and now?", model="far/b")
     assert watcher.questions == []
@@ -185,7 +187,7 @@ def test_a_dummy_key_is_an_ordinary_word(session, server, monkeypatch, dummy):
 
 def test_column_names_in_variables_called_key_are_ordinary_text(session, server):
     names = {"account_key": "account_id", "DATE_KEY": "2024-01-31", "MODEL_KEY": "gpt-4o-mini"}
-    session.workspace.variables = lambda: names
+    session._conversation.workspace.host.variables = lambda: names
     session.ask(" ".join(names.values()))
     assert server.requests[0].turns == [("user", "account_id 2024-01-31 gpt-4o-mini")]
 
@@ -208,7 +210,7 @@ def test_a_hook_for_remote_routes_sees_the_local_turns_before_they_leave(session
         return [m.with_text(m.text.replace("Acme", name)) for m in step.messages]
 
     session.ask("about Acme")
-    watch(session.workspace, answers=["yes"])
+    watch(session, answers=["yes"])
     for prompt in ("two", "three"):
         session.ask(prompt, model="far/b")
         assert server.requests[-1].turns[0] == ("user", "about them")
@@ -217,14 +219,14 @@ def test_a_hook_for_remote_routes_sees_the_local_turns_before_they_leave(session
 def test_a_hook_that_ignores_the_route_is_not_applied_twice(session, server):
     session.before_step(lambda step: [m.with_text(f"{m.text}!") for m in step.messages])
     session.ask("one")
-    watch(session.workspace, answers=["yes"])
+    watch(session, answers=["yes"])
     session.ask("two", model="far/b")
     assert server.requests[-1].turns[0] == ("user", "one!")
 
 
 def test_one_deny_holds_for_a_provider_s_models_in_a_comparison(session):
     session.ask("one")
-    watcher = watch(session.workspace, answers=["no"])
+    watcher = watch(session, answers=["no"])
     with pytest.raises(ChatError, match="Nothing was sent to far"):
         session.ask("two", model=["far/b", "far/c"])
     assert len(watcher.questions) == 1

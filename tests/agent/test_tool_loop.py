@@ -1,7 +1,7 @@
 import pytest
 from PIL import Image
 
-from notebook_chat.agent.tools import ToolOutput
+from notebook_chat.tools.tool import ToolOutput
 from tests.support.pictures import png
 from tests.support.server import Model, Script
 from tests.support.watching import watch
@@ -92,7 +92,7 @@ def test_approval(session, server, add_tool, answer):
         sent.append(to)
         return "sent"
 
-    watcher = watch(session.workspace, answers=[answer])
+    watcher = watch(session, answers=[answer])
     server.script(Script(calls=[("send", {"to": "all"})]))
     session.ask("send it", tools=True)
     assert watcher.questions == [("Call send like this?", '{\n  "to": "all"\n}')]

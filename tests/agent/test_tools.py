@@ -6,10 +6,11 @@ from typing import Literal
 
 import pytest
 
-from notebook_chat.agent import tools
-from notebook_chat.agent.tools import Tool, ToolOutput, registered_tools, tool
 from notebook_chat.errors import ChatError
 from notebook_chat.text.secrets import Secrets
+from notebook_chat.tools import functions as tools
+from notebook_chat.tools.functions import function_tool, registered_tools, tool
+from notebook_chat.tools.tool import ToolOutput
 
 
 @dataclass
@@ -27,7 +28,7 @@ def add(a: int, /, b: int = 2, *, unit: Literal["m", "km"] = "m") -> "Unknown": 
 
 
 def run(function, arguments="{}"):
-    return Tool.from_function(function).run(arguments, Secrets())
+    return function_tool(function).run(arguments, Secrets())
 
 
 def test_the_decorator_registers_and_replaces(monkeypatch):
@@ -39,7 +40,7 @@ def test_the_decorator_registers_and_replaces(monkeypatch):
 
 
 def test_the_schema_comes_from_the_hints():
-    assert Tool.from_function(add).spec.parameters == {
+    assert function_tool(add).spec.parameters == {
         "type": "object",
         "properties": {
             "a": {"type": "integer"},
@@ -63,7 +64,7 @@ def test_the_docstring_explains_tool_and_parameters(section):
     def weather(city: str): ...
 
     weather.__doc__ = f"Get the weather.\n\n{section}"
-    spec = Tool.from_function(weather).spec
+    spec = function_tool(weather).spec
     assert spec.description == "Get the weather."
     assert spec.parameters["properties"]["city"]["description"] == "Where to look."
 
@@ -72,14 +73,14 @@ def test_nested_types_are_inlined_and_decoded():
     def total(points: "list[Point]", origin: Point | None = None):
         return sum(point.x for point in points)
 
-    assert "$" not in json.dumps(Tool.from_function(total).spec.parameters)
+    assert "$" not in json.dumps(function_tool(total).spec.parameters)
     assert run(total, '{"points": [{"x": 1}, {"x": 2}], "origin": null}').text == "3"
 
 
 def test_a_recursive_type_keeps_its_definition():
     def walk(tree: Tree): ...
 
-    schema = Tool.from_function(walk).spec.parameters
+    schema = function_tool(walk).spec.parameters
     assert (schema["type"], list(schema["$defs"])) == ("object", ["Tree"])
 
 

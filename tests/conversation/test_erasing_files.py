@@ -122,10 +122,10 @@ def test_a_damaged_copy_is_named_and_left(private, tmp_path):
 
 def test_the_exports_that_have_it_are_named(private, open_session, tmp_path):
     for name in ("has.md", "deleted.html", "rewritten.json"):
-        export(private, tmp_path / name)
+        export(private._conversation, tmp_path / name)
     (tmp_path / "deleted.html").unlink()
     private.forget(1)
-    export(private, tmp_path / "rewritten.json")
+    export(private._conversation, tmp_path / "rewritten.json")
     private.close()
     with pytest.warns(UserWarning) as told:
         open_session().forget(1, purge=True)

@@ -84,7 +84,7 @@ def test_a_reply_reaches_the_disk_while_it_streams(session, open_session, server
         seen.extend(open_session().messages)
         session.stop()
 
-    watch(session.workspace, checkpointed, look)
+    watch(session, checkpointed, look)
     session.ask("one")
     assert [(m.text, m.ending) for m in seen] == [("one", "end"), ("so far", "broken")]
 
@@ -188,10 +188,10 @@ def test_a_mangled_log_is_refused_or_stays_usable(written, open_session, tmp_pat
         path = tmp_path / "mangled.jsonl"
         path.write_text("".join(json.dumps(event) + "\n" for event in mangled))
         with suppress(ChatError), open_session(path.name) as session:
-            for number in range(1, len(session.log.record.headers) + 1):
+            for number in range(1, len(session._conversation.log.contents.headers) + 1):
                 with suppress(ChatError):
-                    rebuild(session.log, number)
-            session.outlook("lab/b").request()
+                    rebuild(session._conversation.log, number)
+            session._conversation.preview("lab/b").request()
             session.ask("more", model="lab/a")
             session.compact()
             session.forget(1, purge=True)
@@ -208,7 +208,7 @@ def test_a_second_writer_forks_and_says_so(session, open_session):
     assert second.path != session.path
     assert texts(open_session(second.path.name))[::2] == ["one", "from the second"]
     assert texts(open_session())[::2] == ["one", "from the first"]
-    assert open_session(second.path.name).log.blobs.read(second.messages[0].images[0])
+    assert open_session(second.path.name)._conversation.log.blobs.read(second.messages[0].images[0])
 
 
 def test_a_log_that_changed_underneath_is_not_appended_to(session):
@@ -263,7 +263,7 @@ def test_with_a_full_disk_nothing_is_sent_and_nothing_is_lost(session, server, m
             patch.setattr(os, "write", fill_up)
             script.release.set()
 
-        watch(session.workspace, has_shown("arrived"), fill_then_finish)
+        watch(session, has_shown("arrived"), fill_then_finish)
         with pytest.raises(ChatError, match="No space left"):
             session.ask("two")
     session.ask("three")
@@ -294,9 +294,9 @@ def test_purge_erases_a_turn_its_images_and_its_summaries(session, open_session,
     assert [path.suffix for path in files].count(".png") == 1
     assert b"secret" not in server.requests[-1].raw
     assert [t for t in texts(open_session()) if "reply" not in t] == ["keep", "also keep", "after"]
-    assert rebuild(session.log, 1) == server.requests[0].raw
+    assert rebuild(session._conversation.log, 1) == server.requests[0].raw
     with pytest.raises(ChatError, match="purged"):
-        rebuild(session.log, 2)
+        rebuild(session._conversation.log, 2)
 
 
 def test_an_image_is_read_from_the_logs_own_folder_alone(session, open_session, tmp_path):
@@ -331,7 +331,7 @@ def test_the_log_grows_in_proportion_to_the_conversation(session, add_tool):
 
 def test_an_edited_log_fails_the_hash_check(written):
     written.path.write_bytes(written.path.read_bytes().replace(b'"text":"two"', b'"text":"2"'))
-    log = Session(written.path).log
+    log = Session(written.path)._conversation.log
     assert rebuild(log, 1)
     with pytest.raises(ChatError, match="does not match its hash"):
         rebuild(log, 2)

@@ -55,7 +55,9 @@ def test_format_1_gives_the_same_conversation(sample):
         ("prompt", "last"),
         ("other/b", "reply 15 from b"),
     ]
-    assert sample.log.blobs.read(sample.messages[2].attachments[1].image).startswith(b"\x89PNG")
+    assert sample._conversation.log.blobs.read(sample.messages[2].attachments[1].image).startswith(
+        b"\x89PNG"
+    )
 
 
 def test_format_1_goes_on_with_its_selection_system_prompt_and_summary(sample, server):

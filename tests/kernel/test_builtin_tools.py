@@ -7,12 +7,16 @@ import json as _json
 from notebook_chat import session as _session
 
 def _tools(run_code="always"):
-    notebook, turn = _session().workspace, _session().place("go")
-    return {tool.spec.name: tool for tool in notebook.tracker.toolbox(turn, run_code).tools()}
+    conversation = _session()._conversation
+    notebook = conversation.workspace.placement
+    turn, _ = notebook.place(conversation.log, "turn", "go")
+    toolbox = notebook.load_tracker().toolbox(turn, run_code)
+    return {tool.spec.name: tool for tool in toolbox.tools()}
 
 def _call(tool, **arguments):
     global _output
-    _output = _tools()[tool].run(_json.dumps(arguments), _session().workspace.secrets())
+    secrets = _session()._conversation.workspace.secrets.search()
+    _output = _tools()[tool].run(_json.dumps(arguments), secrets)
 """
 
 

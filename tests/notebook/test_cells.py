@@ -283,17 +283,17 @@ def test_deleting_the_main_log_keeps_the_session_after_it(three, sent):
     main = three.session.path
     three.run("n", "%chat new")
     three.chat("c4", "four")
-    assert three.sessions.delete(main.stem)
+    assert three.conversations.delete(main.stem)
     assert not list(main.parent.glob(f"{main.stem}*"))
     three.save()
     three.restart()
     three.chat("c5", "five")
-    assert (sent(), three.sessions.delete(main.stem)) == (["four", "five"], False)
+    assert (sent(), three.conversations.delete(main.stem)) == (["four", "five"], False)
 
 
 def test_a_session_that_another_kernel_uses_is_not_deleted(three, open_notebook):
     with pytest.raises(ChatError, match="Another kernel"):
-        open_notebook("second.ipynb").sessions.delete(three.session.path.stem)
+        open_notebook("second.ipynb").conversations.delete(three.session.path.stem)
     assert three.session.path.exists()
 
 

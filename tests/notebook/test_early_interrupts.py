@@ -12,7 +12,7 @@ def interrupt():
     signal.raise_signal(signal.SIGINT)
 
 
-@pytest.mark.parametrize("during", ["begin", "place", "secrets", "history"])
+@pytest.mark.parametrize("during", ["begin", "place", "follow", "sync_history"])
 def test_an_interrupt_before_the_request_sends_nothing(notebook, server, sent, during):
     original = getattr(notebook.notebook, during)
 

@@ -23,7 +23,9 @@ def aba(notebook):
 
 def chat_of(notebook):
     session = notebook.session
-    return chat_html(session.log, session.history(), 0, 100, set(), None)
+    return chat_html(
+        session._conversation.log, session._conversation.sync_history(), 0, 100, set(), None
+    )
 
 
 def test_a_cell_inserted_above_sees_only_what_is_above_it(aba, server, sent, shown):

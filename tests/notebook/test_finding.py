@@ -136,7 +136,9 @@ def test_the_log_of_a_headless_run_is_offered_to_the_notebook_that_shows_it(open
     run = open_notebook(mode="headless")
     run.chat("c1", "one")
     notebook = open_notebook()
-    write_notebook(notebook.path, run.cells, {"c1": stamped(run.session.log.start.origin)})
+    write_notebook(
+        notebook.path, run.cells, {"c1": stamped(run.session._conversation.log.start.origin)}
+    )
     notebook.load().chat("c2", "next")
     assert notebook.told[0].endswith(f"%chat open {run.session.path.stem}")
 

@@ -103,7 +103,7 @@ def test_a_digest_is_made_again_with_nothing_sent(three, mail, server):
 
 
 def test_an_effort_line_has_its_route_with_it(notebook, mail, server):
-    notebook.session.pick("lab/b")
+    notebook.session._conversation.pick("lab/b")
     notebook.run("e", "%chat model --effort low")
     notebook.chat("c1", "one")
     assert mail(notebook, model=None).run_all() == ["reply 1 from b"]

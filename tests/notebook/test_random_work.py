@@ -87,7 +87,7 @@ class User:
             self.run(cell)
 
     def pick(self):
-        self.notebook.session.pick(self.chance.choice(list(ROUTES.values())))
+        self.notebook.session._conversation.pick(self.chance.choice(list(ROUTES.values())))
 
     def save(self):
         self.notebook.save()

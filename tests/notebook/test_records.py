@@ -41,7 +41,7 @@ def story(open_notebook, server, add_tool):
     server.script(Script("Drawing.", calls=[("draw", {})], reasoning="Hmm."))
     notebook.run("c3", "%%chat --tools\ndraw")
     notebook.run("c4", "%%chat -m lab/a -m lab/c\ncompare")
-    notebook.session.pick("lab/d")
+    notebook.session._conversation.pick("lab/d")
     notebook.run("c5", "%%time\n%%chat\nlast")
     return notebook
 

@@ -17,7 +17,9 @@ def switch_in_mid_stream(notebook, server, route):
     """Picks that route when the next reply is under way."""
     server.script(held := Script("half of it", hold_after=4))
     session = notebook.session
-    threading.Thread(target=lambda: held.held.wait(30) and session.pick(route)).start()
+    threading.Thread(
+        target=lambda: held.held.wait(30) and session._conversation.pick(route)
+    ).start()
 
 
 @pytest.fixture
@@ -25,7 +27,7 @@ def mixed(notebook):
     """c1 from a line, c2 from the dropdown, c3 with -m, c4 from a second line."""
     notebook.run("m1", "%chat model lab/a")
     notebook.chat("c1", "one")
-    notebook.session.pick("lab/b")
+    notebook.session._conversation.pick("lab/b")
     notebook.chat("c2", "two")
     notebook.chat("c3", "three", model="other/c")
     notebook.run("m2", "%chat model lab/d")
@@ -47,7 +49,7 @@ def test_restart_and_run_all_needs_no_server_and_no_provider(mixed, server):
 
 def test_run_all_after_an_edit_keeps_each_cell_on_its_route(mixed, server):
     mixed.cells["c1"] += ", edited"
-    mixed.session.pick("other/z")
+    mixed.session._conversation.pick("other/z")
     mixed.run_all()
     assert models(server, 4) == ["a", "b", "c", "d"]
 
@@ -64,7 +66,7 @@ def test_a_pick_moves_the_next_chat_cell_alone(mixed, server, by_line):
     if by_line:
         mixed.run("m3", "%chat model other/z")
     else:
-        mixed.session.pick("other/z")
+        mixed.session._conversation.pick("other/z")
     mixed.run("c1")
     mixed.run("c2")
     assert models(server, 4) == ["z", "b"]
@@ -92,7 +94,7 @@ def test_adding_changing_and_removing_m(mixed, server):
 
 
 def test_the_selection_resumes(mixed, server):
-    mixed.session.pick("other/z", "high")
+    mixed.session._conversation.pick("other/z", "high")
     mixed.restart()
     assert mixed.run("c1").text == "reply 1 from a"
     mixed.chat("c5", "five")
@@ -130,7 +132,7 @@ def test_a_turn_that_broke_off_is_asked_again_unless_others_follow(notebook, ser
 
 def test_a_comparison_replays_with_its_pick(notebook, server):
     notebook.run("c1", "%%chat -m lab/a -m lab/b\none")
-    notebook.session.choose(notebook.session.log.record.versions[2])
+    notebook.session._conversation.choose(notebook.session._conversation.log.contents.versions[2])
     notebook.outputs.clear()
     notebook.save()
     notebook.restart()
@@ -145,7 +147,7 @@ def recorded(notebook, tmp_path):
     notebook.chat("c1", "continue")
     notebook.chat("gone", "continue")
     notebook.delete("gone")
-    notebook.session.pick("lab/b")
+    notebook.session._conversation.pick("lab/b")
     notebook.chat("c2", "continue")
     notebook.run("f", "%chat forget")
     notebook.chat("c3", "three")
@@ -222,7 +224,7 @@ def test_an_effort_line_follows_the_line_that_its_route_came_from(notebook, serv
     notebook.run("m", "%chat model other/far")
     notebook.run("e1", "%chat model --effort high")
     notebook.chat("c1", "one")
-    notebook.session.pick("lab/b")
+    notebook.session._conversation.pick("lab/b")
     notebook.run("e2", "%chat model --effort low")
     notebook.chat("c2", "two")
     notebook.cells["m"] = "%chat model lab/near"
@@ -298,7 +300,7 @@ def test_the_set_up_cell_and_run_all_leave_the_selection(
         notebook.run("scratch", "%chat model other/b")
         notebook.delete("scratch")
     else:
-        notebook.session.pick("other/b")
+        notebook.session._conversation.pick("other/b")
     notebook.save()
     if restart:
         notebook.restart()
@@ -321,7 +323,7 @@ def test_run_all_gives_a_new_cell_the_line_above_it_and_ends_on_the_selection(mi
 def test_a_select_in_python_holds_for_the_rest_of_its_cell(notebook, server):
     loop = "for route in 'lab/x', 'lab/y':\n    session().select(route)\n    ask(route)"
     notebook.run("loop", loop)
-    notebook.session.pick("lab/b")
+    notebook.session._conversation.pick("lab/b")
     notebook.save()
     notebook.restart()
     notebook.run("loop", loop + "\nask('more')")

@@ -84,7 +84,10 @@ def test_a_new_compact_line_asks_again_after_a_digest(three, server):
     server.script(Script(status=429))
     three.run("k1", "%chat compact")
     three.run("k2", "%chat compact")
-    assert [summary.route for summary in three.session.log.record.summaries] == ["", "lab/a"]
+    assert [summary.route for summary in three.session._conversation.log.contents.summaries] == [
+        "",
+        "lab/a",
+    ]
 
 
 def test_a_wrapped_chat_cell_keeps_its_turn_when_edited(notebook, sent):

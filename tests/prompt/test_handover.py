@@ -8,8 +8,8 @@ from itertools import product
 import pytest
 
 from notebook_chat import ChatError
+from notebook_chat.client.protocols import PROTOCOLS
 from notebook_chat.prompt.build import rebuild
-from notebook_chat.providers.protocols import PROTOCOLS
 from tests.support.notices import notice, notices_in
 from tests.support.pictures import png
 from tests.support.server import Model, Script
@@ -58,7 +58,7 @@ def tool_loop(session, server, target, during_tool):
 
 def interruption(session, server, target, during_tool):
     server.script(Script("half of it", THOUGHT, hold_after=4))
-    watch(session.workspace, has_shown("half"), lambda: session.select(target))
+    watch(session, has_shown("half"), lambda: session.select(target))
     session.ask("one")
 
 
@@ -87,7 +87,7 @@ def test_every_pair_of_protocols(open_session, server, during_tool, scene):
         assert THOUGHT.encode() not in taken_over.raw
         assert notices_in(requests[-1]) == [notice(source, target), notice(target, source)]
         for number, request in enumerate(requests, 1):
-            assert rebuild(session.log, number) == request.raw
+            assert rebuild(session._conversation.log, number) == request.raw
     assert server.rejections == []
 
 
@@ -150,13 +150,13 @@ def test_the_prefix_is_stable_from_turn_to_turn(session, server, during_tool, pr
 def test_a_text_only_model_gets_a_placeholder_and_a_vision_model_the_image(session, server, known):
     server.models["blind"] = Model(vision=False, listed=False)
     if known:
-        session.workspace.settings.models = {"lab/blind": {"vision": False}}
+        session._conversation.workspace.settings.models = {"lab/blind": {"vision": False}}
     session.ask("look", images=[png()])
     session.ask("two", model="lab/blind")
     placeholder = "look\n\n[image image 1 is left out: blind cannot read images]"
     assert (server.requests[-1].turns[0][1], server.requests[-1].images) == (placeholder, 0)
     assert session.events[-1].notes == ("lab/blind cannot read images. Images left out: image 1.",)
-    assert "1 image can be seen again" in session.outlook("lab/a").switch_note()
+    assert "1 image can be seen again" in session._conversation.preview("lab/a").switch_note()
 
     session.ask("three", model="lab/blind")
     session.ask("four")
@@ -180,7 +180,7 @@ def test_a_model_with_no_system_role_gets_it_in_the_first_message(session, serve
 
 
 def test_a_model_without_tools_gets_calls_and_results_as_text(session, server, during_tool):
-    session.workspace.settings.models = {"lab/plain": {"tools": False}}
+    session._conversation.workspace.settings.models = {"lab/plain": {"tools": False}}
     during_tool.append(lambda: session.select("lab/plain"))
     server.script(Script(calls=[("look", '{"where": "here"}')]))
     session.ask("one", tools=True)

@@ -3,8 +3,8 @@
 import pytest
 
 from notebook_chat import ChatError
+from notebook_chat.client.budget import budget_for
 from notebook_chat.conversation.facts import ModelFacts
-from notebook_chat.prompt.budget import budget_for
 from notebook_chat.prompt.build import rebuild
 from tests.support.notices import notice, notices_in
 from tests.support.pictures import noise, png
@@ -74,7 +74,7 @@ def test_the_last_route_summarises_and_the_newest_messages_stay(session, server)
     assert prompts(step) == ["turn 27", "turn 28", "turn 29"]
     assert notices_in(step) == [notice("lab/big", "lab/mid")]
     assert session.events[-1].notes == ("27 earlier turns summarised by lab/big, to fit lab/mid.",)
-    assert [rebuild(session.log, n) for n in (31, 32)] == [summary.raw, step.raw]
+    assert [rebuild(session._conversation.log, n) for n in (31, 32)] == [summary.raw, step.raw]
 
 
 def test_a_summary_is_reused_and_the_originals_return_on_a_large_window(session, server):
@@ -104,12 +104,14 @@ def test_a_long_talk_on_a_small_window_builds_each_summary_on_the_last(session, 
     summaries = list(filter(is_summary_request, server.requests))
     assert statuses(server) == {200}
     assert "<summary_so_far>" in summaries[-1].turns[0][1]
-    assert all(summary.route == "lab/small" for summary in session.log.record.summaries)
+    assert all(
+        summary.route == "lab/small" for summary in session._conversation.log.contents.summaries
+    )
 
 
 def test_a_summary_model_gets_pieces_that_fit_its_own_window(session, server):
     talk(session, 60)
-    session.workspace.settings.summary_model = "lab/mid"
+    session._conversation.workspace.settings.summary_model = "lab/mid"
     session.ask("next", model="lab/small")
     pieces = list(filter(is_summary_request, server.requests))
     assert (statuses(server), {piece.model for piece in pieces}) == ({200}, {"mid"})
@@ -123,7 +125,7 @@ def test_a_summary_model_gets_pieces_that_fit_its_own_window(session, server):
 def test_failing_that_a_digest_is_made_with_no_model(session, server, why):
     talk(session, 40)
     writers = {"too many pieces": "lab/small", "unknown": "nowhere/m"}
-    session.workspace.settings.summary_model = writers.get(why)
+    session._conversation.workspace.settings.summary_model = writers.get(why)
     if why not in writers:
         server.script(Script(status=503) if why == "down" else Script(" "), model="big")
     session.ask("next", model="lab/small")
@@ -135,9 +137,9 @@ def test_failing_that_a_digest_is_made_with_no_model(session, server, why):
 
 def test_the_last_route_is_not_sent_turns_that_it_never_saw(session, server):
     talk(session, 40)
-    session.workspace.settings.history = "truncate"
+    session._conversation.workspace.settings.history = "truncate"
     session.ask("cut", model="lab/mid")
-    session.workspace.settings.history = "summary"
+    session._conversation.workspace.settings.history = "summary"
     session.ask("next", model="lab/small")
     assert not any(b"turn 0:" in r.raw for r in server.requests if r.model == "mid")
 
@@ -150,7 +152,7 @@ def test_a_rambling_summary_is_cut_to_fit(session, server):
 
 
 def test_truncate_drops_in_large_steps_and_says_so(session, server):
-    session.workspace.settings.history = "truncate"
+    session._conversation.workspace.settings.history = "truncate"
     session.select("lab/mid")
     talk(session, 60)
     firsts = {prompts(request)[0] for request in server.requests}
@@ -161,7 +163,7 @@ def test_truncate_drops_in_large_steps_and_says_so(session, server):
 
 
 def test_full_fails_with_both_numbers(session, server):
-    session.workspace.settings.history = "full"
+    session._conversation.workspace.settings.history = "full"
     talk(session, 10)
     with pytest.raises(ChatError, match=r"about 2,\d\d\d tokens.*room for 1,024"):
         session.ask("next", model="lab/small")
@@ -175,7 +177,7 @@ def test_a_cut_never_parts_a_call_from_its_result(session, server, add_tool, str
         """Fetches."""
         return FILLER * 30
 
-    session.workspace.settings.history = strategy
+    session._conversation.workspace.settings.history = strategy
     for _ in range(4):
         server.script(Script(calls=[("fetch", {})] * 2))
         session.ask("fetch", tools=True)
@@ -196,7 +198,7 @@ def test_an_unknown_window_is_learned_from_the_refusal(session, open_session, se
     refused = len(server.requests)
     open_session().ask("again", model=f"{protocol}/unknown")
     assert [request.status for request in server.requests[refused:]] == [200]
-    assert session.log.record.learned[f"{protocol}/unknown"]["context"] <= 8000
+    assert session._conversation.log.contents.learned[f"{protocol}/unknown"]["context"] <= 8000
 
 
 def test_a_wrong_override_is_got_past_by_shrinking(session, server):
@@ -204,7 +206,7 @@ def test_a_wrong_override_is_got_past_by_shrinking(session, server):
     talk(session, 18)
     assert session.ask("next", model="lab/mid").route == "lab/mid"
     assert [request.status for request in server.requests].count(400) == 1
-    session.workspace.settings.models["lab/mid"] = {"context": 2000}
+    session._conversation.workspace.settings.models["lab/mid"] = {"context": 2000}
     assert session.ask(FILLER * 2, model="lab/mid").route == "lab/mid"
 
 
@@ -229,14 +231,14 @@ def test_compact_holds_on_any_window_and_costs_one_request(session, server):
 def test_the_outlook_sends_and_logs_nothing(session, server):
     talk(session, 30)
     events = len(session.events)
-    outlook = session.outlook("lab/mid")
-    system, messages = outlook.request()
+    preview = session._conversation.preview("lab/mid")
+    system, messages = preview.request()
     assert system == "(a summary of 27 earlier turns)"
     assert messages[-1].text.endswith(notice("lab/big", "lab/mid"))
     for part in ("History is kept: 30 turns", "does not fit", "to be summarised", "cache is cold"):
-        assert part in outlook.switch_note()
+        assert part in preview.switch_note()
     assert (len(server.requests), len(session.events)) == (30, events)
-    assert session.outlook().switch_note() == ""
+    assert session._conversation.preview().switch_note() == ""
 
 
 def test_a_body_too_large_sheds_images_and_teaches_nothing_about_tokens(session, server):
@@ -244,7 +246,7 @@ def test_a_body_too_large_sheds_images_and_teaches_nothing_about_tokens(session,
     server.script(Script(status=413, error="Request Entity Too Large"))
     session.ask("new", images=[png()])
     assert [request.images for request in server.requests] == [1, 2, 1]
-    assert list(session.log.record.learned["lab/big"]) == ["max_image_bytes"]
+    assert list(session._conversation.log.contents.learned["lab/big"]) == ["max_image_bytes"]
 
 
 @pytest.mark.parametrize("route", ["lab/big", "lab/unknown"])

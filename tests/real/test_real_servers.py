@@ -38,8 +38,8 @@ def test_one_conversation_moves_across_four_protocols(ollama, tmp_path, monkeypa
             assert (reply.route, bool(reply.text.strip())) == (route, True)
 
         check_history(session.messages)
-        assert len({header.protocol for header in session.log.record.headers}) == 4
-        assert notice(*routes[-2:]).encode() in rebuild(session.log, len(routes) + 1)
+        assert len({header.protocol for header in session._conversation.log.contents.headers}) == 4
+        assert notice(*routes[-2:]).encode() in rebuild(session._conversation.log, len(routes) + 1)
         assert refusals(session) == []
         first, *_, last = (e.usage for e in session.events if e.type == "assistant/message")
         assert last.input > first.input + 40 * len(routes)  # the server read it all
@@ -68,7 +68,7 @@ def test_from_a_million_tokens_to_a_real_2k_window_and_back(open_session, server
     server.script(Script("\n".join(prompts[::3]), chunk=1000))  # a Chinese summary that runs on
     for number in range(3):
         session.ask(hard_to_count(number), model=f"real/{ollama.model}", max_output=16)
-        header, reply = session.log.record.headers[-1], session.events[-2]
+        header, reply = session._conversation.log.contents.headers[-1], session.events[-2]
         assert (header.facts.context, header.skip > 150) == (2048, True)
         assert 0.5 * header.estimate < reply.usage.input < min(1.15 * header.estimate, 2048 - 16)
     assert refusals(session) == []

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from notebook_chat import Session
-from notebook_chat.agent.tools import ToolOutput
+from notebook_chat.tools.tool import ToolOutput
 from tests.support.notices import check_history
 from tests.support.pictures import png
 from tests.support.real_servers import last_request, refusals
@@ -59,7 +59,7 @@ def test_an_image_of_any_size_takes_the_same_few_tokens(tmp_path):
         for images in ([], [png(size=(32, 32))], [png(size=(1568, 1176))]):
             session.ask("What is this?", images=images, max_output=1)
             counts.append(session.events[-2].usage.input)
-            assert abs(session.log.record.headers[-1].estimate - counts[-1]) < 15
+            assert abs(session._conversation.log.contents.headers[-1].estimate - counts[-1]) < 15
             session.forget()
     none, small, large = counts
     assert 135 <= small - none == large - none < 150  # the image, and the line that names it

@@ -14,6 +14,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from notebook_chat import ChatError, load_ipython_extension, unload_ipython_extension
+from notebook_chat.agent.session import session_of
 
 
 def write_notebook(path, cells, outputs=None, counts=None):
@@ -101,24 +102,24 @@ class FrontEnd:
         shell.displays, shell.inserted = {}, self.inserted
         load_ipython_extension(shell)
         self.magics = shell.magics_manager.registry["ChatMagics"]
-        self.notebook, self.sessions = self.magics.notebook, self.magics.sessions
+        self.notebook, self.conversations = self.magics.notebook, self.magics.conversations
         self.notebook.folder = self.notebook.started_in = self.path.parent
-        shell.user_ns["session"] = self.sessions.current
-        shell.user_ns["ask"] = lambda *given, **how: self.sessions.current().ask(*given, **how)
+        shell.user_ns["session"] = lambda: self.session
+        shell.user_ns["ask"] = lambda *given, **how: self.session.ask(*given, **how)
         if self.path.parent.exists():
             shell.user_ns["__vsc_ipynb_file__"] = "" if self.mode == "terminal" else str(self.path)
         self.run_aside("pass")
 
     def close(self):
         if self.shell:
-            for session in self.notebook.opened:
-                session.close()
+            for conversation in self.notebook.opened:
+                conversation.log.close()
             unload_ipython_extension(self.shell)
             self.shell = None
 
     @property
     def session(self):
-        return self.sessions.current()
+        return session_of(self.conversations.open_current())
 
     @property
     def variables(self):

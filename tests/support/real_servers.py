@@ -14,8 +14,8 @@ from pathlib import Path
 import httpx
 import pytest
 
+from notebook_chat.client import embedded
 from notebook_chat.prompt.build import rebuild
-from notebook_chat.providers import embedded
 
 ROOT = Path(__file__).parents[2]
 SMALL_MODEL = "smollm2-135m"
@@ -40,7 +40,9 @@ def refusals(session):
 
 
 def last_request(session):
-    return json.loads(rebuild(session.log, len(session.log.record.headers)))
+    return json.loads(
+        rebuild(session._conversation.log, len(session._conversation.log.contents.headers))
+    )
 
 
 def _quiet(doing, share):

@@ -1,9 +1,10 @@
 """Acting on a session while its turn is under way, as a user would."""
 
-from notebook_chat.agent.audience import Audience
+from notebook_chat.agent.observer import TurnObserver
+from notebook_chat.agent.turn import PreparedTurn, run_turn
 
 
-class Watcher(Audience):
+class Watcher(TurnObserver):
     """Calls `act` once, when `ready(lives)` first holds. Approves with `answers`, in order."""
 
     guards_local_data = True
@@ -27,10 +28,20 @@ class Watcher(Audience):
         return {True: "yes", False: "no"}.get(answer, answer)
 
 
-def watch(workspace, *arguments, **options):
+def watch(session, *arguments, **options):
     watcher = Watcher(*arguments, **options)
-    workspace.audience = lambda: watcher
+    session._conversation.workspace.host.observer = lambda: watcher
     return watcher
+
+
+def run(session, question, observer, turn=None):
+    """Runs a question that is already put together, as a new turn or as that one."""
+    conversation = session._conversation
+    if turn is None:
+        turn, _ = conversation.workspace.placement.place(
+            conversation.log, "turn", question.prompt.text
+        )
+    return run_turn(PreparedTurn(conversation, turn, question), observer)
 
 
 def has_shown(text):

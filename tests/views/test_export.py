@@ -13,7 +13,7 @@ from tests.views.pages import HOSTILE, Page
 
 def exported(session, name):
     path = session.path.with_name(name)
-    export(session, path)
+    export(session._conversation, path)
     return path.read_text("utf-8")
 
 
@@ -76,7 +76,7 @@ def test_a_bad_path_is_refused_and_nothing_changes(session, tmp_path, name, why)
     (tmp_path / "link.json").symlink_to(session.path)
     before = sorted(tmp_path.iterdir()), session.path.read_bytes()
     with pytest.raises(ChatError, match=why):
-        export(session, tmp_path / name)
+        export(session._conversation, tmp_path / name)
     assert (sorted(tmp_path.iterdir()), session.path.read_bytes()) == before
 
 
@@ -89,6 +89,6 @@ def test_a_full_disk_leaves_the_earlier_export_whole(session, tmp_path, monkeypa
     files = sorted(tmp_path.iterdir())
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(ChatError, match="No space left"):
-        export(session, tmp_path / "out.md")
+        export(session._conversation, tmp_path / "out.md")
     assert (tmp_path / "out.md").read_text("utf-8") == earlier
     assert sorted(tmp_path.iterdir()) == files

@@ -4,12 +4,13 @@ import pytest
 from PIL import Image
 
 from notebook_chat import ChatError
-from notebook_chat.agent.audience import Audience
+from notebook_chat.agent.observer import TurnObserver
 from notebook_chat.agent.question import Question
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.views.chat import chat_html
 from notebook_chat.views.reply import progress_html, reply_bundle
+from tests.support import watching
 from tests.support.pictures import png
 from tests.support.server import Script
 from tests.support.server.values import sse
@@ -23,11 +24,11 @@ FILTERED = {"delta": {"content": "Half"}, "finish_reason": "content_filter"}
 
 
 def cell(session, number):
-    turn = session.log.record.turns[number]
-    return reply_bundle(session.log.blobs, turn, turn.latest)
+    turn = session._conversation.log.contents.turns[number]
+    return reply_bundle(session._conversation.log.blobs, turn, turn.latest)
 
 
-class Watcher(Audience):
+class Watcher(TurnObserver):
     """Acts once, when `text` has streamed in."""
 
     def __init__(self, text, act):
@@ -42,9 +43,9 @@ class Watcher(Audience):
             act(self.live.version)
 
 
-def run(session, audience, **fields):
+def run(session, observer, **fields):
     question = Question(Message("user", "Hi", source="prompt", **fields), Options())
-    return session.run(session.place("Hi"), question, audience)
+    return watching.run(session, question, observer)
 
 
 def test_plain_text_is_the_markdown_after_the_notice(session, server):
@@ -77,10 +78,10 @@ def test_output_is_the_same_after_later_notices_and_a_restart(session, open_sess
     session.ask("1", model="lab/c")
     session.ask("2")
     session.ask("3", model="lab/b")
-    before, events = cell(session, 3), len(session.log.record.versions[3].events)
+    before, events = cell(session, 3), len(session._conversation.log.contents.versions[3].events)
     session.forget(2)
     session.ask("4")
-    assert len(session.log.record.versions[3].events) > events
+    assert len(session._conversation.log.contents.versions[3].events) > events
     session.close()
     assert cell(session, 3) == cell(open_session(), 3) == before
 
@@ -104,7 +105,7 @@ def test_an_ordinary_turn_with_a_switch_adds_under_three_kilobytes(session, serv
 )
 def test_a_reply_that_ends_early_is_marked(session, server, script, mark):
     server.script(script)
-    run(session, Audience())
+    run(session, TurnObserver())
     bundle = cell(session, 1)
     assert mark in inert(bundle["text/html"]).unfolded
     assert bundle["text/plain"].startswith(f"Half\n\n[{mark}")
@@ -125,7 +126,7 @@ def test_a_switch_mid_stream_shows_both_authors(session, server):
 
 def test_progress_has_the_divider_and_not_the_streaming_text(session, server):
     def look(version):
-        seen.append(inert(progress_html(session.log.blobs, version)).text)
+        seen.append(inert(progress_html(session._conversation.log.blobs, version)).text)
         script.release.set()
 
     seen, script = [], Script("Half more", hold_after=4)
@@ -142,8 +143,25 @@ def test_a_running_turn_shows_only_the_calls_around_the_one_in_hand(session, ser
     @add_tool
     def look(number: int) -> str:
         """Looks."""
-        seen.append(inert(progress_html(session.log.blobs, session.log.record.versions[1])).text)
-        in_chat.append(inert(chat_html(session.log, session.history(), 0, 1, set(), None)).text)
+        seen.append(
+            inert(
+                progress_html(
+                    session._conversation.log.blobs, session._conversation.log.contents.versions[1]
+                )
+            ).text
+        )
+        in_chat.append(
+            inert(
+                chat_html(
+                    session._conversation.log,
+                    session._conversation.sync_history(),
+                    0,
+                    1,
+                    set(),
+                    None,
+                )
+            ).text
+        )
         return f"<{number}>"
 
     server.script(Script(calls=[("look", {"number": number}) for number in range(40)]))
@@ -155,7 +173,7 @@ def test_a_running_turn_shows_only_the_calls_around_the_one_in_hand(session, ser
 
 def test_attachments_show_by_name_and_size_only(session):
     attachment = Attachment("@df", "private [masked: API key]".ljust(2000), clipped=True)
-    run(session, Audience(), attachments=(attachment,), masked=("API key",))
+    run(session, TurnObserver(), attachments=(attachment,), masked=("API key",))
     for shown in cell(session, 1).values():
         assert "@df · 2.0 kB · clipped · masked" in shown
         assert "Masked before sending: API key." in shown
@@ -165,9 +183,9 @@ def test_attachments_show_by_name_and_size_only(session):
 def test_a_comparison_marks_the_turn_and_shows_a_failure(session, server):
     server.script(Script(status=401), model="a")
     session.ask("Which?", model=["lab/a", "lab/b", "lab/c"])
-    turn = session.log.record.turns[1]
+    turn = session._conversation.log.contents.turns[1]
     for version in turn.versions[1:]:
-        bundle = reply_bundle(session.log.blobs, turn, version)
+        bundle = reply_bundle(session._conversation.log.blobs, turn, version)
         shown = inert(bundle["text/html"]).unfolded
         assert shown.count("✓") == 1
         assert f"{version.route} ✓ kept" in shown

@@ -4,12 +4,12 @@ import shutil
 import pytest
 
 from notebook_chat import ChatError
-from notebook_chat.agent.audience import Audience
+from notebook_chat.agent.observer import TurnObserver
 from notebook_chat.agent.question import Question
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Attachment, Message
-from notebook_chat.notebook.overview import overviews
+from notebook_chat.notebook.log_index import overviews
 from notebook_chat.prompt.build import rebuild
 from notebook_chat.views import tables
 from notebook_chat.views.chat import chat_html
@@ -22,13 +22,23 @@ from notebook_chat.views.trajectory import (
     trajectory_html,
     trajectory_text,
 )
+from tests.support import watching
 from tests.support.pictures import noise
 from tests.support.server import Script
 from tests.views.pages import HOSTILE, Page, has_control_characters, inert
 
 
 def chat(session, start=0, stop=99, replayed=(), fit=None):
-    return inert(chat_html(session.log, session.history(), start, stop, set(replayed), fit))
+    return inert(
+        chat_html(
+            session._conversation.log,
+            session._conversation.sync_history(),
+            start,
+            stop,
+            set(replayed),
+            fit,
+        )
+    )
 
 
 def test_chat_is_the_conversation_as_the_model_has_it(story):
@@ -47,7 +57,7 @@ def test_a_page_of_chat_holds_only_its_turns(story):
 
 def test_a_rerun_is_numbered_and_outdates_the_turns_below(story):
     question = Question(Message("user", "Edited", source="prompt"), Options())
-    story.run(story.log.record.turns[2], question, Audience())
+    watching.run(story, question, TurnObserver(), story._conversation.log.contents.turns[2])
     pages = [chat(story, index, index + 1).text for index in range(3)]
     assert ["version 2 of 2" in page for page in pages] == [False, True, False]
     assert ["outdated" in page for page in pages] == [False, False, True]
@@ -60,14 +70,16 @@ def test_what_does_not_fit_is_told_everywhere(open_session, server, history, fat
         session.ask("word " * 300)
     session.select("lab/b")
     session.ask("Short")
-    record, fit = session.log.record, session.outlook().fit
+    contents, fit = session._conversation.log.contents, session._conversation.preview().fit
     assert fate in chat(session, 0, 1, fit=fit).unfolded
     assert "Short" in chat(session, 6, 7, fit=fit).text
     assert fit.summary is None or fit.summary.text in chat(session, fit=fit).text
-    assert f"{fate.title()}: turns 1, 2" in inspector_html(session.log, len(record.headers))
-    last = record.turns[7]
-    assert fate in reply_bundle(session.log.blobs, last, last.chosen)["text/plain"]
-    total = tables.usage_bundle(record)["text/plain"].splitlines()[3].split()
+    assert f"{fate.title()}: turns 1, 2" in inspector_html(
+        session._conversation.log, len(contents.headers)
+    )
+    last = contents.turns[7]
+    assert fate in reply_bundle(session._conversation.log.blobs, last, last.chosen)["text/plain"]
+    total = tables.usage_bundle(contents)["text/plain"].splitlines()[3].split()
     assert total[:3] == ["Total", *[str(len(server.requests))] * 2]
 
 
@@ -75,7 +87,7 @@ def test_a_large_image_is_small_in_chat_and_in_the_inspector(session):
     session.ask("Look", images=[noise()])
     (image,) = chat(session).all("img")
     assert len(image["src"]) < 150_000
-    inspected = inspector_html(session.log, 1)
+    inspected = inspector_html(session._conversation.log, 1)
     assert "MB of base64" in inspected
     assert len(inspected) < 5000
 
@@ -83,7 +95,7 @@ def test_a_large_image_is_small_in_chat_and_in_the_inspector(session):
 def test_a_missing_image_is_a_note(story):
     shutil.rmtree(story.path.with_suffix(".images"))
     assert "the image is missing" in chat(story).unfolded
-    assert "is missing" in inert(inspector_html(story.log, 1)).text
+    assert "is missing" in inert(inspector_html(story._conversation.log, 1)).text
 
 
 @pytest.mark.parametrize(
@@ -101,15 +113,20 @@ def test_a_missing_image_is_a_note(story):
     ],
 )
 def test_filters_and_search(story, filters, types):
-    assert [event.type for event in find_events(story.log.record, **filters)] == types
+    assert [
+        event.type for event in find_events(story._conversation.log.contents, **filters)
+    ] == types
 
 
 def test_every_event_has_one_kind_and_one_row(story):
-    record = story.log.record
+    contents = story._conversation.log.contents
     kinds = [kind for kind in KINDS if kind != "errors"]
-    assert sum(len(find_events(record, kind=kind)) for kind in kinds) == len(record.events)
-    html, text = trajectory_html(record, record.events), trajectory_text(record, record.events)
-    assert html.count("nbc-event") == len(record.events)
+    assert sum(len(find_events(contents, kind=kind)) for kind in kinds) == len(contents.events)
+    html, text = (
+        trajectory_html(contents, contents.events),
+        trajectory_text(contents, contents.events),
+    )
+    assert html.count("nbc-event") == len(contents.events)
     for shown in (inert(html).unfolded, text):
         for words in ("Turn 3 · lab/b · failed", "Never answered", "step 2", "first token", "$0."):
             assert words in shown
@@ -117,22 +134,22 @@ def test_every_event_has_one_kind_and_one_row(story):
 
 def test_a_comparison_is_told_one_version_at_a_time(session):
     session.ask("Which?", model=["lab/a", "lab/b"])
-    record = session.log.record
-    first = trajectory_text(record, record.events).partition("Turn 1, run 2")[0]
+    contents = session._conversation.log.contents
+    first = trajectory_text(contents, contents.events).partition("Turn 1, run 2")[0]
     assert "from a" in first
     assert "from b" not in first
 
 
 def test_the_inspector_says_what_was_left_out(story):
-    story.workspace.settings.models["other/c"] = {"vision": False, "context": 4096}
+    story._conversation.workspace.settings.models["other/c"] = {"vision": False, "context": 4096}
     attached = Message("user", "Read", attachments=(Attachment("@big", "word " * 5000),))
-    story.run(story.place("Read"), Question(attached, Options(("other/c",))), Audience())
-    shown = inert(inspector_html(story.log, 6)).text
+    watching.run(story, Question(attached, Options(models=("other/c",))), TurnObserver())
+    shown = inert(inspector_html(story._conversation.log, 6)).text
     assert "Images left out: image 1." in shown
     assert "tokens: @big." in shown
     assert "Reasoning by other routes is left out: turn 1." in shown
-    assert "Nothing was left out." in inspector_html(story.log, 1)
-    assert "There is no request 7" in inspector_html(story.log, 7)
+    assert "Nothing was left out." in inspector_html(story._conversation.log, 1)
+    assert "There is no request 7" in inspector_html(story._conversation.log, 7)
 
 
 @pytest.mark.parametrize(("route", "withheld"), [("anthropic/a", False), ("lab/a", True)])
@@ -140,13 +157,15 @@ def test_the_inspector_knows_whether_reasoning_went_back(session, server, route,
     server.script(Script("One", reasoning="Thinking"))
     session.ask("1", model=route, effort="low")
     session.ask("2", model=route, effort="low")
-    assert ("not sent back" in inspector_html(session.log, 2)) is withheld
+    assert ("not sent back" in inspector_html(session._conversation.log, 2)) is withheld
 
 
 def test_a_long_request_is_whole_as_text_and_bounded_as_html(session, server):
     session.ask("word \x9b" * 100_000 + "the end")
-    record = session.log.record
-    bundle = tables.request_bundle(record, record.headers[0], rebuild(session.log, 1))
+    contents = session._conversation.log.contents
+    bundle = tables.request_bundle(
+        contents, contents.headers[0], rebuild(session._conversation.log, 1)
+    )
     assert json.loads(bundle["text/plain"]) == server.requests[0].body
     assert not has_control_characters(bundle["text/plain"])
     assert len(bundle["text/html"]) < 100_000
@@ -154,8 +173,12 @@ def test_a_long_request_is_whole_as_text_and_bounded_as_html(session, server):
 
 
 def test_an_unknown_cost_is_not_zero(story):
-    _, a, b, total, note = tables.usage_bundle(story.log.record)["text/plain"].splitlines()
-    sent = sum(e.usage.input for e in find_events(story.log.record, "lab/b", "replies"))
+    _, a, b, total, note = tables.usage_bundle(story._conversation.log.contents)[
+        "text/plain"
+    ].splitlines()
+    sent = sum(
+        e.usage.input for e in find_events(story._conversation.log.contents, "lab/b", "replies")
+    )
     assert a.endswith("?")
     assert b.split()[:4] == ["lab/b", "4", "3", str(sent)]
     assert total.endswith(f"≥ ${sent / 1000:.4f}")
@@ -167,11 +190,11 @@ def test_models_sessions_and_preview(story):
     lines = tables.models_bundle(listing, ["other is down"])["text/plain"].splitlines()
     assert lines[1].split() == ["lab/a", "8,192", "no", "?", "$0.25", "?"]
     assert lines[-1] == "other is down"
-    sessions = tables.sessions_bundle(overviews(story.path.parent, story.log), story.path)[
-        "text/plain"
-    ]
+    sessions = tables.sessions_bundle(
+        overviews(story.path.parent, story._conversation.log), story.path
+    )["text/plain"]
     assert "chat (current)      3" in sessions
-    for shown in tables.preview_bundle(story.outlook("lab/c")).values():
+    for shown in tables.preview_bundle(story._conversation.preview("lab/c")).values():
         assert "the session continues with c]" in shown
         assert "Be brief." in shown
 
@@ -179,7 +202,7 @@ def test_models_sessions_and_preview(story):
 def test_sessions_are_listed_by_what_their_history_holds(story, open_session, tmp_path):
     story.forget(1)
     (tmp_path / "damaged.jsonl").write_bytes(story.path.read_bytes() + b"{}\n")
-    listed = overviews(tmp_path, open_session("other.jsonl").log)
+    listed = overviews(tmp_path, open_session("other.jsonl")._conversation.log)
     assert {each.path.stem: (each.turns, each.opening) for each in listed} == {
         "chat": (2, "Mean age, Größe?"),
         "damaged": (None, ""),
@@ -188,7 +211,7 @@ def test_sessions_are_listed_by_what_their_history_holds(story, open_session, tm
 
 def test_a_request_shows_the_lines_of_a_prompt_as_lines(session):
     session.ask("one\ntwo C:\\new")
-    assert "one\\n\ntwo C:\\\\new" in inspector_html(session.log, 1)
+    assert "one\\n\ntwo C:\\\\new" in inspector_html(session._conversation.log, 1)
 
 
 def spoil_text(value):
@@ -226,35 +249,35 @@ def test_a_log_with_edited_roles_does_not_reach_the_views(edited):
 @pytest.mark.parametrize("spoil", [spoil_text, spoil_numbers, spoil_endings])
 def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
     session = edited(spoil)
-    record = session.log.record
+    contents = session._conversation.log.contents
     bundles = [
         *(
-            reply_bundle(session.log.blobs, turn, turn.chosen)
-            for turn in record.turns.values()
+            reply_bundle(session._conversation.log.blobs, turn, turn.chosen)
+            for turn in contents.turns.values()
             if turn.chosen
         ),
-        tables.usage_bundle(record),
+        tables.usage_bundle(contents),
         tables.models_bundle({HOSTILE: ModelFacts()}, [HOSTILE]),
-        tables.sessions_bundle(overviews(tmp_path, session.log), session.path),
-        tables.request_bundle(record, record.headers[0], json.dumps([HOSTILE]).encode()),
+        tables.sessions_bundle(overviews(tmp_path, session._conversation.log), session.path),
+        tables.request_bundle(contents, contents.headers[0], json.dumps([HOSTILE]).encode()),
     ]
     if spoil is spoil_text:
-        bundles.append(tables.preview_bundle(session.outlook("lab/a")))
+        bundles.append(tables.preview_bundle(session._conversation.preview("lab/a")))
     for bundle in bundles:
         inert(bundle["text/html"])
         assert not has_control_characters(bundle["text/plain"])
     chat(session)
-    inert(progress_html(session.log.blobs, record.versions[2]))
-    inert(trajectory_html(record, find_events(record, search="e")))
-    assert not has_control_characters(trajectory_text(record, record.events))
-    assert "cannot be shown" in inert(inspector_html(session.log, 3)).text
-    export(session, tmp_path / "chat.md")
-    export(session, tmp_path / "chat.html")
+    inert(progress_html(session._conversation.log.blobs, contents.versions[2]))
+    inert(trajectory_html(contents, find_events(contents, search="e")))
+    assert not has_control_characters(trajectory_text(contents, contents.events))
+    assert "cannot be shown" in inert(inspector_html(session._conversation.log, 3)).text
+    export(session._conversation, tmp_path / "chat.md")
+    export(session._conversation, tmp_path / "chat.html")
     assert Page((tmp_path / "chat.html").read_text("utf-8")).all("script") == []
 
 
 def test_the_json_export_keeps_more_images_than_a_request_may_hold(session, tmp_path):
     session.ask("look", images=[noise()] * 10)
     assert sum(image.size for image in session.messages[0].images) > ModelFacts().max_image_bytes
-    export(session, tmp_path / "chat.json")
+    export(session._conversation, tmp_path / "chat.json")
     assert (tmp_path / "chat.json").read_text().count("data:image/png") == 10

@@ -15,7 +15,7 @@ NOTICE = (
 BLOCKING = (
     "import os, time\nprint('in', flush=True)\nwhile not os.path.exists('go'): time.sleep(.01)"
 )
-HIDE_TAP = "import notebook_chat.kernel.tap as tap; tap._NEEDED += ('no_such_attribute',)"
+HIDE_TAP = "import notebook_chat.shell.compat as compat; compat._NEEDED += ('no_such_attribute',)"
 
 
 def sent(request):

@@ -1,0 +1,225 @@
+"""Directives: the commands that hold for the turns below their cell, such as `%chat system`.
+
+Run again unchanged, one means what it meant.
+"""
+
+import threading
+from itertools import takewhile
+
+from msgspec.structs import replace
+
+from notebook_chat.agent.conversation import Conversation, nothing_selected
+from notebook_chat.agent.erasing import erasure_for_turn, purge_turn
+from notebook_chat.agent.logged_client import LoggedClient, Stopped, drive
+from notebook_chat.agent.observer import LiveTurn
+from notebook_chat.agent.preview import preview_for
+from notebook_chat.agent.question import check_size
+from notebook_chat.agent.settings import DEFAULT
+from notebook_chat.agent.summarising import write_summary
+from notebook_chat.client.calls import Work
+from notebook_chat.conversation.events import CellCommand, HistorySummary
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.history import History
+from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.routes import Selection, check_effort
+from notebook_chat.conversation.turns import Directive, Turn
+from notebook_chat.errors import ChatError
+from notebook_chat.prompt.fit import LONGEST_SUMMARY, recent_cut
+from notebook_chat.text.plain import clean
+from notebook_chat.text.secrets import Secrets, mask
+
+NOT_ERASED = (
+    "Its cell's own text, variables, later replies that quote it, and IPython's history "
+    "(history.sqlite) are as they were."
+)
+
+
+class NothingToSummarise(ChatError):
+    pass
+
+
+def place_directive(
+    conversation: Conversation, kind: str, text: str
+) -> tuple[Directive, CellCommand | None]:
+    """The line's entry, and what it stood for if it is unchanged since it last ran."""
+    conversation.workspace.turns.refuse_if_busy()
+    conversation.catch_up()
+    line, unchanged = conversation.workspace.placement.place(conversation.log, kind, text)
+    assert isinstance(line, Directive)
+    return line, line.command if unchanged else None
+
+
+def settle(log: Log, line: Directive, command: CellCommand) -> bool:
+    """Logs what the line stands for, and tells whether that is new."""
+    changed = line.command is None or replace(line.command, seq=0, time=0.0) != command
+    if changed:
+        log.append(command)
+    return changed
+
+
+def select(conversation: Conversation, route: str | None, effort: str | None) -> CellCommand:
+    """A `%chat model` line. Without a route it sets the effort alone."""
+    check_effort(effort)
+    conversation.log_selection()
+    workspace, current = conversation.workspace, conversation.selection
+    route = None if route is None else conversation.full_route(route)
+    line, unchanged = place_directive(conversation, "model", f"{route} {effort}")
+    earlier, origin = line.command, ""
+    if route is None:
+        basis, origin = current, workspace.selector.line
+        if earlier:  # it follows the line that it first took its route from, and no other
+            origin = earlier.line
+            basis = (
+                workspace.placement.line_selection(origin) if origin else None
+            ) or earlier.selection
+        if basis is None:
+            raise nothing_selected(workspace)
+        route, origin = basis.route, "" if origin == DEFAULT else origin
+    selection = Selection(route, effort)
+
+    # The note is recorded, so that the line shows the same with no server to ask.
+    history = conversation.sync_history(above=line)
+    context, name = history.contexts[-1], str(line.run.entry)
+    if unchanged and (unchanged.context, unchanged.selection) == (context, selection):
+        command = unchanged
+    else:
+        note = _switch_note(conversation, history, route)
+        command = conversation.log.append(
+            CellCommand(name, "model", note, context, selection, origin)
+        )
+    if unchanged and unchanged.selection == selection:
+        workspace.placement.repeat_line(workspace.selector, selection, name)
+    else:
+        # In a headless run nobody is there to make a fresh choice.
+        pick = earlier is None and not workspace.placement.headless
+        workspace.selector.set(selection, line=name, pick=pick)
+    conversation.save(changed=not unchanged)
+    return command
+
+
+def _switch_note(conversation: Conversation, history: History, route: str) -> str:
+    workspace = conversation.workspace
+    if history.route in ("", route):
+        return ""
+    try:
+        if not workspace.settings.offline:
+            workspace.providers.facts(route, {}, lambda status, progress: None)
+        preview = preview_for(
+            workspace, conversation.log.contents, conversation.fitter, history, route
+        )
+    except ChatError as error:
+        return str(error)
+    return preview.switch_note()
+
+
+def system_text(text: str, secrets: Secrets) -> tuple[str, tuple[str, ...]]:
+    """A system prompt as it is logged and sent, and the labels of the secrets masked in it."""
+    check_size(text, "system prompt")
+    return mask(clean(text.strip()), secrets)
+
+
+def set_system(conversation: Conversation, text: str) -> tuple[str, ...]:
+    """Returns the labels of the secrets that were masked in it."""
+    text, labels = system_text(text, conversation.workspace.secrets.search())
+    line, _ = place_directive(conversation, "system", text)
+    changed = settle(conversation.log, line, CellCommand(str(line.run.entry), "system", text))
+    conversation.save(changed=changed)
+    return labels
+
+
+def forget_text(number: int | None, purge: bool) -> str:
+    """What tells one `%chat forget` line from another."""
+    return f"{number} {purge}"
+
+
+def forget(conversation: Conversation, number: int | None, purge: bool) -> int:
+    line, earlier = place_directive(conversation, "forget", forget_text(number, purge))
+    log, name = conversation.log, str(line.run.entry)
+    earlier = earlier if earlier and earlier.turn else None  # with no turn, it had failed
+    if number is None and earlier:
+        number = _meant_again(log, line, earlier.turn, purge)
+    if number is None:
+        number = _last_turn(conversation, line, purge)
+    elif not (number in log.contents.turns or number in log.contents.erasures.by_turn or earlier):
+        settle(log, line, CellCommand(name, "forget"))
+        raise ChatError(f"There is no turn {number}. %chat trajectory shows the turns' numbers.")
+    erasure = erasure_for_turn(conversation.workspace, log, number) if purge else None
+    changed = settle(log, line, CellCommand(name, "forget", turn=number, erasure=erasure))
+    failure = ""
+    try:
+        if erasure and not conversation.workspace.settings.offline:
+            failure = purge_turn(conversation.workspace, log, erasure)
+    finally:
+        conversation.save(changed=changed)
+    if failure:
+        raise ChatError(f"Turn {number} is erased from {log.path.name}.\n{failure}")
+    return number
+
+
+def _meant_again(log: Log, line: Directive, number: int, purge: bool) -> int | None:
+    """The turn of a line with no number, which last meant that one. None: the last above it."""
+    turn, erasures = log.contents.turns.get(number), log.contents.erasures
+    if turn is None:
+        return number
+    # After a turn of its own cell, as in a loop, it means whichever that is this time.
+    in_loop = turn.run.cell == line.run.cell
+    if not purge:
+        return None if in_loop else number
+    if not erasures.has_emptied(turn):
+        return None  # the earlier run was refused, and so settles nothing
+    above = takewhile(lambda entry: entry is not line, log.contents.shown)
+    last = [entry for entry in above if isinstance(entry, Turn)][-1:]
+    return last[0].number if in_loop and last and last[0].run.cell == line.run.cell else number
+
+
+def _last_turn(conversation: Conversation, line: Directive, purge: bool) -> int:
+    above = conversation.sync_history(above=line).versions
+    if not above:
+        raise ChatError("There is no turn to forget.")
+    number = above[-1].start.turn
+    if purge and (below := set(conversation.sync_history().versions) - set(above)):
+        last = max(version.start.turn for version in below)
+        raise ChatError(
+            f"Turn {number} is the last above this cell, but turn {last} comes after it.\n"
+            "Erasing cannot be undone, so name the turn: %chat forget N --purge"
+        )
+    return number
+
+
+def compact(conversation: Conversation) -> HistorySummary:
+    line, earlier = place_directive(conversation, "compact", "")
+    contents, workspace = conversation.log.contents, conversation.workspace
+    history = conversation.sync_history(above=line)
+    if not history.versions:
+        raise NothingToSummarise("There is nothing to summarise yet.")
+    cut = recent_cut(history, workspace.settings.keep_recent) or len(history.versions)
+    made = contents.event(earlier.summary, HistorySummary) if earlier else None
+    summary = made if made and history.covered_by(made) == cut else None
+    written = summary is None
+    if summary is None:
+        if workspace.settings.offline:
+            raise ChatError("Offline, and the log has no summary of these turns.")
+        summary = _write(conversation, history, cut)
+    settle(conversation.log, line, CellCommand(str(line.run.entry), "compact", summary=summary.seq))
+    conversation.save(sync=written)
+    return summary
+
+
+def _write(conversation: Conversation, history: History, cut: int) -> HistorySummary:
+    workspace, wake, live = conversation.workspace, threading.Event(), LiveTurn(None, history.route)
+    observer = workspace.host.observer()
+    client = LoggedClient(workspace, conversation.log, observer, wake, live)
+
+    def work() -> Work[None]:
+        workspace.secrets.search()
+        hooked = workspace.hooks.history(history, workspace.settings.summary_model or history.route)
+        ready = client.ready_history(hooked)
+        yield from write_summary(client, ready, cut, LONGEST_SUMMARY // 2, ModelFacts())
+
+    with workspace.turns.occupied():
+        observer.begin([live])
+        try:
+            drive([work()], wake, observer)
+        except Stopped:
+            raise ChatError("Stopped, so the conversation was not summarised.") from None
+    return conversation.log.contents.summaries[-1]

@@ -1,0 +1,84 @@
+"""What the next request would hold, worked out with nothing sent and nothing logged."""
+
+from itertools import chain
+
+from msgspec import Struct
+
+from notebook_chat.agent.workspace import Workspace
+from notebook_chat.client.budget import budget_for
+from notebook_chat.conversation.blobs import images_in
+from notebook_chat.conversation.contents import LogContents
+from notebook_chat.conversation.events import MessageEvent, UserMessage
+from notebook_chat.conversation.history import History
+from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.routes import route_notice
+from notebook_chat.prompt.build import assemble
+from notebook_chat.prompt.fit import Draft, Fit, Fitter, notes_on
+from notebook_chat.text.wording import count
+
+_NEXT_PROMPT = Message("user", "(your next prompt)", source="prompt")
+
+
+class RequestPreview(Struct, frozen=True):
+    """`fit.whole` against `demand.room` is the context meter."""
+
+    contents: LogContents
+    draft: Draft
+    fit: Fit
+    images_return: int  # images that the last route could not read, and this one can
+
+    def notes(self) -> list[str]:
+        return list(filter(None, notes_on(self.draft, self.fit).values()))
+
+    def request(self) -> tuple[str, list[Message]]:
+        """The system prompt and the messages, as the model would get them."""
+        draft, fit = self.draft, self.fit
+        system, cut = draft.history.system, fit.cut > 0 and not fit.to_write
+        if fit.to_write:
+            system = f"{system}\n\n(a summary of {count(fit.cut, 'earlier turn')})".lstrip()
+        events = [*chain.from_iterable(draft.history.passages[fit.cut :]), *draft.current]
+        model = draft.route, draft.facts
+        return assemble(self.contents, model, system, fit.summary, cut, events, fit.clip)
+
+    def switch_note(self) -> str:
+        """What a switch to this route means. Empty if it answered last, or nobody has."""
+        draft, fit = self.draft, self.fit
+        if draft.history.route in ("", draft.route):
+            return ""
+        turns = count(len(draft.history.versions), "turn")
+        if draft.room is None:
+            window = "The new window is not known yet."
+        elif fit.whole <= draft.room:
+            window = f"It fits: the new model has room for {draft.room:,}."
+        else:
+            window = f"It does not fit: the new model has room for {draft.room:,}."
+        back = f"{count(self.images_return, 'image')} can be seen again."
+        return " ".join(
+            [
+                f"History is kept: {turns}, about {fit.whole:,} tokens.",
+                window,
+                *self.notes(),
+                *([back] if self.images_return else []),
+                "The first reply may be slower, because its cache is cold.",
+            ]
+        )
+
+
+def preview_for(
+    workspace: Workspace, contents: LogContents, fitter: Fitter, history: History, route: str
+) -> RequestPreview:
+    facts = workspace.providers.facts(route, contents.learned.get(route, {}))
+    coming = filter(None, (_NEXT_PROMPT, route_notice(history.route, route)))
+    current: list[MessageEvent] = [UserMessage(message=m, version=0, step=0) for m in coming]
+    draft = Draft(route, facts, budget_for(route, facts).input, history, current)
+    settings = workspace.settings
+    fit = fitter.fit(contents, draft, settings.history, settings.keep_recent)
+
+    images_return = 0
+    if history.versions and facts.vision is not False:
+        last = history.versions[-1]
+        header = last.steps[last.replies[-1].step].header
+        if header and header.facts.vision is False:
+            sent = chain.from_iterable(history.passages[fit.cut :])
+            images_return = sum(len(images_in(event.message)) for event in sent)
+    return RequestPreview(contents, draft, fit, images_return)

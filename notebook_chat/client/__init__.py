@@ -1,0 +1,1 @@
+"""Calling a model: `calls.Client`, and the providers and protocols under it."""

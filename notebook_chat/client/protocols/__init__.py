@@ -1,0 +1,63 @@
+"""The wire protocols. Each is one module, imported on first use."""
+
+from collections.abc import Awaitable, Mapping
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+import msgspec
+
+from notebook_chat.client.request import Json, Request
+from notebook_chat.errors import ChatError
+
+if TYPE_CHECKING:
+    from notebook_chat.client.protocols.decoding import StreamDecoder
+
+PROTOCOLS = ("openai-chat", "openai-responses", "anthropic", "gemini", "ollama")
+
+# The listing's entry for a server that has one model and answers to any id.
+ANY_MODEL = ""
+
+# A local Ollama passes the models with these endings on to ollama.com.
+OLLAMA_CLOUD = (":cloud", "-cloud")
+
+# To Ollama, a name with this ending and the name alone are one model.
+OLLAMA_DEFAULT_TAG = ":latest"
+
+
+class Get(Protocol):
+    """Fetches JSON from a path under the base URL; with `../`, from beside its `/v1`."""
+
+    def __call__(self, path: str, body: Any = None) -> Awaitable[Any]: ...
+
+
+class Wire(Protocol):
+    """What a protocol's module defines."""
+
+    HEADERS: Mapping[str, str]
+    KEY_HEADERS: tuple[str, ...]
+    Decoder: "type[StreamDecoder]"
+
+    def chat_path(self, model: str) -> str: ...
+
+    def body(self, request: Request) -> Json: ...
+
+    async def list_models(self, get: Get) -> dict[str, Json]:
+        """ModelFacts fields by model id, not yet checked."""
+
+
+def check_protocol(protocol: str) -> None:
+    if protocol not in PROTOCOLS:
+        raise ChatError(f"{protocol!r} is no protocol. Use one of: {', '.join(PROTOCOLS)}.")
+
+
+@cache
+def load(protocol: str) -> Wire:
+    check_protocol(protocol)
+    return cast(Wire, import_module(f"{__name__}.{protocol.replace('-', '_')}"))
+
+
+def encode(request: Request) -> bytes:
+    """The request's body: a pure function of `request`."""
+    body = load(request.protocol).body(request)
+    return msgspec.json.encode({name: value for name, value in body.items() if value is not None})

@@ -1,0 +1,198 @@
+"""From a route to its provider, its endpoint and what is known about its model."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, Protocol
+
+from msgspec import structs
+
+from notebook_chat.client import catalogue, embedded
+from notebook_chat.client.listings import Listing
+from notebook_chat.client.protocols import OLLAMA_CLOUD, OLLAMA_DEFAULT_TAG
+from notebook_chat.client.request import Endpoint, Tick
+from notebook_chat.client.table import BUILT_IN, EMBEDDED, Provider, configured
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.routes import model_of, provider_of
+from notebook_chat.errors import ChatError
+from notebook_chat.text.wording import did_you_mean
+
+
+class ProviderSettings(Protocol):
+    providers: dict[str, dict[str, Any]]
+    models: dict[str, dict[str, Any]]
+
+
+class Providers:
+    """Settings and the environment are read at each call. Only a call with a `tick` waits."""
+
+    def __init__(self, settings: ProviderSettings) -> None:
+        self._settings = settings
+        self._listings: dict[tuple[str, str, str], Listing] = {}
+
+    def connect(
+        self, name: str, url: str, protocol: str = "openai-chat", key_env: str | None = None
+    ) -> None:
+        entry = {"url": url, "protocol": protocol} | ({"key_env": key_env} if key_env else {})
+        configured(name, entry)
+        self._settings.providers = {**self._settings.providers, name: entry}
+
+    def provider(self, name: str) -> Provider:
+        """Its protocol and dialect, with no need for a key or a running model."""
+        if name in self._settings.providers:
+            return configured(name, self._settings.providers[name])
+        if name in BUILT_IN:
+            return BUILT_IN[name]
+        raise ChatError(
+            f"There is no provider {name[:80]!r}.{self._suggestion(name)} "
+            f"Found: {', '.join(self.available())}.\n"
+            "Pick a model with %chat model PROVIDER/MODEL, or add a server with "
+            "%chat connect NAME URL"
+        )
+
+    def canonical(self, route: str) -> str:
+        route = self._without_default_tag(route.strip())
+        name, model = self.provider(provider_of(route)).name, model_of(route)
+        if name == EMBEDDED:
+            model = model or embedded.DEFAULT_MODEL
+            embedded.check(model)
+        elif not model or not model.isprintable():
+            raise ChatError(
+                f"{route[:80]!r} names no model.\n"
+                f"See them with %chat models {name}, then run: %chat model {name}/MODEL"
+            )
+        return f"{name}/{model}"
+
+    def available(self) -> list[str]:
+        return [
+            provider.name
+            for provider in self._valid_providers()
+            if provider.name in self._settings.providers
+            or not (provider.needs_key and provider.key_envs)
+            or provider.keys()
+        ]
+
+    def is_remote(self, route: str) -> bool:
+        provider = self.provider(provider_of(route))
+        relayed = provider.protocol == "ollama" and route.endswith(OLLAMA_CLOUD)
+        return provider.is_remote() or (relayed and provider.remote is None)
+
+    def endpoint(self, route: str, tick: Tick) -> Endpoint:
+        route = self.canonical(route)
+        provider, model = self.provider(provider_of(route)), model_of(route)
+        if provider.name != EMBEDDED:
+            return structs.replace(provider.endpoint(model), remote=self.is_remote(route))
+        url, key = embedded.serve(model, tick)
+        return Endpoint(
+            provider=EMBEDDED, url=url, protocol=provider.protocol, model=model, key=key
+        )
+
+    def facts(self, route: str, learned: Mapping[str, Any], tick: Tick | None = None) -> ModelFacts:
+        """The user's override, over what was learned, over the listing, over the bundled table."""
+        provider, model = self.provider(provider_of(route)), model_of(route)
+        if provider.name == EMBEDDED:
+            facts = embedded.facts(model)
+        else:
+            facts = self._published(provider, model, tick)
+        facts = catalogue.layered(learned, facts)
+        for name, override in self._settings.models.items():
+            if self._without_default_tag(str(name)) == route:
+                facts = catalogue.overridden(facts, name, override)
+        if learned.get("ratio_context", facts.context) != facts.context:
+            return structs.replace(facts, token_ratio=1.0)  # it made up for another window
+        return facts
+
+    def list_models(self, provider: str, tick: Tick) -> dict[str, ModelFacts]:
+        row = self.provider(provider)
+        if provider == EMBEDDED:
+            names = list(embedded.known_models())
+        elif row.dialect == "azure":
+            raise ChatError(
+                f"Azure does not list deployments.\nName yours: %chat model {provider}/DEPLOYMENT"
+            )
+        else:
+            listing = self._listing(row)
+            listing.refresh(row.endpoint(), tick)
+            names = listing.names()
+        routes = [f"{provider}/{name}" for name in sorted(names)]
+        return {route: self.facts(route, {}) for route in routes}
+
+    def known_routes(self) -> list[str]:
+        overridden = map(self._without_default_tag, map(str, self._settings.models))
+        routes = list(filter(model_of, overridden))
+        for provider in self._valid_providers():
+            if provider.name == EMBEDDED:
+                names = list(embedded.known_models())
+            else:
+                names = sorted(self._listing(provider).names())
+            routes += (f"{provider.name}/{name}" for name in names)
+        return list(dict.fromkeys(routes))
+
+    def list_in_background(self, done: Callable[[], None]) -> None:
+        for provider in self._valid_providers():
+            if provider.name != EMBEDDED and provider.dialect != "azure":
+                with suppress(ChatError):
+                    self._listing(provider).start(provider.endpoint(), done)
+
+    def keys(self) -> list[str]:
+        """Every credential, in a variable or in a header of the user's."""
+        providers = (*BUILT_IN.values(), *self._valid_providers())
+        in_headers = (
+            value.rpartition(" ")[2]  # without a scheme such as Bearer
+            for row in providers
+            for name, value in row.headers
+            if re.search("(?i)auth|key|token|secret|cookie", name)
+        )
+        keys = (key for row in providers for key in row.keys().values())
+        return list(dict.fromkeys([*keys, *in_headers]))
+
+    def _without_default_tag(self, route: str) -> str:
+        is_tagged = route.endswith(OLLAMA_DEFAULT_TAG) and any(
+            (row.name, row.protocol) == (provider_of(route), "ollama")
+            for row in self._valid_providers()
+        )
+        return route.removesuffix(OLLAMA_DEFAULT_TAG) if is_tagged else route
+
+    def _suggestion(self, name: str) -> str:
+        """People write a model's id with no provider before it."""
+        routes = [route for route in self.known_routes() if model_of(route) == name]
+        vendors = (row for row in BUILT_IN if catalogue.bundled(row, name) != catalogue.UNKNOWN)
+        routes += (f"{vendor}/{name}" for vendor in vendors)
+        if routes:
+            return f" Did you mean {routes[0]}?"
+        return did_you_mean(name.lower(), [*self._settings.providers, *BUILT_IN], 0.75)
+
+    def _valid_providers(self) -> list[Provider]:
+        """A bad entry is reported when its provider is used, and hinders no other."""
+        found = []
+        for name in {**self._settings.providers, **BUILT_IN}:
+            with suppress(ChatError):
+                found.append(self.provider(name))
+        return found
+
+    def _listing(self, provider: Provider) -> Listing:
+        try:
+            key = (provider.name, provider.protocol, provider.base_url())
+        except ChatError:
+            return Listing()
+        return self._listings.get(key) or self._listings.setdefault(key, Listing())
+
+    def _published(self, provider: Provider, model: str, tick: Tick | None) -> ModelFacts:
+        listing = self._listing(provider)
+        if tick and listing.wants(provider.protocol, provider.dialect, model):
+            try:
+                endpoint = provider.endpoint(model)
+            except ChatError:
+                pass  # `endpoint` reports it, when a request is really due
+            else:
+                listing.look_up(endpoint, tick)
+        facts = catalogue.bundled(provider.dialect, model)
+        if listed := listing.facts(model):
+            facts = catalogue.merged(listed, facts)
+        if provider.protocol == "ollama":
+            from notebook_chat.client.protocols.ollama import DEFAULT_WINDOW
+
+            facts = structs.replace(facts, context=facts.context or DEFAULT_WINDOW)
+            if not self.is_remote(f"{provider.name}/{model}"):
+                facts = structs.replace(facts, input_price=0.0, output_price=0.0)
+        return facts

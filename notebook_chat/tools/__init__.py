@@ -1,0 +1,1 @@
+"""Tools that a model may call: each is a spec and an async callable."""

@@ -1,0 +1,1 @@
+"""The widgets, and what shows a turn in a notebook or a terminal."""

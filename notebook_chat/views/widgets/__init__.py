@@ -1,1 +1,0 @@
-"""The live views, built from ipywidgets."""
