@@ -1,1 +1,1 @@
-"""The session: selection, the step loop, hooks, tools and replay."""
+"""Running turns: `Session`, selection, replay, the step loop, hooks, consent and summaries."""

@@ -55,13 +55,13 @@ def check_consent(
 
 
 def _was_denied(contents: LogContents, current: Version | None, provider: str) -> bool:
-    """For another of that provider's models in the same comparison."""
+    """Whether the user has just said no for another of its models in this comparison."""
     compared = contents.turns[current.start.turn].compared_with(current) if current else []
     return any(v.status == "rejected" and provider_of(v.route) == provider for v in compared)
 
 
 def _is_always_allowed(client: LoggedClient, provider: str) -> bool:
-    """An answer given in somebody else's notebook does not count, though the log has it."""
+    """Whether Always was answered here. An answer in somebody else's notebook does not count."""
     return any(
         consent.always and consent.provider == provider and owner == log.contents.opened.owner
         for log in (client.log, *client.workspace.placement.open_logs())

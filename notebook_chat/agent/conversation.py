@@ -40,7 +40,7 @@ class Conversation:
 
     @property
     def selection(self) -> Selection | None:
-        """That of the next turn: the selected one, or else the `model` setting."""
+        """The selection of the next turn: the selected one, or else the `model` setting."""
         return self.workspace.selector.selection or self._default()
 
     def sync_history(self, above: Entry | None = None) -> History:
@@ -55,7 +55,7 @@ class Conversation:
             self.log.catch_up()
 
     def pick(self, route: str, effort: str | None = None) -> None:
-        """A selection that belongs to no cell, as from the dropdown."""
+        """Sets a selection that belongs to no cell, as the dropdown does."""
         check_effort(effort)
         selection = Selection(self.workspace.providers.canonical(route), effort)
         self.workspace.selector.set(selection, pick=True)
@@ -72,7 +72,7 @@ class Conversation:
             self.workspace.selector.resume(selection, DEFAULT)
 
     def _default(self) -> Selection | None:
-        """A bad route is reported when a turn would use it."""
+        """The `model` setting as a selection. A bad route is reported when a turn would use it."""
         if route := self.workspace.settings.model:
             with suppress(ChatError):
                 route = self.full_route(route)
@@ -120,7 +120,7 @@ class Conversation:
                 listener()
 
     def save_if_possible(self) -> None:
-        """For bookkeeping. A log that cannot be written is reported when it next matters."""
+        """Saves, and ignores a failure, which is reported when it next matters."""
         with suppress(ChatError):
             self.save()
 
@@ -143,7 +143,7 @@ class Conversation:
 
 
 class NothingSelected(ChatError):
-    pass
+    """A turn was asked with no model selected."""
 
 
 def nothing_selected(workspace: Workspace) -> NothingSelected:

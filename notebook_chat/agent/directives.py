@@ -35,13 +35,13 @@ NOT_ERASED = (
 
 
 class NothingToSummarise(ChatError):
-    pass
+    """`%chat compact` has no turns above it."""
 
 
 def place_directive(
     conversation: Conversation, kind: str, text: str
 ) -> tuple[Directive, CellCommand | None]:
-    """The line's entry, and what it stood for if it is unchanged since it last ran."""
+    """Logs a directive's entry. Gives it, and its last command if its text is unchanged."""
     conversation.workspace.turns.refuse_if_busy()
     conversation.catch_up()
     line, unchanged = conversation.workspace.placement.place(conversation.log, kind, text)
@@ -58,7 +58,7 @@ def settle(log: Log, line: Directive, command: CellCommand) -> bool:
 
 
 def select(conversation: Conversation, route: str | None, effort: str | None) -> CellCommand:
-    """A `%chat model` line. Without a route it sets the effort alone."""
+    """Runs a `%chat model` line. Without a route it sets the effort alone."""
     check_effort(effort)
     conversation.log_selection()
     workspace, current = conversation.workspace, conversation.selection
@@ -119,7 +119,7 @@ def system_text(text: str, secrets: Secrets) -> tuple[str, tuple[str, ...]]:
 
 
 def set_system(conversation: Conversation, text: str) -> tuple[str, ...]:
-    """Returns the labels of the secrets that were masked in it."""
+    """Sets the system prompt, and returns the labels of the secrets that were masked in it."""
     text, labels = system_text(text, conversation.workspace.secrets.search())
     line, _ = place_directive(conversation, "system", text)
     changed = settle(conversation.log, line, CellCommand(str(line.run.entry), "system", text))
@@ -133,6 +133,8 @@ def forget_text(number: int | None, purge: bool) -> str:
 
 
 def forget(conversation: Conversation, number: int | None, purge: bool) -> int:
+    """Takes a turn out of history, erases it with `purge`, and returns its number."""
+
     line, earlier = place_directive(conversation, "forget", forget_text(number, purge))
     log, name = conversation.log, str(line.run.entry)
     earlier = earlier if earlier and earlier.turn else None  # with no turn, it had failed
@@ -187,6 +189,8 @@ def _last_turn(conversation: Conversation, line: Directive, purge: bool) -> int:
 
 
 def compact(conversation: Conversation) -> HistorySummary:
+    """Summarises the older turns, or reuses the summary that this line made of them."""
+
     line, earlier = place_directive(conversation, "compact", "")
     contents, workspace = conversation.log.contents, conversation.workspace
     history = conversation.sync_history(above=line)

@@ -13,7 +13,7 @@ def _open_logs(workspace: Workspace, log: Log) -> list[Log]:
 
 
 def erasure_for_turn(workspace: Workspace, log: Log, number: int) -> Erasure | None:
-    """That of the turn: a new one, unless it is erased already."""
+    """The erasure of a turn: a new one, unless it is erased already."""
     turn, erasures = log.contents.turns.get(number), log.contents.erasures
     if turn is None or erasures.has_emptied(turn):
         return erasures.of_turn(turn) if turn else erasures.by_turn.get(number)
@@ -26,7 +26,7 @@ def erasure_for_turn(workspace: Workspace, log: Log, number: int) -> Erasure | N
 
 
 def purge_turn(workspace: Workspace, log: Log, erasure: Erasure) -> str:
-    """Erases it from every file, tells of the other places, and returns what went wrong."""
+    """Erases a turn from every file, names the other places, and returns what went wrong."""
     logs = _open_logs(workspace, log)
     report = purge(logs, erasure)
     alike = dict.fromkeys(
@@ -41,7 +41,7 @@ def purge_turn(workspace: Workspace, log: Log, erasure: Erasure) -> str:
 
 
 def finish_purges(workspace: Workspace, log: Log) -> None:
-    """Goes on with those that a kill cut short, or that could not reach every file."""
+    """Finishes the purges that a kill cut short, or that could not reach every file."""
     for erasure in () if workspace.turns.busy else log.ledger.unfinished():
         if erasure in log.contents.erasures and (failure := purge_turn(workspace, log, erasure)):
             workspace.host.tell(f"The purge of turn {erasure.turn} is not finished.\n{failure}")

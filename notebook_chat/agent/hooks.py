@@ -18,6 +18,8 @@ from notebook_chat.errors import ChatError, Reject
 
 
 class PendingStep(Struct, frozen=True):
+    """What a hook is given: the next request's step, route and new messages."""
+
     number: int
     route: str
     messages: list[Message]
@@ -40,7 +42,7 @@ class Hooks:
         self._earlier: dict[object, tuple[list[Message], tuple[Hook, ...]]] = {}
 
     def add(self, hook: Hook) -> None:
-        """A function that is defined again, as when its cell is run again, replaces the old one."""
+        """Adds a hook. One that is defined again, as by a second run, replaces the old one."""
         if not callable(hook):
             raise ChatError(f"A hook is a function of one step, not {type(hook).__name__}.")
         hooks, name = self.functions, _top_level_name(hook)
@@ -60,8 +62,11 @@ class Hooks:
         return [masked(message, secrets) for message in returned]
 
     def history(self, history: History, route: str) -> History:
-        """Hooks what they have not seen: the system prompt, edited and copied turns, and local
-        turns that go to a remote route."""
+        """The history as hooks leave the parts that they have not seen.
+
+        Those are the system prompt, edited and copied turns, and local turns that go to a remote
+        route.
+        """
         if not self.functions:
             return history
         passages, previous = list(history.passages), ""
@@ -116,7 +121,7 @@ class Hooks:
         return "\n\n".join(message.text for message in returned if message.source == "system")
 
     def _once(self, offered: list[Message], route: str, step: int = 1) -> list[Message]:
-        """Hooks see an earlier message once, and not again with every later request."""
+        """Runs the hooks on earlier messages, once and not with every later request."""
         key = (*offered, route, *map(id, self.functions))
         if key not in self._earlier:
             self._earlier[key] = self.run(step, route, offered), tuple(self.functions)
@@ -162,7 +167,7 @@ def _taken_apart(message: Message) -> Iterator[Message]:
 
 
 def _put_together(messages: list[Message], offered: Sequence[Message]) -> list[Message]:
-    """The attachments go back on the prompt, or on what has taken its place."""
+    """Puts the attachments back on the prompt, or on what has taken its place."""
     rest = [message for message in messages if message.source != "attachment"]
     typed, sent = ("\n".join(message.text for message in each) for each in (offered, rest))
 

@@ -45,7 +45,7 @@ class Placement:
         return []
 
     def repeat_line(self, selector: Selector, selection: Selection, line: str) -> None:
-        """A `%chat model` line has run again, unchanged."""
+        """Applies a `%chat model` line that has run again, unchanged."""
         selector.set(selection, line=line)
 
     def line_selection(self, line: str) -> Selection | None:
@@ -90,7 +90,7 @@ class Host:
         warnings.warn(note, stacklevel=2)
 
     def tell_once(self, note: str) -> None:
-        """For a note that a loop would repeat. Python shows each warning once by itself."""
+        """Tells a note that a loop would repeat. Python shows each warning once by itself."""
         self.tell(note)
 
     def variables(self) -> Mapping[str, object]:

@@ -42,6 +42,8 @@ def drive(works: Sequence[Work[None]], wake: threading.Event, observer: TurnObse
 
 
 class LoggedClient:
+    """The client as one version of a turn uses it, with the log and the user's controls."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -80,7 +82,9 @@ class LoggedClient:
         on_send: Callable[[RequestHeader], None],
         on_text: Callable[[str, str], None] | None = None,
     ) -> Work[Reply]:
-        """`plan` fits the messages to the model for each try, and gives the header's other fields.
+        """Gets one reply, and logs each try's header, error and lesson.
+
+        `plan` fits the messages to the model for each try, and gives the header's other fields.
 
         A call that nobody watches, with no `on_text`, does not wait for a busy server.
         """

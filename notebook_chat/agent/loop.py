@@ -30,6 +30,8 @@ from notebook_chat.tools.tool import Tool
 
 
 class StepLoop(LoggedClient):
+    """Runs the steps of one version: hooks, consent, a request, and the tools that it calls."""
+
     def __init__(
         self,
         workspace: Workspace,
@@ -55,12 +57,12 @@ class StepLoop(LoggedClient):
             pass
         except ChatError as error:
             status = "rejected" if isinstance(error, Reject) else "failed"
-            mask_error(error, self.workspace.secrets.search(), self._standing())
+            mask_error(error, self.workspace.secrets.search(), self._standing_note())
             self.error = error
         finally:
             if not (self._version.replies or self.error):
                 why = self._notes.get("end", "Stopped before any reply.")
-                self._notes = {"end": f"{why} {self._standing()}".rstrip()}
+                self._notes = {"end": f"{why} {self._standing_note()}".rstrip()}
             notes = (*notes, *filter(None, self._notes.values()))
             touched = self._toolbox.touched()
             end_turn(self.log, self._version, status, str(self.error or ""), tuple(notes), touched)
@@ -180,15 +182,15 @@ class StepLoop(LoggedClient):
             )
         )
 
-    def _standing(self) -> str:
-        """One model of a comparison cannot say what becomes of the turn."""
+    def _standing_note(self) -> str:
+        """The note on where the prompt stands. One model of a comparison cannot tell."""
         version = self._version
         if version.start.group:
             return ""
-        return standing(self.log.contents.turns[version.start.turn], version)
+        return standing_note(self.log.contents.turns[version.start.turn], version)
 
 
-def standing(turn: Turn, version: Version) -> str:
+def standing_note(turn: Turn, version: Version) -> str:
     """What the conversation holds of a version that did not end well."""
     if version is turn.chosen:
         return "What was written so far stays in the conversation."

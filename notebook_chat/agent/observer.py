@@ -35,29 +35,32 @@ class Permission(Struct, frozen=True):
 
 
 class TurnObserver:
-    """A script's audience. Every method is called on the thread that asked."""
+    """Shows a turn and asks its user. This one is a script's.
+
+    Every method is called on the thread that asked.
+    """
 
     # Whether to ask before a turn that only local models have seen goes to a remote one.
     guards_local_data = False
 
     def begin(self, lives: Sequence[LiveTurn]) -> None:
-        """A turn starts, with one `Live`, or several in a comparison."""
+        """Called as a turn starts, with one `LiveTurn`, or several in a comparison."""
 
     def poll(self) -> None:
         """Called when there is news, and at least every 50 ms while waiting on a model."""
 
     def before_blocking(self) -> None:
-        """A tool is about to run, and there will be no `poll` until it ends."""
+        """Called before a tool runs. There will be no `poll` until it ends."""
 
     def end(self) -> None:
-        """Nothing more will arrive."""
+        """Called when nothing more will arrive."""
 
     def ask(self, permission: Permission) -> Answer:
         return typed_answer(permission) if sys.stdin and sys.stdin.isatty() else "no"
 
 
 def visible(text: str) -> str:
-    """Control characters could hide part of what is being approved."""
+    """Spells out control characters, which could hide part of what is being approved."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 

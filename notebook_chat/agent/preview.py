@@ -20,7 +20,7 @@ _NEXT_PROMPT = Message("user", "(your next prompt)", source="prompt")
 
 
 class RequestPreview(Struct, frozen=True):
-    """`fit.whole` against `demand.room` is the context meter."""
+    """The next request, fitted. `fit.whole` against `draft.room` is the context meter."""
 
     contents: LogContents
     draft: Draft

@@ -15,6 +15,8 @@ MAX_PROMPT_BYTES = 4_000_000
 
 
 class Question(Struct, frozen=True):
+    """A masked prompt with its options: all that a cell asks."""
+
     prompt: Message
     options: Options
     fresh: bool = False
@@ -22,14 +24,17 @@ class Question(Struct, frozen=True):
     regenerate: bool = False  # the cell goes on showing its reply meanwhile
 
     def key(self, system: str) -> str:
-        """Equal for two runs of a turn if one may stand for the other, the route aside."""
+        """A digest that is equal for two runs of a turn if one may stand for the other.
+
+        The route and the turns above are compared apart.
+        """
         prompt = self.prompt
         attached = [each.identity for each in prompt.attachments]
         options = replace(self.options, to="", code=False)  # these do not shape the request
         return stable_digest(prompt.text, attached, prompt.images, options, system)[:16]
 
     def was_asked_by(self, version: Version, system: str, key: str) -> bool:
-        """`key` is this question's under that system prompt."""
+        """Whether a version answers this question, which has `key` under that system prompt."""
         start = version.start
         return start.key == key or (
             version.format == 1 and start.key in self._format1_keys(system, start.options)

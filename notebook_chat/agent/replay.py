@@ -16,7 +16,7 @@ def _selection_of(version: Version) -> Selection:
 
 
 def selection_on(workspace: Workspace, route: str) -> Selection:
-    """For `-m`. The selected effort goes only with the selected route."""
+    """The selection for `-m`. The selected effort goes only with the selected route."""
     selected = workspace.selector.selection
     return selected if selected and selected.route == route else Selection(route)
 
@@ -43,7 +43,7 @@ def selection_for(
     return workspace.placement.line_selection(line) or selection, line
 
 
-def recorded(
+def find_replay(
     workspace: Workspace,
     log: Log,
     turn: Turn,
@@ -77,6 +77,6 @@ def recorded(
 
 
 def _keeps_fragment(workspace: Workspace, log: Log, version: Version, options: Options) -> bool:
-    """A reply that was cut short replays if later turns build on it, and nothing needs it whole."""
+    """Whether a reply that was cut short replays: later turns build on it, and nothing binds it."""
     following = fingerprints([version.mark], version.start.context)[-1]
     return not (options.to or options.code) and workspace.placement.is_followed(log, following)

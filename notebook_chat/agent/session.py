@@ -132,7 +132,7 @@ class Session:
 
 
 def session_of(conversation: Conversation) -> Session:
-    """For a conversation that a notebook has opened."""
+    """The session of a conversation that a notebook has opened."""
     session = Session.__new__(Session)
     session._conversation = conversation
     return session

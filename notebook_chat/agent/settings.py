@@ -12,6 +12,8 @@ HISTORY_STRATEGIES = ("summary", "truncate", "full")
 
 
 class Settings(Protocol):
+    """What is read of `ChatMagics`, or of a script's settings."""
+
     model: str | None
     providers: dict[str, dict[str, Any]]
     models: dict[str, dict[str, Any]]
@@ -23,6 +25,8 @@ class Settings(Protocol):
 
 
 class PlainSettings(msgspec.Struct, forbid_unknown_fields=True):
+    """A script's settings."""
+
     model: str | None = None
     providers: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
     models: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
@@ -48,6 +52,8 @@ DEFAULT = "setting"
 
 
 class Selector:
+    """Holds the selection, which any thread may change at any moment."""
+
     def __init__(self) -> None:
         self.selection: Selection | None = None
         self.line = ""  # the `%chat model` line that it came from

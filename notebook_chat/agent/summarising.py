@@ -65,6 +65,8 @@ def _earlier_summaries(
 
 
 class _Writer:
+    """Has a model write a summary, in as many requests as its window needs."""
+
     def __init__(self, client: LoggedClient, history: History, cut: int, size: int) -> None:
         self._client, self._history, self._cut, self._size = client, history, cut, size
         self._events = list(chain.from_iterable(history.passages))
@@ -92,7 +94,7 @@ class _Writer:
         return ""
 
     def _known_to_writer(self) -> set[int]:
-        """What it has been sent. A local one may also read edits, and turns from elsewhere."""
+        """The messages that the writer has been sent. A local one also reads edits and copies."""
         seen = _sent_to(self._client.log.contents, self.route)
         history, readings = self._history, self._history.readings
         for version in history.versions:  # hooks and masking only rewrite what it has been sent
@@ -130,7 +132,7 @@ class _Writer:
     def _plan(
         self, so_far: HistorySummary | SummaryReply | None, start: int, end: int, model: Model
     ) -> Work[dict[str, Any]]:
-        """The next request takes as many messages from `start` on as fit."""
+        """Plans a request with as many messages from `start` on as fit."""
         yield from ()  # it never waits
         room, output = budget_for(self.route, model.facts)
         rest, size = self._events[start:end], self._size

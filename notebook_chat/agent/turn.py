@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from notebook_chat.agent.conversation import Conversation, nothing_selected
 from notebook_chat.agent.logged_client import drive
-from notebook_chat.agent.loop import StepLoop, standing
+from notebook_chat.agent.loop import StepLoop, standing_note
 from notebook_chat.agent.masking import masked, with_earlier
 from notebook_chat.agent.observer import TurnObserver
 from notebook_chat.agent.question import Question, check_question
-from notebook_chat.agent.replay import recorded, selection_for, selection_on
+from notebook_chat.agent.replay import find_replay, selection_for, selection_on
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.log import Log
@@ -104,6 +104,8 @@ def run_turn(prepared: PreparedTurn, observer: TurnObserver) -> Outcome:
 def _answer(
     conversation: Conversation, turn: Turn, asked: Question, observer: TurnObserver
 ) -> Outcome:
+    """Replays a version that fits, or asks each model for a new one and chooses among them."""
+
     workspace, log, fitter = conversation.workspace, conversation.log, conversation.fitter
     contents, options = log.contents, asked.options
     selection, line = selection_for(workspace, turn, options)
@@ -121,7 +123,7 @@ def _answer(
     version = (
         None
         if asked.fresh
-        else recorded(workspace, log, turn, options, selection, context, same_question)
+        else find_replay(workspace, log, turn, options, selection, context, same_question)
     )
     if version:
         workspace.selector.use(replayed=True)
@@ -186,21 +188,21 @@ def _answer(
         log.append(ev.TurnChoose(version=version.id))
     errors = [loop.error for loop in loops if loop.error]
     if error is None and errors and version.status != "done":
-        error = _joined(errors, standing(turn, version)) if comparing else errors[0]
+        error = _joined(errors, standing_note(turn, version)) if comparing else errors[0]
     if tentative and finished and turn.chosen is finished:
         return Outcome(turn, finished, error=error, given_up=True)
     return Outcome(turn, version, error=error)
 
 
 def _refused(turn: Turn, options: ev.Options, erasure: ev.Erasure) -> Outcome:
-    """Nothing of it is logged."""
+    """The outcome for an erased prompt. Nothing of it is logged."""
     start = ev.TurnStart(turn.number, Selection(""), "", 0, options, version=0)
     empty = Version(start, [], {}, "", ev.FORMAT, end=ev.TurnEnd("done", version=0))
     return Outcome(turn, empty, replayed=True, error=ChatError(ERASED), erasure=erasure)
 
 
 def _restore_attachments(log: Log, versions: list[Version], prompt: Message) -> None:
-    """A replay has just read again what the notebook came without."""
+    """Logs the attachments that a copied turn lacked, which its replay has just read."""
     found = {each.outline: each for each in prompt.attachments if not each.missing}
     for version in versions if found else ():
         for event in version.opening[:1]:
@@ -217,7 +219,7 @@ def _restore_attachments(log: Log, versions: list[Version], prompt: Message) -> 
 
 
 def _joined(errors: list[ChatError], last_line: str) -> ChatError:
-    """Advice that several errors share comes once, after the last of them."""
+    """One error for several. Advice that they share comes once, after the last of them."""
     lines = [line for error in errors for line in str(error).splitlines()]
     return ChatError("\n".join([*reversed(dict.fromkeys(reversed(lines))), last_line]))
 
@@ -230,7 +232,7 @@ def _if_forgotten(contents: LogContents, turn: Turn) -> list[str]:
 
 
 def _missing_attachments(contents: LogContents) -> list[str]:
-    """Those that have come from replies' records since the last reply, so each is told of once."""
+    """A note on the attachments that copied turns have lacked since the last reply."""
     missing: list[str] = []
     for version in reversed(contents.versions.values()):
         if not version.start.copied:

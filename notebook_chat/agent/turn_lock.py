@@ -46,7 +46,7 @@ class TurnLock:
             self.busy = False
 
     def stop(self, *, pressed: bool = False) -> None:
-        """Any thread may call it."""
+        """Asks the turn under way to end. Any thread may call it."""
         self.stopping, self.stop_pressed = True, pressed
 
     def __enter__(self) -> None:

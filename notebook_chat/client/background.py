@@ -48,7 +48,7 @@ class _Network:
         self._resumed.set()
 
     def start_anew(self) -> None:
-        """The old loop is kept, as closing it would change the selector that the parent uses."""
+        """Drops the parent's loop in a child, unclosed, since both share its selector."""
         _inherited.append(self._loop)
         self._loop, self._changing, self._resumed = None, threading.Lock(), threading.Event()
 

@@ -12,6 +12,8 @@ _WORST_RATIO = 5
 
 
 class Budget(NamedTuple):
+    """The tokens that a request may hold, and those kept for its reply."""
+
     input: int | None  # an unknown window limits nothing
     output: int
 
@@ -46,7 +48,7 @@ def window_lesson(facts: ModelFacts, sent: int, limit: int | None) -> dict[str, 
 
 
 def ratio_lesson(facts: ModelFacts, sent: int, room: int, limit: int | None) -> dict[str, Any]:
-    """The window stays, so tokens must count for more: enough to put that request well over."""
+    """A token ratio that puts a refused request well over the room, as the window stays."""
     overstated = facts.context / limit if facts.context and limit else 1
     ratio = facts.token_ratio * max(1.25 * room / sent, overstated)
     if ratio > _WORST_RATIO * overstated:

@@ -39,7 +39,7 @@ class Model(NamedTuple):
 
 
 class Sending(NamedTuple):
-    """Nothing is sent until the caller asks for the next event."""
+    """A request is about to go. It is sent when the caller asks for the next event."""
 
     body: bytes
 
@@ -58,10 +58,14 @@ class Learned(NamedTuple):
 
 
 class Retrying(NamedTuple):
+    """A try has failed, and another follows."""
+
     error: ProviderError
 
 
 class Waiting(NamedTuple):
+    """The call is waiting for a busy server."""
+
     status: str
 
 
@@ -71,6 +75,8 @@ Build = Callable[[Model], Work[Request]]
 
 
 class Client:
+    """Calls any route. One serves any number of calls at once."""
+
     def __init__(self, providers: Providers) -> None:
         self._providers = providers
 

@@ -13,7 +13,7 @@ LINGER_SECONDS = 0.25
 
 
 class Exchange:
-    """Starts at once, and sets `wake` at the first token and at the end. In between, poll it."""
+    """Sends a request at once, and is polled. It sets `wake` at the first token and the end."""
 
     def __init__(self, endpoint: Endpoint, body: bytes, wake: threading.Event) -> None:
         self.done = False
@@ -45,7 +45,7 @@ class Exchange:
         self._future.cancel()
 
     def _end_if_silent(self) -> None:
-        """Keep-alives hold off the socket's own timeout, so the limit is also kept here."""
+        """Ends a stream of nothing but keep-alives, which hold off the socket's own timeout."""
         if self._heard is not None:
             from notebook_chat.client import transport
 

@@ -14,7 +14,7 @@ KEY_FRAGMENT = 8
 
 
 class ProviderError(ChatError):
-    """`kind` says what may help: waiting, a shorter request, applying `lesson`, or nothing."""
+    """A failed request. `kind` says what may help: waiting, less history, `lesson`, or nothing."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Broken(ProviderError):
 
 
 class NoSuchModel(ProviderError):
-    pass
+    """The server does not have the model."""
 
 
 def quote(text: str, endpoint: Endpoint) -> str:

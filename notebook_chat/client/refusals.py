@@ -58,7 +58,7 @@ def from_response(
 
 
 def from_event(endpoint: Endpoint, sent: bytes, event: Any) -> ProviderError:
-    """An error that came under HTTP 200."""
+    """Reads an error that came under HTTP 200."""
     code = re.search(r'"(?:status_)?code": "?([45]\d\d)\b', json.dumps(_own_words(event)))
     return _explain(endpoint, sent, event, int(code[1]) if code else 0, {}, "reported an error")
 
@@ -107,7 +107,7 @@ def _explain(
 
 
 def _own_words(payload: Any, depth: int = 8) -> Any:
-    """Without the parts that repeat the request or the reply, which may hold any words."""
+    """An error without the parts that repeat the request or the reply, which hold any words."""
     if isinstance(payload, dict) and depth:
         kept = (name for name in payload if name not in ("input", "failed_generation", "choices"))
         return {name: _own_words(payload[name], depth - 1) for name in kept}
@@ -152,7 +152,7 @@ def _window(text: str) -> int | None:
 
 
 def _window_sent(sent: bytes) -> int | None:
-    """Ollama's window is the one that the request asked for."""
+    """The window that a request asked Ollama for."""
     match = re.search(rb'"num_ctx":(\d+)', sent[-300:])
     return int(match[1]) if match else None
 

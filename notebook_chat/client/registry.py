@@ -19,12 +19,17 @@ from notebook_chat.text.wording import did_you_mean
 
 
 class ProviderSettings(Protocol):
+    """The settings that describe providers and models."""
+
     providers: dict[str, dict[str, Any]]
     models: dict[str, dict[str, Any]]
 
 
 class Providers:
-    """Settings and the environment are read at each call. Only a call with a `tick` waits."""
+    """Resolves routes, by the settings and the environment as they are at each call.
+
+    Only a call with a `tick` waits.
+    """
 
     def __init__(self, settings: ProviderSettings) -> None:
         self._settings = settings
@@ -38,7 +43,7 @@ class Providers:
         self._settings.providers = {**self._settings.providers, name: entry}
 
     def provider(self, name: str) -> Provider:
-        """Its protocol and dialect, with no need for a key or a running model."""
+        """A provider by name, with no need for a key or a running model."""
         if name in self._settings.providers:
             return configured(name, self._settings.providers[name])
         if name in BUILT_IN:
@@ -88,7 +93,7 @@ class Providers:
         )
 
     def facts(self, route: str, learned: Mapping[str, Any], tick: Tick | None = None) -> ModelFacts:
-        """The user's override, over what was learned, over the listing, over the bundled table."""
+        """What is known of a model: the user's override, over lessons, listing and table."""
         provider, model = self.provider(provider_of(route)), model_of(route)
         if provider.name == EMBEDDED:
             facts = embedded.facts(model)
@@ -154,7 +159,7 @@ class Providers:
         return route.removesuffix(OLLAMA_DEFAULT_TAG) if is_tagged else route
 
     def _suggestion(self, name: str) -> str:
-        """People write a model's id with no provider before it."""
+        """A hint for an unknown provider. People write a model's id with no provider before it."""
         routes = [route for route in self.known_routes() if model_of(route) == name]
         vendors = (row for row in BUILT_IN if catalogue.bundled(row, name) != catalogue.UNKNOWN)
         routes += (f"{vendor}/{name}" for vendor in vendors)
@@ -163,7 +168,7 @@ class Providers:
         return did_you_mean(name.lower(), [*self._settings.providers, *BUILT_IN], 0.75)
 
     def _valid_providers(self) -> list[Provider]:
-        """A bad entry is reported when its provider is used, and hinders no other."""
+        """The providers with sound entries. A bad one is reported when it is used."""
         found = []
         for name in {**self._settings.providers, **BUILT_IN}:
             with suppress(ChatError):

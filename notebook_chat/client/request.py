@@ -15,6 +15,8 @@ from notebook_chat.errors import ChatError
 
 
 class Endpoint(Struct, frozen=True, kw_only=True):
+    """Where a request goes, and with what key."""
+
     provider: str
     url: str
     protocol: str
@@ -107,7 +109,7 @@ class Reply(Struct, frozen=True, kw_only=True):
 def place_system(
     system: str, messages: list[Message], facts: ModelFacts
 ) -> tuple[str, list[Message]]:
-    """For a model with no system role, the system prompt heads the first message."""
+    """Puts the system prompt at the head of the first message, if there is no system role."""
     if not system or facts.system_role is not False:
         return system, messages
     first, *rest = messages

@@ -30,6 +30,8 @@ PASTED_PATHS = {
 
 
 class Provider(Struct, frozen=True):
+    """A server's address, protocol and key variables."""
+
     name: str
     protocol: str
     url: str = ""
@@ -120,6 +122,8 @@ _BY_HOST = {urlsplit(row.url).hostname: row for row in BUILT_IN.values() if "htt
 
 
 class _Entry(Struct, forbid_unknown_fields=True):
+    """One entry of the `providers` setting."""
+
     url: str | None = None
     protocol: str | None = None
     key_env: str | None = None

@@ -38,7 +38,7 @@ _sockets: WeakKeyDictionary[httpx.AsyncHTTPTransport, Any] = WeakKeyDictionary()
 
 
 def _leave_sockets_to_parent() -> None:
-    """While a forked child had a copy, Stop would close no connection and the server would go on.
+    """Lets go of the sockets in a forked child, or Stop would close no connection.
 
     The descriptors stay in use, since the inherited objects may yet close them.
     """

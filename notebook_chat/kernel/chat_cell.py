@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 
 class ChatCells:
+    """Runs chat cells."""
+
     def __init__(
         self,
         conversations: Conversations,
@@ -53,6 +55,8 @@ class ChatCells:
         self._deliver(prepared, outcome)
 
     def prepare(self, line: str, body: str) -> PreparedTurn:
+        """Reads a cell's options and prompt, and attaches what it mentions."""
+
         options, fresh = read_options(line)
         prompt, conversation = prompt_in(body), self._conversations.open_current()
 

@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 
 class Commands:
-    """A line that sets something prints the same on every run, so that nbval can compare it."""
+    """Runs `%chat` lines.
+
+    One that sets something prints the same on every run, so that nbval can compare it.
+    """
 
     def __init__(self, conversations: Conversations, presenter: Callable[[], "Presenter"]) -> None:
         self._conversations, self._notebook = conversations, conversations.notebook

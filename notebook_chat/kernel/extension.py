@@ -107,6 +107,8 @@ _ASKING_LINE = re.compile(r"([ \t]*)%chat\s+(\S.*\?)\s*")
 
 
 class ChatTransformer:
+    """Gets a chat cell to the magic as typed, past IPython's prompt stripping and `?` help."""
+
     # Keeps it out of a terminal's is-this-complete check, which must see the open cell magic.
     has_side_effects = True
 

@@ -48,7 +48,7 @@ class ChatMagics(Magics):
         super().__init__(shell)
 
     def load_presenter(self) -> "Presenter":
-        """Made on first need, so that loading the extension imports no view."""
+        """Makes the presenter on first need, so that loading the extension imports no view."""
         from notebook_chat.ui.presenter import Presenter
 
         self._presenter = self._presenter or Presenter(self.notebook, self)
@@ -60,7 +60,7 @@ class ChatMagics(Magics):
 
     @observe("model")
     def _follow_default(self, change: Any) -> None:
-        """A session in which nothing has been chosen or asked is still a new one."""
+        """Selects a new `model` setting, as long as nothing has been chosen or asked."""
         conversation, selector = self.notebook.active, self.notebook.selector
         unchosen = selector.selection is None or selector.line == DEFAULT
         if conversation and unchosen and not conversation.is_answered():

@@ -22,6 +22,8 @@ _SMALLEST_CLIP = 40
 
 
 class Fit(Struct, frozen=True):
+    """How a draft goes into a window."""
+
     whole: int  # the estimate with nothing left out
     estimate: int
     clip: int
@@ -31,7 +33,7 @@ class Fit(Struct, frozen=True):
 
     @property
     def fate(self) -> str:
-        """Of the turns that are cut."""
+        """What becomes of the turns that are cut."""
         return "summarised" if self.summary else "to be summarised" if self.to_write else "dropped"
 
 
@@ -56,6 +58,8 @@ def recent_cut(history: History, keep_recent: int) -> int:
 
 
 class Fitter:
+    """Fits drafts, and keeps the token counts of their messages."""
+
     def __init__(self) -> None:
         self._meters: dict[tuple[ModelFacts, int], Meter] = {}
 
@@ -95,6 +99,8 @@ class Fitter:
 
 
 class _Sizes:
+    """The sizes of a draft's parts, and the ways to cut it."""
+
     def __init__(self, draft: Draft, meter: Meter) -> None:
         self.draft, self.history, self.meter = draft, draft.history, meter
         self.base = (
@@ -144,7 +150,7 @@ class _Sizes:
         return self._fit(cut, label + size, None, size)
 
     def truncated(self, room: int) -> Fit:
-        """Cuts fall at marks half a window apart, so that one cut serves for many turns."""
+        """Drops the oldest turns, half a window at a time so that one cut serves many turns."""
         note = self.meter.text(MISSING_TURNS)
         turns, mark = len(self.history.passages), 0
         for cut in range(1, turns):
@@ -157,7 +163,7 @@ class _Sizes:
 
 
 def notes_on(draft: Draft, fit: Fit, *, tools_withheld: bool = False) -> dict[str, str]:
-    """By subject, so that a later step's remark replaces an earlier one's. Some are empty."""
+    """Notes on what a request leaves out, by subject so that later ones replace earlier."""
     route, facts = draft.route, draft.facts
     sent = [*chain.from_iterable(draft.history.passages[fit.cut :]), *draft.current]
     images = some(dict.fromkeys(image.name for image in images_left_out(sent, facts)))

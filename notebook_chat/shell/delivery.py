@@ -69,7 +69,7 @@ def insert_code(
 
 
 def _not_run(notebook: ShellNotebook, ran: str, suggested: str) -> str:
-    """A reply often repeats the code that it ran, which must not run again."""
+    """The reply's code without what it repeats of the code that ran, and must not run again."""
     from notebook_chat.shell.tools.statements import names_reset, parse_statements
 
     with suppress(SyntaxError):

@@ -35,7 +35,7 @@ def tool(function: Any = None, /, *, ask: bool = False) -> Any:
 
 
 def registered_tools() -> list[Tool]:
-    """In order of name, so that requests do not depend on the order in which cells ran."""
+    """The user's tools by name, so that requests do not depend on the order of cells."""
     return [_registered[name] for name in sorted(_registered)]
 
 
@@ -127,7 +127,7 @@ def _field(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
 
 
 def _inlined(schema: dict[str, Any]) -> dict[str, Any]:
-    """Several servers reject $ref, so it stays only where a type holds itself."""
+    """A schema without $ref, which several servers reject, unless a type holds itself."""
     definitions = schema.pop("$defs")
     recursive = set()
 

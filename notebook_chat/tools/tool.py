@@ -13,6 +13,8 @@ from notebook_chat.values.content import Content
 
 
 class ToolOutput(Struct, frozen=True):
+    """What goes back to the model."""
+
     text: str
     images: tuple[bytes, ...] = ()
     is_error: bool = False
@@ -23,6 +25,8 @@ class ToolOutput(Struct, frozen=True):
 
 
 class Tool(Struct, frozen=True):
+    """Something that a model may call."""
+
     spec: ToolSpec
     call: Callable[[str], Coroutine[Any, Any, object]]  # takes the model's JSON
     ask: bool = False  # each call needs the user's approval
@@ -65,7 +69,7 @@ def error_line(error: BaseException) -> str:
 
 
 def run_coroutine(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """Run on a thread of its own, since a kernel's event loop is busy with the cell."""
+    """Runs a coroutine on a thread of its own, since a kernel's loop is busy with the cell."""
     import asyncio
     import contextvars
     import threading

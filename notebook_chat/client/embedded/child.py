@@ -46,6 +46,8 @@ class ChildFailed(Exception):
 
 
 class Child:
+    """A child process, with the reports that it writes."""
+
     def __init__(self, program: str, job: Struct, variables: str) -> None:
         """Run a module of this package. `variables` matches the further ones that it may see."""
         _require_extra()

@@ -70,7 +70,7 @@ def _bar(label: str, size: int) -> Any:
     report(Progress(label, 0.0))
     furthest = 0.0  # a transfer may have two bars, for the network and for the disk
 
-    class Toolbar(tqdm):
+    class ProgressBar(tqdm):
         received = 0.0
 
         def __init__(self, **_: Any) -> None:
@@ -82,7 +82,7 @@ def _bar(label: str, size: int) -> Any:
             furthest = max(furthest, self.received)
             report(Progress(label, min(1.0, furthest / size) if size else None))
 
-    return Toolbar
+    return ProgressBar
 
 
 def _require_space(folder: Path, needed: float) -> None:

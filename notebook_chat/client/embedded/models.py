@@ -21,6 +21,8 @@ class Profile(Struct, frozen=True):
 
 
 class Model(Struct, frozen=True):
+    """A model that is known by name."""
+
     repository: str
     revision: str
     weights: str  # a GGUF file, or SAFETENSORS to be converted
@@ -97,7 +99,7 @@ def profile_of(model: str) -> Profile:
 
 
 def projector_of(path: Path) -> Path:
-    """A model that reads images has its image encoder in a second file."""
+    """The second file of a model that reads images, which holds its image encoder."""
     return path.with_suffix(".mmproj.gguf")
 
 

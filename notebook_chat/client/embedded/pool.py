@@ -32,13 +32,15 @@ class Server(Struct):
 
 
 class Pool:
+    """The running servers. It starts them, and ends those that are no longer needed."""
+
     def __init__(self) -> None:
         self._servers: dict[Path, Server] = {}
         self._starting: dict[Path, threading.Lock] = {}
         self._inherited: list[Server] = []  # kept, as closing a pipe can wait on a reader's lock
 
     def leave_to_parent(self) -> None:
-        """A forked child would take its parent's servers for dead, and end them."""
+        """Forgets the servers in a forked child, which would take them for dead and end them."""
         self._inherited += self._servers.values()
         self._servers, self._starting = {}, {}
 
@@ -71,7 +73,7 @@ class Pool:
                 self._retire(path)
 
     def _retire(self, path: Path) -> None:
-        """The server finishes the reply that it may be writing, then ends."""
+        """Tells a server to finish the reply that it may be writing, and then end."""
         if server := self._servers.pop(path, None):
             server.child.send(b"")
 

@@ -108,7 +108,7 @@ def _thinking(request: Request) -> Json:
 
 
 def _loop_began_unsigned(messages: Sequence[Message]) -> bool:
-    """With a budget, a tool loop under way must have opened with this model's own thinking."""
+    """Whether the tool loop opened without this model's thinking, which a budget needs."""
     first = None
     for message in reversed(messages):
         if message.role == "assistant":

@@ -159,7 +159,7 @@ class StreamDecoder(ABC):
             self.add(self.draft(key, kind), piece)
 
     def add_tagged_text(self, piece: str | None) -> None:
-        """Text that may open with reasoning, unless the server has sent that by itself."""
+        """Adds text that may open with reasoning, unless the server has sent that by itself."""
         if piece and not (self._tags or self.shown):
             self._tags = ThinkTags()
         if piece and self._tags:
@@ -174,7 +174,7 @@ class StreamDecoder(ABC):
             draft.data.update(data)
 
     def add_call(self, key: Hashable, id: str | None, name: str | None, arguments: Any) -> Draft:
-        """`arguments` are a further piece of JSON text, or the whole object."""
+        """Adds to a call. `arguments` are a further piece of JSON text, or the whole object."""
         call = self.draft(key, "call")
         self.name_call(call, id, name)
         if arguments is not None and not isinstance(arguments, str):
@@ -196,7 +196,7 @@ class StreamDecoder(ABC):
         return from_event(self._endpoint, self.sent, event)
 
     def on_done(self) -> None:
-        """`[DONE]` ends a stream, but only some protocols take it for a finish marker."""
+        """Handles `[DONE]`, which ends a stream. Some protocols take it for a finish marker."""
         self.closed = True
 
     def _read(self, chunk: bytes | None) -> None:

@@ -48,7 +48,7 @@ def as_object(arguments: str) -> Json | None:
 
 
 def arguments_object(call: ToolCall) -> Json:
-    """Servers parse old calls too, so arguments that are no JSON object travel inside one."""
+    """A call's arguments as an object, which wraps any others: servers parse old calls too."""
     found = as_object(call.arguments)
     return {"invalid_arguments": call.arguments} if found is None else found
 
@@ -60,7 +60,7 @@ def arguments_text(call: ToolCall) -> str:
 
 
 def result_text(message: Message) -> str:
-    """For protocols whose tool results have no error flag."""
+    """A result's text with its failure spelled out, for protocols that have no error flag."""
     unmarked = message.is_error and not message.text.lower().startswith("error")
     return f"Error: {message.text}" if unmarked else message.text
 
@@ -75,7 +75,7 @@ def chat_tools(request: Request) -> list[Json] | None:
 
 
 def with_tool_images_moved(messages: Sequence[Message]) -> Iterator[Message]:
-    """For servers whose tool results hold only text: their images open the next user message.
+    """Moves results' images to the next user message, for results that hold only text.
 
     The results still have their `images`, which the caller leaves out.
     """

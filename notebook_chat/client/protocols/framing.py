@@ -6,7 +6,7 @@ MAX_EVENT_BYTES = 16_000_000
 
 
 class EventTooLarge(Exception):
-    pass
+    """One event is over the limit."""
 
 
 class Lines:

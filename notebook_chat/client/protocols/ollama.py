@@ -94,7 +94,7 @@ class Decoder(StreamDecoder):
 
 
 async def list_models(get: Get) -> dict[str, Json]:
-    """The list itself has neither a model's own window nor, on older servers, its abilities."""
+    """The models in the list, which has no window and, on older servers, no abilities."""
     entries = (await get("/api/tags"))["models"] or ()
     names = [entry["name"].removesuffix(OLLAMA_DEFAULT_TAG) for entry in entries]
     few_at_once = asyncio.Semaphore(_DESCRIBED_AT_ONCE)

@@ -141,7 +141,7 @@ class Decoder(StreamDecoder):
             self._on_call(call)
 
     def _on_detail(self, detail: Json) -> None:
-        """OpenRouter's copy of the reasoning, whose fragments go back joined."""
+        """Gathers OpenRouter's copy of the reasoning, whose fragments go back joined."""
         whole = len(self.drafts) if "data" in detail else None
         draft = self.draft((detail.get("type"), detail.get("index"), whole), "reasoning")
         if fragment := detail.get("text") or detail.get("summary"):

@@ -100,7 +100,7 @@ class Decoder(StreamDecoder):
             self._on_end(name, event["response"])
 
     def _find(self, kind: Kind, id: object, index: object, is_new: bool = False) -> Draft:
-        """Some servers leave out the id, some the index, and some repeat an index."""
+        """The part that an event is about. Servers leave out ids or indexes, or repeat an index."""
         draft = self._items.get((kind, id)) if id else None
         if draft is None and not is_new:
             draft = self._items.get((kind, index))

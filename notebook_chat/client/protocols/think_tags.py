@@ -50,7 +50,7 @@ class ThinkTags:
 
 
 def opened_by_template(text: str) -> tuple[str, str]:
-    """For a reply that starts inside the tag. One about such tags has them inline or in code."""
+    """Splits a reply that starts inside the tag. One about such tags has them inline."""
     head, _, rest = text.partition(_CLOSE)
     alone = head.endswith("\n") and rest.startswith("\n")
     if alone and _OPEN not in head and head.count("```") % 2 == 0:

@@ -42,12 +42,14 @@ class TurnCode(Struct, eq=False):
 
 
 class AppliedCode:
+    """The code of each turn, and what has run since."""
+
     def __init__(self, notebook: Notebook, variables: Variables) -> None:
         self.notebook, self.variables = notebook, variables
         self.codes: list[TurnCode] = []  # the one that ran or replayed last is last
 
-    def of_turn(self, turn: int, cell: str, tag: str = "") -> TurnCode:
-        """`tag` is the one that the turn's replies or its code cell have, if they have one."""
+    def register_turn(self, turn: int, cell: str, tag: str = "") -> TurnCode:
+        """Finds or adds a turn's code. `tag` is that of its replies or its code cell, if any."""
         own = (code for code in self.codes if code.turn == turn)
         unclaimed = (code for code in self.codes if not code.turn and code.tag == tag)
         code = next(own, None) or next(unclaimed, None) or TurnCode(tag or os.urandom(3).hex())
@@ -55,8 +57,8 @@ class AppliedCode:
         self.codes = [*(each for each in self.codes if each is not code), code]
         return code
 
-    def of_tag(self, tag: str, cell: str) -> TurnCode:
-        """Cells that were duplicated share a tag. The chat cell that ran last is this one's."""
+    def register_tag(self, tag: str, cell: str) -> TurnCode:
+        """Finds or adds a tag's code. Of duplicated chat cells, the one that ran last has it."""
         code = next((code for code in reversed(self.codes) if code.tag == tag), None)
         if code is None:
             self.codes.append(code := TurnCode(tag))
@@ -65,7 +67,7 @@ class AppliedCode:
         return code
 
     def in_effect(self, code: TurnCode, *, intact: bool = False) -> list[Effect]:
-        """Raises `ChatError` if the variables are partly as the code left them, and partly not.
+        """The statements that still hold. Raises `ChatError` if the variables are in between.
 
         `intact`: not if the cells below have since overwritten what it made.
         """
@@ -76,7 +78,7 @@ class AppliedCode:
         return [effect for effect in code.effects if effect in kept]
 
     def restart(self, code: TurnCode, effects: list[Effect]) -> None:
-        """The code begins to run again, with these effects still there."""
+        """Notes that the code begins to run again, with these effects still there."""
         code.effects, code.ran = effects, set()
         code.reset, code.altered, code.used = set(), set(), set()
 
@@ -134,7 +136,7 @@ class AppliedCode:
         return {name: self.state_before(codes, name, state) for name, state in states.items()}
 
     def state_before(self, codes: Sequence[TurnCode], name: str, state: State) -> State:
-        """`state` may have a line and no description."""
+        """A variable's state before that code. `state` may have a line and no description."""
         name = name.removeprefix("@")
         for code in (code for code in reversed(codes) if name not in code.reset):
             for effect in (effect for effect in reversed(code.effects) if name in effect.changed):
@@ -157,7 +159,7 @@ class AppliedCode:
             )
 
     def note_statements(self, cell: str, statements: Sequence[Statement]) -> None:
-        """These have run in that cell."""
+        """Notes that these have run in that cell."""
         positions = self.notebook.page().positions
         reset = set(filter(self._is_data, names_reset(statements)))
         for code in self.codes:
@@ -168,7 +170,7 @@ class AppliedCode:
                 code.ran.add(cell)
 
     def note_run(self, run: Run, source: str) -> None:
-        """A cell has ended. `source` is as much of it as ran and has not been noted."""
+        """Notes a cell's end. `source` is as much of it as ran and has not been noted."""
         codes = [code for code in self.codes if code.effects]
         positions = self.notebook.page().positions if codes else {}
         for code in (code for code in codes if not self._is_below(positions, run.id, code)):
@@ -181,5 +183,5 @@ class AppliedCode:
         return positions.get(cell, -1) > positions.get(code.cell, len(positions))
 
     def _is_data(self, name: str) -> bool:
-        """Importing a module again changes nothing."""
+        """Whether a name is not a module's, since importing one again changes nothing."""
         return not isinstance(self.variables.shell.user_ns.get(name), ModuleType)

@@ -15,7 +15,7 @@ from notebook_chat.conversation.messages import ToolCall
 from notebook_chat.shell.tools.applied import AppliedCode, TurnCode
 from notebook_chat.shell.tools.attempt import Attempt
 from notebook_chat.shell.tools.effects import State, changed_by, inputs_of, line_digest
-from notebook_chat.shell.tools.execution import run_aside
+from notebook_chat.shell.tools.execution import run_captured
 from notebook_chat.shell.tools.statements import parse_statements
 from notebook_chat.tools.functions import function_tool
 from notebook_chat.tools.tool import Tool, ToolOutput
@@ -30,6 +30,8 @@ _EARLIER_CODE = (
 
 
 class NotebookToolbox(Toolbox):
+    """The built-in tools of one turn, and the user's."""
+
     def __init__(
         self,
         applied: AppliedCode,
@@ -120,12 +122,12 @@ class NotebookToolbox(Toolbox):
         if re.search(r"\b(?:globals|locals|vars|dir)\(\)|%who", code):
             self.list_variables()
         try:
-            return run_aside(self._variables.shell, code, self.attempt)
+            return run_captured(self._variables.shell, code, self.attempt)
         finally:
             self._read = self.attempt.read_in_vain | self._read
 
     def _note_read(self, states: dict[str, State]) -> None:
-        """What this turn's code has made is no input, and its own inputs are noted."""
+        """Notes variables as inputs, unless this turn's own code has made them."""
         made = changed_by(self.code.effects if self.attempt.begun else self.attempt.earlier)
         for name, state in states.items():
             if name.removeprefix("@").partition(".")[0] not in made:

@@ -19,6 +19,8 @@ _HEADER = re.compile(rf"{RAN_IN_CHAT}[^\n\[]*\[([0-9a-f]{{6}})-([0-9a-f]{{6}})\]
 
 
 class CodeCell(NamedTuple):
+    """The parts of such a cell's text."""
+
     tag: str  # the same in each cell that the turn has inserted
     digest: str  # of the code as it was inserted
     ran: str
@@ -37,7 +39,7 @@ def read_code_cell(source: str) -> CodeCell | None:
 
 
 def write_code_cell(code: TurnCode, cut_off: Iterable[str]) -> str:
-    """Notes in `code` that this is now its cell."""
+    """The text of a cell for the code. It notes in `code` that this is now its cell."""
     parts = [effect.statement.text for effect in code.effects]
     for text in cut_off:
         parts.append("\n# This was cut off part-way, which cannot be repeated:")
@@ -48,7 +50,7 @@ def write_code_cell(code: TurnCode, cut_off: Iterable[str]) -> str:
 
 
 def _digest(code: str) -> str:
-    """Without what a formatter changes most: white space and the kind of quotes."""
+    """A digest of code without what a formatter changes most: white space and quotes."""
     return text_digest(re.sub(r"""[\s'"]""", "", code))[:6]
 
 
@@ -72,7 +74,7 @@ class CodeCellRun:
 
     def _begin(self) -> list[Statement]:
         applied, cell = self._applied, self._cell
-        code = self._code = applied.of_tag(cell.tag, self._run.id)
+        code = self._code = applied.register_tag(cell.tag, self._run.id)
         statements = parse_statements(self._shell, cell.ran)
         effects = applied.in_effect(code, intact=code.digest == cell.digest)
         is_current = not applied.has_all_above_run(code) and (effects or not code.ran)

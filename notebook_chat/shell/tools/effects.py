@@ -40,6 +40,8 @@ class Effect(Struct, eq=False):
 
 
 class Variables:
+    """Looks at the notebook's variables."""
+
     def __init__(self, shell: Any, secrets: Callable[[], Secrets]) -> None:
         self.shell, self._secrets = shell, secrets
 
@@ -53,7 +55,7 @@ class Variables:
         }
 
     def states(self, names: Iterable[str]) -> dict[str, State]:
-        """A name may have attributes. With an @ before it, a figure is drawn as for the model."""
+        """The states by name, which may have attributes. With @ first, a figure is drawn too."""
         wanted = list(names)
         secrets = self._secrets() if wanted else None
         return {name: self._state(name, secrets) for name in wanted if secrets is not None}
@@ -107,7 +109,7 @@ class Variables:
     def watch(
         self, statement: Statement, last: Effect | None, earlier: Sequence[Effect]
     ) -> Callable[[bool, object], Effect]:
-        """Call it before a statement runs, and the result after, with its success and value.
+        """Starts to measure a statement. Call the result after it, with its success and value.
 
         `earlier` is the turn's code so far. `last` has just run, so its descriptions still hold.
         """
@@ -161,7 +163,7 @@ def line_digest(line: str) -> str:
 
 
 def _rebound(before: Mapping[str, object], after: Mapping[str, object]) -> set[str]:
-    """Without the names that IPython binds to a cell's value."""
+    """The names whose object has changed, but for those that IPython binds to a cell's value."""
     return {
         name
         for name in before.keys() | after.keys()

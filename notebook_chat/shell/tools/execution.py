@@ -17,8 +17,8 @@ from notebook_chat.shell.tools.statements import Statement, parse_statements
 from notebook_chat.tools.tool import ToolOutput, run_coroutine
 
 
-def run_aside(shell: Any, code: str, attempt: Attempt) -> ToolOutput:
-    """Not through run_cell, which would count as a cell and fire other extensions' events."""
+def run_captured(shell: Any, code: str, attempt: Attempt) -> ToolOutput:
+    """Runs code and gathers its output. `run_cell` would count as a cell, and fire events."""
     output = Transcript()
     errors: list[str] = []
     with _diverted(shell, output, errors):
@@ -48,7 +48,7 @@ def run_aside(shell: Any, code: str, attempt: Attempt) -> ToolOutput:
 
 
 def _execute(shell: Any, statement: Statement) -> object:
-    """Returns its value, if it is an expression."""
+    """Runs a statement, and returns its value if it is an expression."""
     node, flags = statement.node, shell.compile.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     if isinstance(node, ast.Expr):
         compiled = compile(ast.Expression(node.value), statement.file, "eval", flags, True)

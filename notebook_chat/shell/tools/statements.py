@@ -18,6 +18,8 @@ _SHOWING = ("print", "display", "plt")
 
 
 class Statement(Struct, frozen=True):
+    """One top-level statement."""
+
     node: ast.stmt
     file: str  # under which tracebacks and `inspect` find its source
     text: str  # with the comments and blank lines above it
@@ -54,7 +56,7 @@ class Statement(Struct, frozen=True):
 
 
 def parse_statements(shell: Any, code: str) -> list[Statement]:
-    """Raises SyntaxError, as running the code would."""
+    """The statements of a cell's code. Raises SyntaxError, as running it would."""
     code = textwrap.dedent(code).strip("\n")
     source = shell.transform_cell(code)
     lines, typed = source.split("\n"), code.split("\n")
@@ -104,7 +106,7 @@ def names_reset(statements: Iterable[Statement]) -> set[str]:
 
 
 def global_names(code: CodeType) -> Iterator[str]:
-    """Those that a function's code may read."""
+    """The global names that a function's code may read."""
     for instruction in dis.get_instructions(code):
         if instruction.opname in _LOADS:
             yield instruction.argval
@@ -145,7 +147,7 @@ def _altered(node: ast.AST) -> str:
 
 
 def _root(node: ast.AST) -> str:
-    """`df` for `df.loc[0].name()`."""
+    """The variable that an expression starts from: `df` for `df.loc[0].name()`."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value
     return node.id if isinstance(node, ast.Name) else ""

@@ -16,6 +16,8 @@ from notebook_chat.shell.tools.statements import parse_statements
 
 
 class CodeTracker:
+    """Gives turns their toolboxes, says which may replay, and runs their code cells."""
+
     def __init__(self, notebook: Notebook, shell: Any) -> None:
         self._notebook, self._variables = (
             notebook,
@@ -29,7 +31,7 @@ class CodeTracker:
 
     def toolbox(self, turn: Turn, run_code: Literal["ask", "always", "never"]) -> NotebookToolbox:
         tag = self._tag_of(turn)
-        code = self._applied.of_turn(turn.number, turn.run.cell, tag)
+        code = self._applied.register_turn(turn.number, turn.run.cell, tag)
         self._untagged = None if tag else code
         inserts = turn.run.magic and not self._notebook.headless
         self._toolbox = NotebookToolbox(self._applied, code, run_code, inserts=inserts)
@@ -37,7 +39,7 @@ class CodeTracker:
 
     def may_replay(self, turn: Turn, version: Version, touched: Touched) -> bool:
         applied, self._untagged = self._applied, None
-        code = applied.of_turn(turn.number, turn.run.cell, touched.tag)
+        code = applied.register_turn(turn.number, turn.run.cell, touched.tag)
         # A replay runs nothing, so code that no cell holds has to be in effect still.
         ended_well = version.status == "done" or self._notebook.headless
         is_held = touched.inserted and (ended_well or self.cells_of(touched.tag))
@@ -87,7 +89,7 @@ class CodeTracker:
         return found
 
     def note_rewritten(self, tag: str, cell_id: str) -> None:
-        self._applied.of_tag(tag, cell_id).rewritten = cell_id
+        self._applied.register_tag(tag, cell_id).rewritten = cell_id
 
     def before_cell(self, run: Run) -> None:
         self._end_cell_run()
@@ -111,7 +113,7 @@ class CodeTracker:
             cell_run.end()
 
     def _tag_of(self, turn: Turn) -> str:
-        """From its earlier replies, or from the code cell below if those have been cleared."""
+        """A turn's tag: from its replies, or from the code cell below if those were cleared."""
         ends = (version.end for version in reversed(turn.versions))
         if tag := next((end.touched.tag for end in ends if end and end.touched), ""):
             return tag
