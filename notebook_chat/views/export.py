@@ -28,10 +28,10 @@ from notebook_chat.views import parts
 from notebook_chat.views.chat import turns_html
 from notebook_chat.views.formatting import Spend, dotted
 from notebook_chat.views.inert import fenced, inert_markdown, inert_text
-from notebook_chat.views.mathml import mathml
 from notebook_chat.views.pictures import picture_html
 from notebook_chat.views.safe import escape, literal, printable
 from notebook_chat.views.style import STYLESHEET, quiet
+from notebook_chat.views.tex import mathml
 
 _MATH = re.compile(r"<span class=nbc-math>\\([([])([^<]*)\\[])]</span>")
 _HEAD = """<!doctype html>
@@ -45,10 +45,11 @@ body{max-width:820px;margin:0 auto;padding:24px 16px}
 h1{font-size:20px;margin:0}
 math{font-size:1.1em}
 math[display=block]{margin:.4em 0 1em}
-mtable.aligned mtd{padding:.5ex 0;math-style:normal}
-mtable.aligned mtd:nth-child(odd){text-align:right;text-align:-webkit-right}
-mtable.aligned mtd:nth-child(even),mtable.cases mtd{text-align:left;text-align:-webkit-left}
-.boxed{border:1px solid;padding:.3em}
+mtable[columnspacing] mtd{padding:.5ex 0}
+mtd[columnalign=right]{text-align:right;text-align:-webkit-right}
+mtd[columnalign=left]{text-align:left;text-align:-webkit-left}
+menclose[notation=box]{border:1px solid;padding:.3em}
+menclose[notation$=strike]{background:linear-gradient(to top left,#0000 44%,#d54 50%,#0000 56%)}
 </style>"""
 
 

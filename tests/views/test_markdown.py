@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from itertools import combinations
+from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
@@ -10,8 +11,8 @@ from markdown_it import MarkdownIt
 from notebook_chat.views import highlight
 from notebook_chat.views.inert import inert_markdown
 from notebook_chat.views.markdown import StreamingHtml, blocks_html
-from notebook_chat.views.mathml import mathml
 from notebook_chat.views.style import author
+from notebook_chat.views.tex import mathml
 from tests.views.pages import HOSTILE, Page, inert
 
 DOCUMENT = """\
@@ -140,8 +141,8 @@ def test_code_is_coloured_by_theme_class_with_a_fallback():
 def test_prose_loads_no_highlighter():
     code = (
         "import sys; from notebook_chat.views import markdown, reply;"
-        "markdown.blocks_html('**a**');"
-        "print({'pygments', 'IPython', 'PIL'} & set(sys.modules))"
+        "markdown.blocks_html('**a** $b$');"
+        "print({'pygments', 'IPython', 'PIL', 'latex2mathml', 'nh3'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
@@ -234,16 +235,39 @@ def test_markdown_written_out_again_means_the_same():
     [
         (r"x_i^2", "<msubsup><mi>x</mi><mi>i</mi><mn>2</mn></msubsup>"),
         (r"\frac\alpha 2", "<mfrac><mi>α</mi><mn>2</mn></mfrac>"),
-        (r"\mathbb R", "<mi>ℝ</mi>"),
+        (r"\mathbb R", ">ℝ</mi>"),
         (r"\text{<b>}", "<mtext>&lt;b&gt;</mtext>"),
-        (r"\begin{matrix}1\\2\end{matrix}", "<mn>1</mn></mrow></mtd></mtr><mtr>"),
-        (r"\phantom{<}", r"<code>\phantom{&lt;}</code>"),
+        (r"\begin{matrix}1\\2\end{matrix}", "<mn>1</mn></mtd></mtr><mtr>"),
+        (r"\phantom{<}", "<mphantom><mrow><mo>&lt;</mo>"),
+        (r"\begin{aligned}a&=b\\c&=d\end{aligned}", '</mtr><mtr><mtd columnalign="right"><mi>c'),
+        (r"a\\b", "</mtr><mtr><mtd><mi>b"),
+        (r"\arg\sin x\nonumber", ">sin</mo><mi>x</mi></mrow>"),
+        (r"\text{5%}", "<mtext>5%</mtext>"),
+        (r"\text{\alpha<}", r"<code>\text{\alpha&lt;}</code>"),
+        (r"\left(<", r"<code>\left(&lt;</code>"),
+        (r"\def\a{\a\a}\a", r"<code>\def"),
+        pytest.param("x+" * 3000, "<code>x+x", id="huge"),
+        pytest.param(r"\sqrt{" * 40 + "x" + "}" * 40, r"<code>\sqrt", id="nested"),
         (r"\frac{1", r"<code>\frac{1</code>"),
         pytest.param("{" * 2000, "<code>{{", id="deep"),
     ],
 )
 def test_mathml(tex, expected):
     assert expected in mathml(tex, display=False)
+
+
+@pytest.mark.parametrize("command", ["text", "mbox", "textbf", "operatorname", "tag"])
+def test_html_in_a_formula_stays_text(command):
+    page = Page(mathml(rf"\{command}{{</math><img/src=x/onerror=y>}}", display=True))
+    assert page.all("math") == [{"display": "block"}]
+    assert page.all("img") == []
+    assert "<" in page.text
+
+
+def test_only_mathml_is_kept_of_what_the_converter_gives(monkeypatch):
+    tree = ElementTree.fromstring('<math><mi href="a" style="b" onclick="c">x</mi><img/></math>')
+    monkeypatch.setattr("latex2mathml.converter.convert_to_element", lambda *_, **__: tree)
+    assert mathml("x", display=False) == "<math><mi>x</mi></math>"
 
 
 def test_the_first_eight_routes_have_colours_of_their_own_that_read_on_both_themes():
