@@ -13,6 +13,7 @@ from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Image, Message, ToolCall
 from notebook_chat.conversation.routes import model_of
+from notebook_chat.conversation.transcript import FOR_MODEL_WITHOUT_TOOLS, message_text
 from notebook_chat.prompt.tokens import clip_to_tokens, clippable
 
 _MARKS = {
@@ -118,15 +119,16 @@ class _Binder:
         text = self._text(message)
         calls = [self._call(event, index) for index in range(len(message.calls))]
         self._awaiting = calls[::-1]
-        written = []
+        written = ""
         if self._facts.tools is False:
-            written = [f"[called tool {call.name} with {call.arguments}]" for call in calls]
+            only_calls = Message("assistant", calls=tuple(calls))
+            written = message_text(only_calls, FOR_MODEL_WITHOUT_TOOLS)
         mark = _MARKS.get(message.ending, "")
         intact = message.route == self._route and not mark and not written
         holds = intact and state_holds and event.seq >= self._facts.state_from
         return Message(
             "assistant",
-            _joined(text, *written, mark),
+            _joined(text, written, mark),
             route=message.route,
             calls=() if written else tuple(calls),
             reasoning=message.reasoning if intact else "",

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
-from notebook_chat.conversation.blobs import images_in
 from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.transcript import FOR_SUMMARY, message_text
 from notebook_chat.conversation.turns import Version
 from notebook_chat.prompt.tokens import clip_to_tokens, estimate
 
@@ -30,13 +30,7 @@ def _transcript_entry(message: Message) -> str:
     speaker = {"user": "User", "assistant": f"Assistant ({message.route})"}.get(
         message.role, f"Result of {message.tool}"
     )
-    parts = [
-        message.text,
-        *(f"[called {call.name} with {call.arguments}]" for call in message.calls),
-        *(f"[image {image.name}]" for image in images_in(message)),
-        *(f"[attached {each.name}]\n{each.text}" for each in message.attachments if each.text),
-    ]
-    return f"{speaker}: " + "\n".join(filter(None, parts))
+    return f"{speaker}: {message_text(message, FOR_SUMMARY)}"
 
 
 def summary_prompt(

@@ -8,7 +8,7 @@ from notebook_chat.agent.observer import Answer, LiveTurn, Permission, TurnObser
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.turns import Version
 from notebook_chat.views import parts
-from notebook_chat.views.safe import excerpt, printable
+from notebook_chat.views.safe import printable
 
 _PATIENCE_SECONDS = 2.0  # a shorter wait is not worth a line
 
@@ -67,7 +67,7 @@ class TerminalObserver(TurnObserver):
             elif isinstance(event, ev.TurnEnd) and self._headed:
                 self._line(event.error)
             if not isinstance(event, ev.AssistantCheckpoint):
-                self._line("\n".join(_asides(event)))
+                self._line(_notes_text(event))
         self._events = len(version.events)
         text = "".join(live.text[self._chunks :])
         self._chunks, self._characters = len(live.text), self._characters + len(text)
@@ -94,15 +94,12 @@ class TerminalObserver(TurnObserver):
         self._text("\n" * self._mid_line + (text and f"{text}\n"))
 
 
-def _asides(event: ev.TurnEvent) -> list[str]:
-    """What is told of an event besides a reply's text."""
-    notes = list(event.notes) if isinstance(event, ev.TurnEnd) else []
-    if isinstance(event, ev.MessageEvent):
-        message = event.message
-        if message.source == "notice":
-            return [message.text]
-        notes += (f"Attached: {parts.attachment_caption(each)}" for each in message.attachments)
-        notes += parts.masked_notes([message])
-        notes += (f"tool: {excerpt(call.name)}" for call in message.calls)
-        notes += [parts.ENDINGS[message.ending]] if message.ending in parts.ENDINGS else []
-    return [f"[{note}]" for note in notes]
+def _notes_text(event: ev.TurnEvent) -> str:
+    """Returns what is printed of an event besides a reply's text."""
+    if not isinstance(event, ev.MessageEvent):
+        return parts.notes_text(event.notes) if isinstance(event, ev.TurnEnd) else ""
+    message = event.message
+    if message.source == "notice":
+        return message.text
+    notes = parts.attachment_notes(message) + parts.masked_notes([message])
+    return parts.notes_text(notes + parts.call_notes(message) + parts.ending_notes(message))

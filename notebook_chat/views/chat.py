@@ -78,7 +78,7 @@ def turns_html(
         faded = ";opacity:.6" if index < cut else ""
         pieces.append(
             f'<div class=nbc-turn style="margin:8px 0 16px{faded}">{body}'
-            f"{notes_html(parts.status_marks(version), AMBER)}"
+            f"{notes_html(parts.status_notes(version), AMBER)}"
             f'<div style="{SMALL};margin:4px 0 0">{byline(by, figures)} '
             f"{' '.join(map(chip, filter(None, marks)))}</div></div>"
         )

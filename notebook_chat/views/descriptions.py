@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from notebook_chat.conversation import events as ev
-from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import Selection
+from notebook_chat.conversation.transcript import FOR_TRAJECTORY, message_text
 from notebook_chat.text.wording import count
 from notebook_chat.views.formatting import Spend, dotted, duration, number, size
 from notebook_chat.views.safe import excerpt
@@ -103,22 +103,11 @@ def facts_of(event: ev.Event) -> str:
     return excerpt(_FACTS[type(event)](event), 240)
 
 
-def _message(event: ev.MessageEvent) -> str:
-    message: Message = event.message
-    if not (message.reasoning or message.calls or message.attachments or message.images):
-        return message.text
-    pieces = (
-        message.text,
-        *(f"[call] {call.name} {call.arguments}" for call in message.calls),
-        *(f"[attached] {each.name}\n{each.text}" for each in message.attachments),
-        *(f"[image] {image.name}" for image in message.images),
-        f"[reasoning]\n{message.reasoning}" if message.reasoning else "",
-    )
-    return "\n\n".join(filter(None, pieces))
-
-
 CONTENTS: dict[type, Callable[[Any], str]] = {
-    **dict.fromkeys((ev.UserMessage, ev.AssistantMessage, ev.ToolResult), _message),
+    **dict.fromkeys(
+        (ev.UserMessage, ev.AssistantMessage, ev.ToolResult),
+        lambda e: message_text(e.message, FOR_TRAJECTORY),
+    ),
     **dict.fromkeys(
         (ev.CellCommand, ev.RequestSystem, ev.HistorySummary, ev.RequestError, ev.SummaryReply),
         attrgetter("text"),

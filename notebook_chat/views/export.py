@@ -15,12 +15,10 @@ from notebook_chat.agent.conversation import Conversation
 from notebook_chat.client.protocols import encode
 from notebook_chat.client.request import Request
 from notebook_chat.conversation.erasures import name_of
-from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.files import replace_file
 from notebook_chat.conversation.ledger import Export
 from notebook_chat.conversation.messages import Message
-from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.rebind import rebind
 from notebook_chat.text.wording import count
@@ -104,16 +102,13 @@ def _markdown(conversation: Conversation) -> str:
         blocks.append(f"## Turn {version.start.turn}")
         for event in passage:
             blocks += _message_blocks(event.message)
-        blocks += map(_aside, _marks(version, passage))
+        masked = parts.masked_notes(event.message for event in passage)
+        blocks += map(_note_markdown, parts.status_notes(version) + masked)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _marks(version: Version, passage: list[MessageEvent]) -> list[str]:
-    return parts.status_marks(version) + parts.masked_notes(event.message for event in passage)
-
-
-def _aside(text: str) -> str:
-    return f"*{inert_text(text)}*"
+def _note_markdown(note: str) -> str:
+    return f"*{inert_text(note)}*"
 
 
 def _message_blocks(message: Message) -> Iterator[str]:
@@ -133,12 +128,9 @@ def _message_blocks(message: Message) -> Iterator[str]:
     for call in message.calls:
         yield f"**Call to {inert_text(call.name)}**"
         yield fenced(*parts.call_source(call))
-    for attachment in message.attachments:
-        yield _aside(f"Attached: {parts.attachment_caption(attachment)}")
-    for image in message.images:
-        yield _aside(f"Image: {parts.image_caption(image)}")
-    if message.ending in parts.ENDINGS:
-        yield _aside(parts.ENDINGS[message.ending])
+    images = [f"Image: {parts.image_caption(image)}" for image in message.images]
+    notes = parts.attachment_notes(message) + images + parts.ending_notes(message)
+    yield from map(_note_markdown, notes)
 
 
 def _messages(conversation: Conversation) -> str:

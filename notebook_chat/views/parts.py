@@ -27,7 +27,7 @@ from notebook_chat.views.style import (
 )
 
 CALLS_WHILE_RUNNING = 12  # a running turn is drawn again for each call
-ENDINGS = {
+_ENDINGS = {
     "switch": "Interrupted by a model switch.",
     "stopped": "Interrupted by the user.",
     "broken": "Interrupted: the stream was lost.",
@@ -92,7 +92,25 @@ def masked_notes(messages: Iterable[Message]) -> list[str]:
     return [f"Masked before sending: {', '.join(labels)}."] if labels else []
 
 
-def status_marks(version: Version) -> list[str]:
+def ending_notes(message: Message) -> list[str]:
+    """Says why a reply ended early, if it did."""
+    return [_ENDINGS[message.ending]] if message.ending in _ENDINGS else []
+
+
+def call_notes(message: Message) -> list[str]:
+    return [f"tool: {excerpt(call.name)}" for call in message.calls]
+
+
+def attachment_notes(message: Message) -> list[str]:
+    return [f"Attached: {attachment_caption(each)}" for each in message.attachments]
+
+
+def notes_text(notes: Iterable[str]) -> str:
+    """Writes notes as plain text, each in brackets on its own line."""
+    return "\n".join(f"[{note}]" for note in notes)
+
+
+def status_notes(version: Version) -> list[str]:
     """How a turn ended early, unless its last reply already says so."""
     answer = version.answer
     told = answer is not None and answer.ending in ("stopped", "broken")
@@ -115,8 +133,7 @@ def step_html(reply: AssistantMessage, results: Sequence[ToolResult], medium: Me
     for index, call in enumerate(message.calls[start:stop], start):
         pieces.append(_call_html(call, results[index] if index < len(results) else None, medium))
     pieces.append(quiet(count(total - stop, "more call")) if stop < total else "")
-    if message.ending in ENDINGS:
-        pieces.append(notes_html([ENDINGS[message.ending]], AMBER))
+    pieces.append(notes_html(ending_notes(message), AMBER))
     return "".join(pieces)
 
 

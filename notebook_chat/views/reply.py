@@ -112,7 +112,7 @@ def _version_html(blobs: Blobs, version: Version, error: str = "") -> str:
     return "".join(
         (
             *(_step_html(medium, version, reply, notice) for reply, notice in _steps(version)),
-            notes_html([error], RED) if error else notes_html(parts.status_marks(version), AMBER),
+            notes_html([error], RED) if error else notes_html(parts.status_notes(version), AMBER),
             f'<div style="margin:4px 0">{attached}</div>' if attached else "",
             notes_html(_notes(version)),
             _footer(version),
@@ -153,11 +153,11 @@ def _version_text(version: Version, error: str = "") -> str:
     for reply, notice in _steps(version):
         message = reply.message
         blocks += [notice.text if notice else "", message.text]
-        blocks.append("\n".join(f"[tool: {excerpt(call.name)}]" for call in message.calls))
-        blocks.append(f"[{parts.ENDINGS[message.ending]}]" if message.ending != "end" else "")
+        blocks.append(parts.notes_text(parts.call_notes(message)))
+        blocks.append(parts.notes_text(parts.ending_notes(message)))
     attached = [f"Attached: {caption}" for caption in _attached(version)]
-    marks = [error] if error else parts.status_marks(version)
-    blocks.append("\n".join(f"[{note}]" for note in (*marks, *attached, *_notes(version))))
+    status = [error] if error else parts.status_notes(version)
+    blocks.append(parts.notes_text([*status, *attached, *_notes(version)]))
     return "\n\n".join(filter(None, blocks))
 
 

@@ -6,6 +6,7 @@ from notebook_chat.agent.conversation import Conversation
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import Event, UserMessage
 from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.transcript import FOR_CHAT, message_text
 from notebook_chat.views.chat import turns_html
 from notebook_chat.views.parts import Medium, image_caption
 from notebook_chat.views.safe import printable
@@ -45,9 +46,8 @@ def _without_attached_text(event: Event) -> Event:
 def _spoken(message: Message) -> str:
     if message.source == "notice":
         return message.text
-    calls = (f"[tool: {call.name}]" for call in message.calls)
-    author = message.route or message.tool or message.role
-    return " ".join(filter(None, (f"{author}:", message.text, *calls)))
+    speaker, text = message.route or message.tool or message.role, message_text(message, FOR_CHAT)
+    return f"{speaker}: {text}" if text else f"{speaker}:"
 
 
 def _snapshot(html: str, text: str, left_out: int, noun: str) -> Bundle:

@@ -9,7 +9,8 @@ from notebook_chat.agent.preview import RequestPreview
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.facts import ModelFacts
-from notebook_chat.conversation.messages import LONGEST_RESULT, Message
+from notebook_chat.conversation.messages import LONGEST_RESULT
+from notebook_chat.conversation.transcript import FOR_PREVIEW, message_text
 from notebook_chat.notebook.log_index import Overview
 from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count
@@ -162,7 +163,7 @@ def preview_bundle(preview: RequestPreview) -> dict[str, str]:
     shown = [("system", system)] if system else []
     if hidden := len(messages[:-_MOST_PREVIEWED]):
         notes.append(f"The request also holds {count(hidden, 'earlier message')}, not shown here.")
-    shown += [(message.role, _as_sent(message)) for message in messages[-_MOST_PREVIEWED:]]
+    shown += [(each.role, message_text(each, FOR_PREVIEW)) for each in messages[-_MOST_PREVIEWED:]]
 
     folded = (
         fold(f"<b>{role}</b> · {escape(excerpt(text, 80))}", verbatim(text, LONGEST_RESULT))
@@ -178,8 +179,3 @@ def preview_bundle(preview: RequestPreview) -> dict[str, str]:
         *notes,
         *(f"\n{role}:\n{shortened(text, LONGEST_RESULT)}" for role, text in shown),
     )
-
-
-def _as_sent(message: Message) -> str:
-    calls = (f"[call] {call.name} {call.arguments}" for call in message.calls)
-    return "\n".join(filter(None, (message.text, *calls)))
