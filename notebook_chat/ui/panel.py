@@ -1,15 +1,209 @@
 """The panel of `%chat`, and the dropdown on its own."""
 
 from collections.abc import Callable
+from typing import Any
 
-from ipywidgets import HTML
+from ipywidgets import HTML, BoundedIntText, Dropdown, HTMLMath, Text, ToggleButton
 
+from notebook_chat.agent.conversation import Conversation
 from notebook_chat.agent.preview import RequestPreview
+from notebook_chat.errors import ChatError
 from notebook_chat.ui.context import Part, WidgetContext
 from notebook_chat.ui.model_picker import ModelPicker
 from notebook_chat.ui.stylesheet import stylesheet
-from notebook_chat.ui.tabs import Tabs
 from notebook_chat.views.style import notes_html
+
+TURNS_A_PAGE = 10
+EVENTS_A_PAGE = 100
+
+
+class Pager(Part):
+    """Stays on the newest page until the user leaves it."""
+
+    def __init__(
+        self, context: WidgetContext, size: int, noun: str, redraw: Callable[[], None]
+    ) -> None:
+        super().__init__(context)
+        self._size, self._noun, self._redraw = size, noun, redraw
+        self._stop: int | None = None
+        self._total = 0
+        self._where = self.make(HTML, "nbc-where")
+        self._back = [
+            self.button("First", f"The first {noun}", lambda: self._go(size)),
+            self.button("Earlier", f"Earlier {noun}", lambda: self._go(self._end - size)),
+        ]
+        self._on = [
+            self.button("Later", f"Later {noun}", lambda: self._go(self._end + size)),
+            self.button("Newest", f"The newest {noun}", lambda: self._go(self._total)),
+        ]
+        self.widget = self.box("nbc-row nbc-pager")
+
+    @property
+    def _end(self) -> int:
+        return self._total if self._stop is None else min(self._stop, self._total)
+
+    def _go(self, stop: int) -> None:
+        self._stop = None if stop >= self._total else max(stop, self._size)
+        self._redraw()
+
+    def reset(self) -> None:
+        self._stop = None
+
+    def page(self, total: int) -> tuple[int, int]:
+        self._total = total
+        start, stop = max(self._end - self._size, 0), self._end
+        self._where.value = f"{self._noun.capitalize()} {start + 1:,}–{stop:,} of {total:,}"
+        for buttons, stuck in ((self._back, start == 0), (self._on, stop == total)):
+            for button in buttons:
+                button.disabled = stuck
+        self.widget.children = [*self._back, self._where, *self._on] if total > self._size else []
+        return start, stop
+
+
+class Tab(Part):
+    widget: Any
+    _pager: Pager
+    _page: Any
+
+    def __init__(self, context: WidgetContext) -> None:
+        super().__init__(context)
+        self._shown: Conversation | None = None
+
+    def draw(self) -> None:
+        conversation = self.context.conversation
+        if conversation is not self._shown:
+            self._shown = conversation
+            self._pager.reset()
+        try:
+            self._page.value = self._html(conversation) if conversation else ""
+        except ChatError as error:
+            self._page.value = notes_html(str(error).splitlines())
+
+    def blank(self) -> None:
+        self._page.value = ""
+
+    def _html(self, conversation: Conversation) -> str:
+        raise NotImplementedError
+
+
+class ChatTab(Tab):
+    def __init__(self, context: WidgetContext) -> None:
+        super().__init__(context)
+        self._pager = Pager(context, TURNS_A_PAGE, "turns", self.draw)
+        self.on_close(self._pager.close)
+        self._page = self.make(HTMLMath, "nbc-page", "nbc-chat")
+        self.widget = self.box("nbc-stack", self._page, self._pager.widget)
+
+    def _html(self, conversation: Conversation) -> str:
+        from notebook_chat.views.chat import chat_html
+
+        history, preview = conversation.sync_history(), self.context.preview()
+        start, stop = self._pager.page(len(history.versions))
+        fit = preview.fit if isinstance(preview, RequestPreview) else None
+        return chat_html(
+            conversation.log, history, start, stop, self.context.replayed[conversation], fit
+        )
+
+
+class TrajectoryTab(Tab):
+    def __init__(self, context: WidgetContext) -> None:
+        from notebook_chat.views.trajectory import KINDS
+
+        super().__init__(context)
+        self._pager = Pager(context, EVENTS_A_PAGE, "events", self.draw)
+        self.on_close(self._pager.close)
+        kinds = [("All kinds", ""), *((kind, kind) for kind in KINDS)]
+        self._search = self.make(
+            Text, "nbc-search", description="Search", placeholder="Search the whole log"
+        )
+        self._route = self.make(Dropdown, description="Route", options=[("All routes", "")])
+        self._kind = self.make(Dropdown, description="Kind", options=kinds)
+        self._inspect = self.make(
+            ToggleButton, description="Inspect request", tooltip="Show a request as it was sent"
+        )
+        self._request = self.make(
+            BoundedIntText, "nbc-number", description="Request number", value=1, min=1, max=1
+        )
+        self._filters = [self._search, self._route, self._kind]
+        for control in self._filters:
+            control.observe(self._on_filter, "value")
+        self._inspect.observe(self._on_inspect, "value")
+        self._request.observe(lambda _: context.changed(), "value")
+        self._page = self.make(HTML, "nbc-page", "nbc-trajectory")
+        self._controls = self.box("nbc-row")
+        self.widget = self.box("nbc-stack")
+
+    def _on_filter(self, _change: object) -> None:
+        self._pager.reset()
+        self.context.changed()
+
+    def _on_inspect(self, change: Any) -> None:
+        if change.new:
+            self._request.value = self._request.max
+        self.context.changed()
+
+    def _html(self, conversation: Conversation) -> str:
+        from notebook_chat.views.inspector import inspector_html
+        from notebook_chat.views.trajectory import find_events, trajectory_html
+
+        contents = conversation.log.contents
+        self._offer_routes()
+        self._request.max = max(len(contents.headers), 1)
+        self._inspect.disabled = not contents.headers
+        if self._inspect.value and contents.headers:
+            self._controls.children = [self._request, self._inspect]
+            self.widget.children = [self._controls, self._page]
+            return inspector_html(conversation.log, self._request.value)
+        self._controls.children = [*self._filters, self._inspect]
+        self.widget.children = [self._controls, self._page, self._pager.widget]
+        events = find_events(contents, self._route.value, self._kind.value, self._search.value)
+        start, stop = self._pager.page(len(events))
+        return trajectory_html(contents, events[start:stop])
+
+    def _offer_routes(self) -> None:
+        used, chosen = self.context.used_routes, self._route.value
+        options = (("All routes", ""), *((route, route) for route in used))
+        if options != tuple(self._route.options):
+            with self._route.hold_sync():
+                self._route.options = options
+                self._route.value = chosen if chosen in used else ""
+
+
+TABS = {"Chat": ChatTab, "Trajectory": TrajectoryTab}
+
+
+class Tabs(Part):
+    """`buttons` go in a toolbar and `widget` below it. Pressing the open tab's button folds it."""
+
+    def __init__(self, context: WidgetContext) -> None:
+        super().__init__(context)
+        self._tabs: dict[str, Tab] = {}
+        self._open: str | None = None
+        self.buttons = [self.make(ToggleButton, "nbc-tab", description=name) for name in TABS]
+        for button in self.buttons:
+            button.observe(self._on_toggle, "value")
+        self.widget = self.box("nbc-stack")
+
+    def _on_toggle(self, change: Any) -> None:
+        name = change.owner.description
+        if change.new != (name == self._open):
+            self.show(name if change.new else None)
+
+    def show(self, name: str | None) -> None:
+        if self._open:
+            self._tabs[self._open].blank()
+        self._open = name
+        for button in self.buttons:
+            button.value = button.description == name
+        if name and name not in self._tabs:
+            self._tabs[name] = TABS[name](self.context)
+            self.on_close(self._tabs[name].close)
+        self.refresh()
+        self.widget.children = [self._tabs[name].widget] if name else []
+
+    def refresh(self) -> None:
+        if self._open:
+            self._tabs[self._open].draw()
 
 
 class Panel(Part):

@@ -152,13 +152,13 @@ class Presenter:
             notebook.screen.add(bundle, summary_record(summary, context))
 
     def panel(self, conversation: Conversation) -> None:
-        from notebook_chat.views.snapshots import chat_snapshot
+        from notebook_chat.views.chat import chat_snapshot
 
         whole = self._notebook.mode == "terminal"
         self._show_panel(lambda: chat_snapshot(conversation, whole=whole), "Chat")
 
     def trajectory(self, conversation: Conversation) -> None:
-        from notebook_chat.views.snapshots import trajectory_snapshot
+        from notebook_chat.views.trajectory import trajectory_snapshot
 
         whole = self._notebook.mode != "notebook"
         self._show_panel(
@@ -177,12 +177,12 @@ class Presenter:
         self._notebook.changed()  # the dropdowns can offer them too
 
     def preview(self, preview: RequestPreview) -> None:
-        from notebook_chat.views.tables import preview_bundle
+        from notebook_chat.views.inspector import preview_bundle
 
         self._show_view(preview_bundle(preview))
 
     def request(self, contents: LogContents, header: RequestHeader, body: bytes) -> None:
-        from notebook_chat.views.tables import request_bundle
+        from notebook_chat.views.inspector import request_bundle
 
         self._show_view(request_bundle(contents, header, body))
 

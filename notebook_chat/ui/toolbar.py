@@ -9,9 +9,9 @@ from msgspec import Struct
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.ui.context import Part, WidgetContext
 from notebook_chat.ui.model_picker import ModelPicker
+from notebook_chat.ui.panel import Tabs
 from notebook_chat.ui.running import RunningTurn
 from notebook_chat.ui.stylesheet import stylesheet
-from notebook_chat.ui.tabs import Tabs
 from notebook_chat.views.style import notes_html
 
 

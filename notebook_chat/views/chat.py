@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from notebook_chat.agent.conversation import Conversation
 from notebook_chat.conversation.events import (
     AssistantMessage,
     HistorySummary,
@@ -14,6 +15,7 @@ from notebook_chat.conversation.events import (
 from notebook_chat.conversation.history import History, Reading
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.transcript import FOR_CHAT, message_text
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.prompt.fit import Fit
 from notebook_chat.text.plain import shortened
@@ -21,8 +23,7 @@ from notebook_chat.text.wording import count
 from notebook_chat.views import parts
 from notebook_chat.views.formatting import Spend, dotted
 from notebook_chat.views.markdown import blocks_html
-from notebook_chat.views.pictures import thumbnail_html
-from notebook_chat.views.safe import escape, label, literal
+from notebook_chat.views.safe import escape, label, literal, printable
 from notebook_chat.views.style import (
     AMBER,
     SMALL,
@@ -32,16 +33,20 @@ from notebook_chat.views.style import (
     fold,
     notes_html,
     quiet,
+    snapshot_bundle,
     verbatim,
     view,
 )
+
+_NO_TURNS = "No turns yet. Start a cell with %%chat."
+_SNAPSHOT_TURNS = 10
 
 
 def chat_html(
     log: Log, history: History, start: int, stop: int, replayed: Set[int], fit: Fit | None
 ) -> str:
     """The turns `history.versions[start:stop]`, with what stands above them for the model."""
-    medium = parts.Medium(partial(thumbnail_html, log.blobs))
+    medium = parts.Medium(partial(parts.thumbnail_html, log.blobs))
     return view(turns_html(log, history, slice(start, stop), replayed, fit, medium))
 
 
@@ -83,7 +88,7 @@ def turns_html(
             f"{' '.join(map(chip, filter(None, marks)))}</div></div>"
         )
     if not history.versions:
-        pieces.append(quiet("No turns yet. Start a cell with %%chat."))
+        pieces.append(quiet(_NO_TURNS))
     return "".join(pieces)
 
 
@@ -118,9 +123,7 @@ def _passage_html(version: Version, events: Sequence[MessageEvent], medium: part
     for event in events:
         message = event.message
         if isinstance(event, AssistantMessage):
-            body = parts.step_html(event, version.steps[event.step].results, medium)
-            by = author(message.route, version.routes)
-            pieces += [parts.divider(notice, by) if notice else "", parts.authored(by, body)]
+            pieces.append(parts.step_html(version, event, notice, medium))
             notice = None
         elif message.source == "notice":
             notice = message
@@ -151,3 +154,20 @@ def _prompt_html(message: Message, medium: parts.Medium) -> str:
         '<div class=nbc-prompt style="width:fit-content;max-width:85%;margin:0 0 10px auto;'
         f'padding:6px 12px;border-radius:10px;background:#8882">{"".join(pieces)}</div>'
     )
+
+
+def chat_snapshot(conversation: Conversation, *, whole: bool) -> dict[str, str]:
+    history = conversation.sync_history()
+    start = 0 if whole else max(len(history.versions) - _SNAPSHOT_TURNS, 0)
+    medium = parts.Medium(lambda image: chip(parts.image_caption(image)), names_attachments=True)
+    html = turns_html(conversation.log, history, slice(start, None), set(), None, medium)
+    messages = (event.message for passage in history.passages[start:] for event in passage)
+    text = "\n\n".join(map(_chat_line, messages)) or _NO_TURNS
+    return snapshot_bundle(view(html), printable(text), start, "turns")
+
+
+def _chat_line(message: Message) -> str:
+    if message.source == "notice":
+        return message.text
+    speaker, text = message.route or message.tool or message.role, message_text(message, FOR_CHAT)
+    return f"{speaker}: {text}" if text else f"{speaker}:"

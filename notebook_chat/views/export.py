@@ -26,7 +26,6 @@ from notebook_chat.views import parts
 from notebook_chat.views.chat import turns_html
 from notebook_chat.views.formatting import Spend, dotted
 from notebook_chat.views.inert import fenced, inert_markdown, inert_text
-from notebook_chat.views.pictures import picture_html
 from notebook_chat.views.safe import escape, literal, printable
 from notebook_chat.views.style import STYLESHEET, quiet
 from notebook_chat.views.tex import mathml
@@ -81,7 +80,7 @@ def _note(conversation: Conversation, path: Path, *, earlier: bool) -> None:
 
 def _page(conversation: Conversation) -> str:
     log, history = conversation.log, conversation.sync_history()
-    whole = parts.Medium(partial(picture_html, log.blobs), sys.maxsize, sys.maxsize)
+    whole = parts.Medium(partial(parts.picture_html, log.blobs), sys.maxsize, sys.maxsize)
     turns = turns_html(log, history, slice(None), frozenset(), None, whole)
     turns = _MATH.sub(lambda math: mathml(html.unescape(math[2]), display=math[1] == "["), turns)
     spend = Spend.of(chain.from_iterable(version.events for version in history.versions))

@@ -30,6 +30,10 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
 
 
+def estimate(tokens: int, budget: int | None) -> str:
+    return f"about {number(tokens)}{f' of {number(budget)}' if budget else ''} tokens"
+
+
 def dotted(*parts: str) -> str:
     return " · ".join(filter(None, parts))
 

@@ -5,57 +5,71 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from notebook_chat.agent.preview import RequestPreview
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.history import listed_by
 from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import LONGEST_RESULT
+from notebook_chat.conversation.transcript import FOR_PREVIEW, message_text
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.build import rebuild
 from notebook_chat.prompt.rebind import clipped_in, images_left_out
+from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count, some
-from notebook_chat.views.formatting import dotted, number, size
+from notebook_chat.views.formatting import dotted, estimate, number, size
 from notebook_chat.views.highlight import highlighted
-from notebook_chat.views.safe import excerpt
-from notebook_chat.views.style import AMBER, SMALL, author, byline, notes_html, pre, view
+from notebook_chat.views.safe import escape, excerpt
+from notebook_chat.views.style import (
+    AMBER,
+    SMALL,
+    Author,
+    author,
+    bundle,
+    byline,
+    fold,
+    notes_html,
+    pre,
+    quiet,
+    verbatim,
+    view,
+)
 
 _BASE64 = re.compile(r'(?<=[",])([A-Za-z0-9+/_-]{24})[A-Za-z0-9+/_=-]{200,}')
 _ESCAPE = re.compile(r"\\.")
+_MOST_PREVIEWED = 40
 _HALF = 20_000  # characters shown from each end of a long body
 
 
 def inspector_html(log: Log, request_number: int) -> str:
     headers = log.contents.headers
     known = 1 <= request_number <= len(headers)
-    heading = heading_html(log.contents, headers[request_number - 1]) if known else ""
+    heading = _request_heading(log.contents, headers[request_number - 1]) if known else ""
     try:
         body = rebuild(log, request_number)
         omissions = list(_omissions(log.contents, headers[request_number - 1], body))
     except ChatError as error:
         return view(heading + notes_html([str(error)], AMBER))
     notes = notes_html(omissions, AMBER) or notes_html(["Nothing was left out."])
-    return view(heading + notes + body_html(indented(body)))
+    return view(heading + notes + _body_html(msgspec.json.format(body).decode()))
 
 
-def heading_html(contents: LogContents, header: ev.RequestHeader) -> str:
-    room = f" of {number(header.budget)}" if header.budget else ""
+def _request_heading(contents: LogContents, header: ev.RequestHeader) -> str:
     facts = dotted(
         excerpt(header.protocol),
         "for a summary" if header.until else "",
-        f"about {number(header.estimate)}{room} tokens",
+        estimate(header.estimate, header.budget),
         f"output limit {number(header.max_output)}",
         f"effort {excerpt(header.effort)}" if header.effort else "",
     )
-    return (
-        f'<div style="{SMALL};margin:0 0 4px"><b>Request {header.request}</b> · '
-        f"{byline(author(header.route, contents.routes), facts)}</div>"
-    )
+    return _heading(f"Request {header.request}", author(header.route, contents.routes), facts)
 
 
-def indented(body: bytes) -> str:
-    return msgspec.json.format(body).decode()
+def _heading(title: str, by: Author, facts: str) -> str:
+    return f'<div style="{SMALL};margin:0 0 4px"><b>{title}</b> · {byline(by, facts)}</div>'
 
 
-def body_html(text: str) -> str:
+def _body_html(text: str) -> str:
     text = _BASE64.sub(lambda run: f"{run[1]}… ({size(len(run[0]))} of base64)", text)
     if len(text) > 2 * _HALF:
         gap = f"… {len(text) - 2 * _HALF:,} characters are not shown here …"
@@ -100,3 +114,36 @@ def _turns(contents: LogContents, events: Sequence[ev.MessageEvent]) -> str:
     if len(numbers) > 8:
         return f"{count(len(numbers), 'turn')}, from turn {numbers[0]} to turn {numbers[-1]}"
     return f"turn{'s' * (len(numbers) != 1)} {', '.join(numbers)}"
+
+
+def request_bundle(contents: LogContents, header: ev.RequestHeader, body: bytes) -> dict[str, str]:
+    text = msgspec.json.format(body).decode()
+    return bundle(_request_heading(contents, header) + _body_html(text), text)
+
+
+def preview_bundle(preview: RequestPreview) -> dict[str, str]:
+    draft, (system, messages) = preview.draft, preview.request()
+    facts = dotted(
+        count(len(messages), "message"),
+        estimate(preview.fit.estimate, draft.room),
+        "nothing was sent",
+    )
+    notes = preview.notes()
+    shown = [("system", system)] if system else []
+    if hidden := len(messages[:-_MOST_PREVIEWED]):
+        notes.append(f"The request also holds {count(hidden, 'earlier message')}, not shown here.")
+    shown += [(each.role, message_text(each, FOR_PREVIEW)) for each in messages[-_MOST_PREVIEWED:]]
+
+    folded = (
+        fold(f"<b>{role}</b> · {escape(excerpt(text, 80))}", verbatim(text, LONGEST_RESULT))
+        for role, text in shown[:-1]
+    )
+    role, text = shown[-1]
+    heading = _heading("Next request", author(draft.route, preview.contents.routes), facts)
+    return bundle(
+        f"{heading}{notes_html(notes)}{''.join(folded)}"
+        f"{quiet(f'<b>{role}</b>')}{verbatim(text, LONGEST_RESULT)}",
+        dotted(f"Next request to {draft.route}", facts),
+        *notes,
+        *(f"\n{role}:\n{shortened(text, LONGEST_RESULT)}" for role, text in shown),
+    )

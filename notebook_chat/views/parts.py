@@ -1,24 +1,31 @@
 """The parts of a turn, as both the finished cell and Chat show them."""
 
-from collections.abc import Callable, Iterable, Sequence
+import base64
+import io
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 
 from msgspec import Struct
 
 from notebook_chat.agent.tool_calls import RUN_PYTHON, readable_arguments
+from notebook_chat.conversation.blobs import Blobs
 from notebook_chat.conversation.events import AssistantMessage, ToolResult
+from notebook_chat.conversation.images import prepare_image
 from notebook_chat.conversation.messages import LONGEST_RESULT, Attachment, Image, Message, ToolCall
 from notebook_chat.conversation.turns import Version
+from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count
 from notebook_chat.views.formatting import dotted, duration, number, size
 from notebook_chat.views.highlight import LONGEST_CODE, highlighted
 from notebook_chat.views.markdown import blocks_html
-from notebook_chat.views.safe import excerpt, label
+from notebook_chat.views.safe import attribute, escape, excerpt, label
 from notebook_chat.views.style import (
     AMBER,
     RED,
     SMALL,
     Author,
+    author,
     fold,
     notes_html,
     pre,
@@ -40,6 +47,7 @@ _STATUSES = {
     "rejected": "The next step was rejected.",
     "crashed": "The kernel ended during this turn.",
 }
+_THUMBNAIL = 480
 
 
 class Medium(Struct, frozen=True):
@@ -117,8 +125,12 @@ def status_notes(version: Version) -> list[str]:
     return [_STATUSES[version.status]] if version.status in _STATUSES and not told else []
 
 
-def step_html(reply: AssistantMessage, results: Sequence[ToolResult], medium: Medium) -> str:
-    message = reply.message
+def step_html(
+    version: Version, reply: AssistantMessage, notice: Message | None, medium: Medium
+) -> str:
+    """Renders one reply with its reasoning and tool calls, below the notice of a model switch."""
+    message, results = reply.message, version.steps[reply.step].results
+    by = author(message.route, version.routes)
     pieces = []
     if message.reasoning.strip():
         pieces.append(
@@ -134,7 +146,7 @@ def step_html(reply: AssistantMessage, results: Sequence[ToolResult], medium: Me
         pieces.append(_call_html(call, results[index] if index < len(results) else None, medium))
     pieces.append(quiet(count(total - stop, "more call")) if stop < total else "")
     pieces.append(notes_html(ending_notes(message), AMBER))
-    return "".join(pieces)
+    return (divider(notice, by) if notice else "") + authored(by, "".join(pieces))
 
 
 def call_source(call: ToolCall) -> tuple[str, str]:
@@ -158,3 +170,39 @@ def _call_html(call: ToolCall, result: ToolResult | None, medium: Medium) -> str
     # A figure is what was asked for, so it is not folded away.
     figures = map(medium.picture, result.message.images if result else ())
     return fold(summary, body) + "".join(figures)
+
+
+def picture_html(blobs: Blobs, image: Image) -> str:
+    return _image_html(image, lambda: (image.media_type, blobs.read(image)))
+
+
+def thumbnail_html(blobs: Blobs, image: Image) -> str:
+    return _image_html(image, partial(_thumbnail, blobs, image))
+
+
+def _image_html(image: Image, encode: Callable[[], tuple[str, bytes]]) -> str:
+    """`encode` gives the media type and the bytes."""
+    caption = image_caption(image)
+    try:
+        media_type, data = encode()
+    except ChatError:
+        return notes_html([f"{caption}: the image is missing or damaged."], AMBER)
+    return (
+        f'<img src="data:{media_type};base64,{base64.b64encode(data).decode()}" '
+        f'alt="{attribute(image.name)}" style="display:block;max-width:100%;max-height:320px;'
+        f'margin:6px 0 2px;border-radius:4px">{quiet(escape(caption))}'
+    )
+
+
+@lru_cache(maxsize=32)
+def _thumbnail(blobs: Blobs, image: Image) -> tuple[str, bytes]:
+    data = blobs.read(image)
+    if len(data) <= 30_000:
+        return image.media_type, data
+    from PIL.Image import open as open_picture
+
+    # Somebody's log can hold any bytes, and this reads them under the limits for an attachment.
+    picture = open_picture(io.BytesIO(prepare_image(data, image.name)[1]))
+    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    picture.save(small := io.BytesIO(), "JPEG", quality=80)
+    return "image/jpeg", small.getvalue()

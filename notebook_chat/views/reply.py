@@ -8,16 +8,15 @@ from notebook_chat.conversation.blobs import Blobs
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.views import parts
-from notebook_chat.views.descriptions import facts_of
 from notebook_chat.views.formatting import Spend, dotted, duration
-from notebook_chat.views.pictures import picture_html
-from notebook_chat.views.safe import excerpt, literal, printable
+from notebook_chat.views.safe import excerpt, literal
 from notebook_chat.views.style import (
     AMBER,
     GREY,
     RED,
     SMALL,
     author,
+    bundle,
     byline,
     chip,
     notes_html,
@@ -25,6 +24,7 @@ from notebook_chat.views.style import (
     route_html,
     view,
 )
+from notebook_chat.views.trajectory import facts_of
 
 _BREAK = "this cell starts another conversation"
 _UNANSWERED = "No model answered, so this prompt is not in the conversation."
@@ -50,11 +50,11 @@ def reply_bundle(
     # A reply of format 1 replays as it was saved, or strict nbval would fail on it.
     if first and version.replies and version.format > 1:
         html, text = parts.rule(_BREAK, GREY, "nbc-break") + html, f"[{_BREAK}]\n\n{text}"
-    return {"text/html": view(html), "text/plain": printable(text)}
+    return bundle(html, text)
 
 
 def erased_bundle(note: str) -> dict[str, str]:
-    return {"text/html": view(notes_html([note], AMBER)), "text/plain": note}
+    return bundle(notes_html([note], AMBER), note)
 
 
 def progress_html(blobs: Blobs, version: Version) -> str:
@@ -62,8 +62,8 @@ def progress_html(blobs: Blobs, version: Version) -> str:
 
     It is drawn for every tool call, so its cost must not grow with their number.
     """
-    medium = parts.Medium(partial(picture_html, blobs), calls=parts.CALLS_WHILE_RUNNING)
-    html = "".join(_step_html(medium, version, reply, notice) for reply, notice in _steps(version))
+    medium = parts.Medium(partial(parts.picture_html, blobs), calls=parts.CALLS_WHILE_RUNNING)
+    html = "".join(parts.step_html(version, *step, medium) for step in _steps(version))
     if version.end is None and version.steps:
         step = next(reversed(version.steps.values()))
         if step.reply is None and step.header:
@@ -78,14 +78,6 @@ def _steps(version: Version) -> Iterator[tuple[ev.AssistantMessage, Message | No
         notices = version.steps[reply.step].notices.values()
         # Later turns log notices under this version too.
         yield reply, next((each.message for each in notices if each.seq < reply.seq), None)
-
-
-def _step_html(
-    medium: parts.Medium, version: Version, reply: ev.AssistantMessage, notice: Message | None
-) -> str:
-    by = author(reply.message.route, version.routes)
-    body = parts.step_html(reply, version.steps[reply.step].results, medium)
-    return (parts.divider(notice, by) if notice else "") + parts.authored(by, body)
 
 
 def _attached(version: Version) -> list[str]:
@@ -108,10 +100,10 @@ def _notes(version: Version) -> list[str]:
 
 def _version_html(blobs: Blobs, version: Version, error: str = "") -> str:
     attached = " ".join(map(chip, _attached(version)))
-    medium = parts.Medium(partial(picture_html, blobs))
+    medium = parts.Medium(partial(parts.picture_html, blobs))
     return "".join(
         (
-            *(_step_html(medium, version, reply, notice) for reply, notice in _steps(version)),
+            *(parts.step_html(version, *step, medium) for step in _steps(version)),
             notes_html([error], RED) if error else notes_html(parts.status_notes(version), AMBER),
             f'<div style="margin:4px 0">{attached}</div>' if attached else "",
             notes_html(_notes(version)),

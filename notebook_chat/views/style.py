@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from notebook_chat.text.plain import shortened
-from notebook_chat.views.safe import escape, label, literal
+from notebook_chat.views.safe import escape, label, literal, printable
 
 SMALL = "font-size:12px"
 QUIET = f"{SMALL};opacity:.7"
@@ -66,6 +66,20 @@ def author(route: str, routes: Mapping[str, int]) -> Author:
 
 def view(body: str) -> str:
     return f"<div class=nbc>{body}</div>"
+
+
+def bundle(html: str, *lines: str) -> dict[str, str]:
+    """Makes a cell's output from a view's HTML and the lines of its plain text."""
+    return {"text/html": view(html), "text/plain": printable("\n".join(lines))}
+
+
+def snapshot_bundle(html: str, text: str, omitted: int, noun: str) -> dict[str, str]:
+    """Makes the static copy of a tab, which stands in wherever its widget is not alive."""
+    notes = [f"Run this cell to see the earlier {noun} too."] if omitted else []
+    return {
+        "text/html": f"<div class=nbc-still>{notes_html(notes)}{html}</div>",
+        "text/plain": "\n".join([*notes, text]),
+    }
 
 
 def route_html(by: Author) -> str:

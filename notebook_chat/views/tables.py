@@ -5,35 +5,18 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 
-from notebook_chat.agent.preview import RequestPreview
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.facts import ModelFacts
-from notebook_chat.conversation.messages import LONGEST_RESULT
-from notebook_chat.conversation.transcript import FOR_PREVIEW, message_text
 from notebook_chat.notebook.log_index import Overview
-from notebook_chat.text.plain import shortened
-from notebook_chat.text.wording import count
-from notebook_chat.views.formatting import UNKNOWN, Spend, dotted, number
-from notebook_chat.views.inspector import body_html, heading_html, indented
-from notebook_chat.views.safe import escape, excerpt, printable
+from notebook_chat.views.formatting import UNKNOWN, Spend, number
+from notebook_chat.views.safe import escape, excerpt
 from notebook_chat.views.style import (
-    SMALL,
     author,
-    byline,
-    fold,
+    bundle,
     notes_html,
-    quiet,
     route_html,
-    verbatim,
-    view,
 )
-
-_MOST_PREVIEWED = 40
-
-
-def _bundle(html: str, *lines: str) -> dict[str, str]:
-    return {"text/html": view(html), "text/plain": printable("\n".join(lines))}
 
 
 def _table(
@@ -45,7 +28,7 @@ def _table(
 ) -> dict[str, str]:
     """`left` are the columns of words, and `routes` the first cells to give their colour."""
     if not rows:
-        return _bundle(notes_html(notes), *notes)
+        return bundle(notes_html(notes), *notes)
     table = [head, *([excerpt(cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     html, lines = [], []
@@ -60,7 +43,7 @@ def _table(
             padded.append((cell.ljust if index in left else cell.rjust)(widths[index]))
         html.append(f"<tr>{''.join(cells)}</tr>")
         lines.append("  ".join(padded).rstrip())
-    return _bundle(
+    return bundle(
         '<div style="max-height:480px;overflow:auto"><table style="margin:0;table-layout:auto">'
         f"<thead>{html[0]}</thead><tbody>{''.join(html[1:])}</tbody></table></div>"
         + notes_html(notes),
@@ -144,38 +127,3 @@ def sessions_bundle(overviews: Sequence[Overview], current: Path) -> dict[str, s
     note = "%chat open NAME goes on with one." if rows else "There are no sessions here yet."
     head = ("Name", "Turns", "Changed", "Notebook", "First prompt")
     return _table(head, rows, [note], left=(0, 2, 3, 4))
-
-
-def request_bundle(contents: LogContents, header: ev.RequestHeader, body: bytes) -> dict[str, str]:
-    text = indented(body)
-    return _bundle(heading_html(contents, header) + body_html(text), text)
-
-
-def preview_bundle(preview: RequestPreview) -> dict[str, str]:
-    draft, (system, messages) = preview.draft, preview.request()
-    room = f" of {number(draft.room)}" if draft.room else ""
-    facts = dotted(
-        count(len(messages), "message"),
-        f"about {number(preview.fit.estimate)}{room} tokens",
-        "nothing was sent",
-    )
-    notes = preview.notes()
-    shown = [("system", system)] if system else []
-    if hidden := len(messages[:-_MOST_PREVIEWED]):
-        notes.append(f"The request also holds {count(hidden, 'earlier message')}, not shown here.")
-    shown += [(each.role, message_text(each, FOR_PREVIEW)) for each in messages[-_MOST_PREVIEWED:]]
-
-    folded = (
-        fold(f"<b>{role}</b> · {escape(excerpt(text, 80))}", verbatim(text, LONGEST_RESULT))
-        for role, text in shown[:-1]
-    )
-    role, text = shown[-1]
-    return _bundle(
-        f'<div style="{SMALL};margin:0 0 4px"><b>Next request</b> · '
-        f"{byline(author(draft.route, preview.contents.routes), facts)}</div>"
-        f"{notes_html(notes)}{''.join(folded)}"
-        f"{quiet(f'<b>{role}</b>')}{verbatim(text, LONGEST_RESULT)}",
-        dotted(f"Next request to {draft.route}", facts),
-        *notes,
-        *(f"\n{role}:\n{shortened(text, LONGEST_RESULT)}" for role, text in shown),
-    )

@@ -4,11 +4,16 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.contents import LogContents
+from notebook_chat.conversation.routes import Selection
+from notebook_chat.conversation.transcript import FOR_TRAJECTORY, message_text
 from notebook_chat.conversation.turns import Version
-from notebook_chat.views.descriptions import CONTENTS, content_of, facts_of
-from notebook_chat.views.formatting import Spend, dotted, duration
+from notebook_chat.text.wording import count
+from notebook_chat.views.formatting import Spend, dotted, duration, estimate, number, size
 from notebook_chat.views.safe import escape, excerpt, label, printable
 from notebook_chat.views.style import (
     GREY,
@@ -18,12 +23,123 @@ from notebook_chat.views.style import (
     author,
     byline,
     quiet,
+    snapshot_bundle,
     verbatim,
     view,
 )
 
 _LONGEST_CONTENT = 2000
 _EXCERPT = 120
+_SNAPSHOT_EVENTS = 100
+
+
+def _selected(selection: Selection) -> str:
+    return dotted(selection.route, f"effort {selection.effort}" if selection.effort else "")
+
+
+def _user_facts(event: ev.UserMessage) -> str:
+    message = event.message
+    attached = len(message.attachments) + len(message.images)
+    return dotted(message.source, event.later, count(attached, "attachment") if attached else "")
+
+
+def _reply_facts(event: ev.AssistantMessage) -> str:
+    message, first = event.message, event.first_token
+    return dotted(
+        "" if first is None else f"first token {duration(first)}",
+        duration(event.seconds),
+        str(Spend.of([event])),
+        count(len(message.calls), "call") if message.calls else "",
+        "" if message.ending == "end" else f"ended: {message.ending}",
+    )
+
+
+def _header_facts(event: ev.RequestHeader) -> str:
+    left_out = "summarised" if event.summary else "dropped"
+    skipped = f"{number(event.skip)} messages {left_out}" if event.skip else ""
+    return dotted(
+        f"#{event.request} to {event.route}",
+        estimate(event.estimate, event.budget),
+        "for a summary" if event.until else skipped,
+    )
+
+
+def _result_facts(event: ev.ToolResult) -> str:
+    message = event.message
+    outcome = "error" if message.is_error else size(len(message.text.encode()))
+    return dotted(message.tool, outcome, duration(event.seconds))
+
+
+def _entry(entry: ev.EntryId) -> str:
+    return f"turn {entry}" if isinstance(entry, int) else "a %chat line"
+
+
+def _command_facts(event: ev.CellCommand) -> str:
+    selection = _selected(event.selection) if event.selection else ""
+    return f"%chat {event.name} {event.turn or selection}"
+
+
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0]
+
+
+_FACTS: dict[type, Callable[[Any], str]] = {
+    ev.SessionStart: lambda e: f"format {e.format}",
+    ev.SessionUpgrade: lambda e: f"format {e.format}",
+    ev.SessionOpen: lambda e: "headless" if e.headless else "",
+    ev.SessionBind: attrgetter("notebook"),
+    ev.SessionFork: attrgetter("parent"),
+    ev.SessionErase: lambda e: f"turn {e.erasure.turn}",
+    ev.ModelSelect: lambda e: _selected(e.selection),
+    ev.ModelLearn: attrgetter("route"),
+    ev.ProviderConsent: attrgetter("provider"),
+    ev.CellRun: lambda e: _entry(e.entry),
+    ev.CellCommand: _command_facts,
+    ev.CellShown: lambda e: f"{len(e.entries):,} in place of {number(e.stop - e.start)}",
+    ev.CellOrder: lambda e: count(len(e.entries), "cell"),
+    ev.CellSaved: lambda e: count(len(e.entries), "cell"),
+    ev.CellRemove: lambda e: f"{_entry(e.entry)} {e.reason}",
+    ev.RequestSystem: lambda e: "",
+    ev.RequestTools: lambda e: count(len(e.tools), "tool"),
+    ev.HistorySummary: lambda e: f"{count(e.turns, 'turn')}, {e.credit}",
+    ev.TurnStart: lambda e: dotted(_selected(e.selection), "from its cell" if e.copied else ""),
+    ev.TurnEnd: lambda e: dotted(e.status, _first_line(e.error)),
+    ev.TurnChoose: lambda e: "",
+    ev.UserMessage: _user_facts,
+    ev.AssistantMessage: _reply_facts,
+    ev.ToolResult: _result_facts,
+    ev.ToolStart: attrgetter("tool"),
+    ev.AssistantCheckpoint: lambda e: count(len(e.text) + len(e.reasoning), "character"),
+    ev.RequestHeader: _header_facts,
+    ev.RequestError: lambda e: dotted("retried" if e.retry else "", _first_line(e.text)),
+    ev.SummaryReply: lambda e: dotted(e.route, duration(e.seconds), str(Spend.of([e]))),
+}
+
+
+def facts_of(event: ev.Event) -> str:
+    """One short line, which quotes no message or attachment."""
+    return excerpt(_FACTS[type(event)](event), 240)
+
+
+_CONTENTS: dict[type, Callable[[Any], str]] = {
+    **dict.fromkeys(
+        (ev.UserMessage, ev.AssistantMessage, ev.ToolResult),
+        lambda e: message_text(e.message, FOR_TRAJECTORY),
+    ),
+    **dict.fromkeys(
+        (ev.CellCommand, ev.RequestSystem, ev.HistorySummary, ev.RequestError, ev.SummaryReply),
+        attrgetter("text"),
+    ),
+    ev.ModelLearn: lambda e: msgspec.json.encode(e.facts).decode(),
+    ev.RequestTools: lambda e: "\n".join(f"{tool.name}: {tool.description}" for tool in e.tools),
+    ev.TurnEnd: lambda e: "\n".join((e.error, *e.notes)).strip(),
+    ev.AssistantCheckpoint: lambda e: e.reasoning + e.text,
+}
+
+
+def _content_of(event: ev.Event) -> str:
+    content = _CONTENTS.get(type(event))
+    return content(event) if content else ""
 
 
 def _is_notice(event: ev.Event) -> bool:
@@ -90,7 +206,7 @@ def _holding(events: Sequence[ev.Event], words: str) -> list[ev.Event]:
         for event in events
         if (kind := type(event)) in named
         or words in _NAMES.get(kind, facts_of)(event).casefold()
-        or (kind in CONTENTS and words in CONTENTS[kind](event).casefold())
+        or (kind in _CONTENTS and words in _CONTENTS[kind](event).casefold())
     ]
 
 
@@ -166,7 +282,7 @@ def trajectory_html(contents: LogContents, events: Sequence[ev.Event]) -> str:
 
 
 def _row(contents: LogContents, version: Version | None, event: ev.Event, step: str) -> str:
-    content = content_of(event)
+    content = _content_of(event)
     words = dotted(escape(facts_of(event)), "" if _is_quoted(event) else label(content, _EXCERPT))
     tone = f"color:{RED}" if _is_error(event) else "" if content else "opacity:.7"
     timeline = _timeline(version, event, _route(contents, event)) if version else ""
@@ -222,7 +338,22 @@ def trajectory_text(contents: LogContents, events: Sequence[ev.Event]) -> str:
             title, figures = _heading(contents, version)
             lines.append(dotted(title, excerpt(version.route), figures))
         for event in group:
-            content = "" if _is_quoted(event) else excerpt(content_of(event), 2 * _EXCERPT)
+            content = "" if _is_quoted(event) else excerpt(_content_of(event), 2 * _EXCERPT)
             words = dotted(facts_of(event), content)
             lines.append(f"{event.seq:>5}  {_step(event):<7}  {event.type:<20}  {words}".rstrip())
     return printable("\n".join(lines) or "No events match.")
+
+
+def trajectory_snapshot(contents: LogContents, *, whole: bool) -> dict[str, str]:
+    start = 0 if whole else max(len(contents.events) - _SNAPSHOT_EVENTS, 0)
+    events = list(map(_without_attached_text, contents.events[start:]))
+    return snapshot_bundle(
+        trajectory_html(contents, events), trajectory_text(contents, events), start, "events"
+    )
+
+
+def _without_attached_text(event: ev.Event) -> ev.Event:
+    if not isinstance(event, ev.UserMessage):
+        return event
+    named = tuple(replace(each, text="") for each in event.message.attachments)
+    return replace(event, message=replace(event.message, attachments=named))

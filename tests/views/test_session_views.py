@@ -14,7 +14,7 @@ from notebook_chat.prompt.build import rebuild
 from notebook_chat.views import tables
 from notebook_chat.views.chat import chat_html
 from notebook_chat.views.export import export
-from notebook_chat.views.inspector import inspector_html
+from notebook_chat.views.inspector import inspector_html, preview_bundle, request_bundle
 from notebook_chat.views.reply import progress_html, reply_bundle
 from notebook_chat.views.trajectory import (
     KINDS,
@@ -163,9 +163,7 @@ def test_the_inspector_knows_whether_reasoning_went_back(session, server, route,
 def test_a_long_request_is_whole_as_text_and_bounded_as_html(session, server):
     session.ask("word \x9b" * 100_000 + "the end")
     contents = session._conversation.log.contents
-    bundle = tables.request_bundle(
-        contents, contents.headers[0], rebuild(session._conversation.log, 1)
-    )
+    bundle = request_bundle(contents, contents.headers[0], rebuild(session._conversation.log, 1))
     assert json.loads(bundle["text/plain"]) == server.requests[0].body
     assert not has_control_characters(bundle["text/plain"])
     assert len(bundle["text/html"]) < 100_000
@@ -194,7 +192,7 @@ def test_models_sessions_and_preview(story):
         overviews(story.path.parent, story._conversation.log), story.path
     )["text/plain"]
     assert "chat (current)      3" in sessions
-    for shown in tables.preview_bundle(story._conversation.preview("lab/c")).values():
+    for shown in preview_bundle(story._conversation.preview("lab/c")).values():
         assert "the session continues with c]" in shown
         assert "Be brief." in shown
 
@@ -259,10 +257,10 @@ def test_every_view_of_an_edited_log_is_inert(edited, spoil, tmp_path):
         tables.usage_bundle(contents),
         tables.models_bundle({HOSTILE: ModelFacts()}, [HOSTILE]),
         tables.sessions_bundle(overviews(tmp_path, session._conversation.log), session.path),
-        tables.request_bundle(contents, contents.headers[0], json.dumps([HOSTILE]).encode()),
+        request_bundle(contents, contents.headers[0], json.dumps([HOSTILE]).encode()),
     ]
     if spoil is spoil_text:
-        bundles.append(tables.preview_bundle(session._conversation.preview("lab/a")))
+        bundles.append(preview_bundle(session._conversation.preview("lab/a")))
     for bundle in bundles:
         inert(bundle["text/html"])
         assert not has_control_characters(bundle["text/plain"])
