@@ -27,7 +27,7 @@ _START_OVER = Message("user", "[the reply above was interrupted; answer again fr
 
 
 def images_left_out(events: Sequence[MessageEvent], facts: ModelFacts) -> list[Image]:
-    """The oldest images, as many as the model cannot take."""
+    """Returns the oldest images, as many as the model cannot take."""
     images = [
         image
         for event in events
@@ -67,7 +67,10 @@ def rebind(
     clip: int,
     state_holds: Callable[[int], bool],
 ) -> list[Message]:
-    """`state_holds(i)`: whether all before message i is as it was when that was written."""
+    """Rewrites history as messages that the model at `route` accepts.
+
+    `state_holds(i)` says whether all before message i is as it was when that was written.
+    """
     binder = _Binder(route, facts, clip, len(images_left_out(events, facts)))
     bound: list[Message] = []
     role = ""
@@ -96,6 +99,8 @@ def rebind(
 
 
 class _Binder:
+    """Rewrites one message at a time, and keeps call ids and the image count across them."""
+
     def __init__(self, route: str, facts: ModelFacts, clip: int, left_out: int) -> None:
         self._route, self._facts, self._clip = route, facts, clip
         self._images_to_leave = left_out
@@ -151,7 +156,7 @@ class _Binder:
         call = event.message.calls[index]
         call_id = call.id
         if event.message.route != self._route or not call_id or call_id in self._ids:
-            # Nine letters and digits is the one form that every server takes.
+            # The new id is nine letters and digits, the one form that every server takes.
             call_id = hashlib.sha256(b"%d/%d" % (event.seq, index)).hexdigest()[:9]
         self._ids.add(call_id)
         name = re.sub(r"[^A-Za-z0-9_-]|^(?![A-Za-z_])", "_", call.name)[:64]

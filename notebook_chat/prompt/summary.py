@@ -36,7 +36,7 @@ def _transcript_entry(message: Message) -> str:
 def summary_prompt(
     so_far: str, events: Sequence[MessageEvent], size: int, room: int, facts: ModelFacts
 ) -> str:
-    """Asks for a summary of about `size` tokens, in a prompt of at most `room`."""
+    """Returns a prompt of at most `room` tokens that asks for a summary of about `size`."""
     transcript = "\n\n".join(
         clip_to_tokens(_transcript_entry(event.message), _piece_room(size, room), facts)
         for event in events
@@ -62,7 +62,7 @@ def _piece_room(size: int, room: int) -> int:
 def piece_ends(
     events: Sequence[MessageEvent], size: int, room: int, facts: ModelFacts, most: int
 ) -> list[int] | None:
-    """Where to divide messages so that each summary prompt fits; None if that takes too many."""
+    """Divides messages so that each summary prompt fits; None if that takes over `most` pieces."""
     limit = _piece_room(size, room)
     ends, used = [], 0
     for position, event in enumerate(events if limit else ()):
@@ -79,7 +79,7 @@ def piece_ends(
 def digest(
     so_far: str, passages: Sequence[Sequence[MessageEvent]], size: int, facts: ModelFacts
 ) -> str:
-    """Excerpts that stand in for a summary: the opening turn, and the newest that fit."""
+    """Returns excerpts that stand in for a summary: the opening turn, and the newest that fit."""
     head = clip_to_tokens(so_far, size // 2 if passages else size, facts)
     room = size - estimate(head, facts) - 12
     each = max(_SHORTEST_EXCERPT, room // (2 * len(passages) or 1) - 3)

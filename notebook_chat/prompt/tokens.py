@@ -76,7 +76,7 @@ def clippable(message: Message) -> bool:
 
 
 class Meter:
-    """Sizes as one model would see them. Logged messages are measured once."""
+    """Measures messages in tokens as one model would see them, and a logged one only once."""
 
     def __init__(self, facts: ModelFacts, clip: int) -> None:
         self.facts, self.clip = facts, clip
@@ -105,7 +105,7 @@ class Meter:
         for attachment in message.attachments:
             tokens += self._clipped(attachment.text) + _LABEL
         if message.calls:
-            # Servers count reasoning that led to a call, and drop the rest.
+            # Reasoning counts only with a call, because servers drop the rest.
             tokens += self._clipped(message.reasoning)
             tokens += sum(self.text(call.arguments) + _LABEL for call in message.calls)
         for image in images_in(message):

@@ -1,9 +1,9 @@
-"""What all the widgets of one kernel share."""
+"""What all the widgets of one kernel share, and the base class of their components."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import ipywidgets
 
@@ -15,6 +15,7 @@ from notebook_chat.shell.compat import styled_widget
 
 # The versions that this kernel showed from the log, with nothing sent.
 Replayed = defaultdict[Conversation, set[int]]
+_Child = TypeVar("_Child", bound="Component")
 
 
 class MainThread(Protocol):
@@ -26,16 +27,18 @@ class MainThread(Protocol):
 
 
 class WidgetContext:
+    """Makes widgets, answers their questions about the notebook, and redraws them on a change."""
+
     def __init__(self, notebook: Notebook, main_thread: MainThread, replayed: Replayed) -> None:
         self.notebook, self.main_thread = notebook, main_thread
-        self.views: list[Callable[[], object]] = []  # each brings one view up to date
+        self.refreshers: list[Callable[[], object]] = []  # each brings one view up to date
         self.replayed = replayed
         self._shared: dict[type, Any] = {}
         self._preview: RequestPreview | ChatError | None = None
         self._due = False
         self._listed_for: object = None
-        self._subjects = (self.notebook.listeners, self.notebook.selector.listeners)
-        for listeners in self._subjects:
+        self._listener_lists = (self.notebook.listeners, self.notebook.selector.listeners)
+        for listeners in self._listener_lists:
             listeners.append(self.changed)
 
     @property
@@ -43,16 +46,16 @@ class WidgetContext:
         return self.notebook.active
 
     def changed(self) -> None:
-        """Any thread may call it. Many changes make one redraw, after the work in hand."""
+        """Queues one redraw for any number of changes. Any thread may call it."""
         if not self._due:
             self._due = True
             self.main_thread.post(self._refresh)
 
     def _refresh(self) -> None:
         self._due, self._preview = False, None
-        if self.views and self._listed_for is not self.notebook.settings.providers:
+        if self.refreshers and self._listed_for is not self.notebook.settings.providers:
             self.list_models()
-        for refresh in list(self.views):
+        for refresh in list(self.refreshers):
             refresh()
 
     def list_models(self) -> None:
@@ -62,7 +65,7 @@ class WidgetContext:
             self.notebook.workspace.providers.list_in_background(self.changed)
 
     def preview(self) -> RequestPreview | ChatError | None:
-        """The next request, or why there could be none. Worked out once for all the views."""
+        """Returns the next request, or why there could be none. It is cached until a change."""
         conversation = self.conversation
         if (self._preview is None or self._due) and conversation:
             try:
@@ -76,12 +79,8 @@ class WidgetContext:
         return preview.switch_note() if isinstance(preview, RequestPreview) else str(preview or "")
 
     def selection_route(self) -> str:
-        with suppress(ChatError):  # a bad default route is reported by the cell that needs it
-            selection = (
-                self.conversation.selection
-                if self.conversation
-                else self.notebook.selector.selection
-            )
+        with suppress(ChatError):  # ignored, as the cell that needs a bad default route reports it
+            selection = (self.conversation or self.notebook.selector).selection
             return selection.route if selection else ""
         return ""
 
@@ -90,14 +89,16 @@ class WidgetContext:
         return self.conversation.log.contents.routes if self.conversation else {}
 
     def make(self, kind: Any, *classes: str, **traits: Any) -> Any:
-        """A widget is styled by its classes, which saves each a layout and a style of its own."""
+        """Makes a widget with CSS classes, so that all can share one layout and style widget."""
         if hasattr(kind, "style"):
-            traits["style"] = self._one(kind.style.klass)
-        widget = styled_widget(kind, classes, {"layout": self._one(ipywidgets.Layout), **traits})
+            traits["style"] = self._ensure_shared(kind.style.klass)
+        widget = styled_widget(
+            kind, classes, {"layout": self._ensure_shared(ipywidgets.Layout), **traits}
+        )
         self.main_thread.comms.add(widget.model_id)
         return widget
 
-    def _one(self, kind: type) -> Any:
+    def _ensure_shared(self, kind: type) -> Any:
         if kind not in self._shared or self._shared[kind].comm is None:
             self._shared[kind] = kind()
         return self._shared[kind]
@@ -108,14 +109,14 @@ class WidgetContext:
         widget.close()
 
     def close(self) -> None:
-        for listeners in self._subjects:
+        for listeners in self._listener_lists:
             listeners.remove(self.changed)
         for widget in self._shared.values():
             widget.close()
 
 
-class Part:
-    """Owns widgets and other parts, and closes them with itself."""
+class Component:
+    """A group of widgets. It owns them and other components, and closes them with itself."""
 
     def __init__(self, context: WidgetContext) -> None:
         self.context = context
@@ -124,7 +125,7 @@ class Part:
 
     @property
     def is_open(self) -> bool:
-        """False also after `Widget.close_all()`."""
+        """Whether its widgets are alive. `Widget.close_all()` also ends them."""
         return bool(self._widgets) and self._widgets[0].comm is not None
 
     def make(self, kind: Any, *classes: str, **traits: Any) -> Any:
@@ -139,13 +140,18 @@ class Part:
         button.on_click(lambda _: action())
         return button
 
+    def own(self, child: _Child) -> _Child:
+        """Returns `child`, which will be closed with this component."""
+        self.on_close(child.close)
+        return child
+
     def on_close(self, cleanup: Callable[[], None]) -> None:
         self._cleanups.append(cleanup)
 
     def follow(self, refresh: Callable[[], None]) -> None:
         """Has `refresh` called whenever the conversation, the selection or the listings change."""
-        self.context.views.append(refresh)
-        self.on_close(lambda: self.context.views.remove(refresh))
+        self.context.refreshers.append(refresh)
+        self.on_close(lambda: self.context.refreshers.remove(refresh))
 
     def close(self) -> None:
         while self._widgets:

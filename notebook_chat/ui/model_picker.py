@@ -8,15 +8,16 @@ from notebook_chat.conversation.routes import EFFORTS
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.conversations import Conversations
 from notebook_chat.text.wording import count
-from notebook_chat.ui.context import Part, WidgetContext
+from notebook_chat.ui.context import Component, WidgetContext
 
 _PLACEHOLDER = "Choose a model…"
 
 
-class ModelPicker(Part):
-    """The front end sends a pick as a position, which must mean the route that the user saw.
+class ModelPicker(Component):
+    """The widgets that select a model.
 
-    So options are only ever added at the end, except when the user changes the filter.
+    Options are only added at the end, except when the user changes the filter. The front end sends
+    a pick as a position, which must mean the route that the user saw.
     """
 
     def __init__(self, context: WidgetContext, *, effort: bool = False) -> None:
@@ -36,7 +37,7 @@ class ModelPicker(Part):
         self._filter = self.make(
             Text, "nbc-filter", description="Filter models", placeholder="Filter or type a route"
         )
-        self._models.observe(self._on_pick, "value")
+        self._models.observe(lambda change: self._pick_route(change.new), "value")
         self._filter.observe(self._on_filter, "value")
         self.widgets = [self._models, self._filter]
         self._effort = self._make_effort() if effort else None
@@ -53,7 +54,7 @@ class ModelPicker(Part):
         return effort
 
     def refresh(self, route: str = "") -> None:
-        """Shows that route, or else the selected one."""
+        """Updates the options, and shows `route` or else the selected one."""
         before, selected = list(self._options), route or self.context.selection_route()
         if (wanted := self._filter.value.strip()) != self._filtered_by:
             self._filtered_by, self._options = wanted, {}
@@ -99,13 +100,10 @@ class ModelPicker(Part):
             return ""
 
     def _on_filter(self, _change: object) -> None:
-        # Not redrawn at once: a pick from the old options may be waiting behind this message.
+        # The redraw is only queued, as a pick from the old options may wait behind this message.
         self._problem = ""
         self.context.list_models()
         self.context.changed()
-
-    def _on_pick(self, change: Any) -> None:
-        self._pick_route(change.new)
 
     def _pick_route(self, route: str | None) -> None:
         selection = self.context.notebook.selector.selection
@@ -123,11 +121,8 @@ class ModelPicker(Part):
         self._problem = ""
         try:
             if route:
-                context = self.context
-                conversation = (
-                    context.conversation or Conversations(context.notebook).open_current()
-                )
-                conversation.pick(route, effort)
+                notebook = self.context.notebook
+                (notebook.active or Conversations(notebook).open_current()).pick(route, effort)
         except ChatError as error:
             self._problem = str(error)
         self.context.changed()

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from notebook_chat.notebook.cell import Run
@@ -26,13 +24,16 @@ class Actions(Protocol):
     def close(self) -> None: ...
 
 
-class _Shown(NamedTuple):
+class _OpenPanel(NamedTuple):
     run: Run | None
     close: Callable[[], None]
 
 
 class NotebookUI:
-    """ipywidgets is imported with the first widget, so that no request waits for it."""
+    """Owns a notebook's toolbar and panels.
+
+    ipywidgets is imported with the first widget, so that no request waits for it.
+    """
 
     def __init__(self, notebook: ShellNotebook) -> None:
         self.notebook = notebook
@@ -41,23 +42,23 @@ class NotebookUI:
         self.actions: Actions | None = None
         self._toolbar: Toolbar | None = None
         self._toolbar_output: Output | None = None
-        self._panels: list[_Shown] = []
-        self._undo = ExitStack()
+        self._panels: list[_OpenPanel] = []
+        self._context: WidgetContext | None = None
 
-    @cached_property
-    def context(self) -> "WidgetContext":
-        from notebook_chat.ui.context import WidgetContext
+    def open_context(self) -> "WidgetContext":
+        """Returns what the widgets share, and makes it on first need."""
+        if self._context is None:
+            from notebook_chat.ui.context import WidgetContext
 
-        context = WidgetContext(self.notebook, self.comms, self.replayed)
-        self._undo.callback(context.close)
-        return context
+            self._context = WidgetContext(self.notebook, self.comms, self.replayed)
+        return self._context
 
     def show_toolbar(self, state: "ToolbarState", running: "RunningTurn | None" = None) -> None:
         """Brings the toolbar to the running cell."""
         self.hide_toolbar()
-        widget = self.open_toolbar().moved(state, running)
+        widget = self.open_toolbar().move(state, running)
         self._toolbar_output = self.screen.add(widget_view(widget))
-        self.context.changed()
+        self.open_context().changed()
 
     def show_running(self, running: "RunningTurn") -> None:
         from notebook_chat.ui.toolbar import ToolbarState
@@ -65,13 +66,13 @@ class NotebookUI:
         self.show_toolbar(ToolbarState(), running)
 
     def open_toolbar(self) -> "Toolbar":
-        """Makes it on first need, and again after `Widget.close_all()`."""
+        """Returns the toolbar. Makes it on first need, and again after `Widget.close_all()`."""
         if self._toolbar is None or not self._toolbar.is_open:
             from notebook_chat.ui.toolbar import Toolbar
 
             if self._toolbar:
                 self._toolbar.close()
-            self._toolbar = Toolbar(self.context)
+            self._toolbar = Toolbar(self.open_context())
         return self._toolbar
 
     def hide_toolbar(self) -> None:
@@ -79,19 +80,19 @@ class NotebookUI:
             self.actions.close()
         if self._toolbar and self._toolbar_output:
             self.screen.update(self._toolbar_output, {})
-            self._toolbar.withdraw()
+            self._toolbar.hide()
         self.actions = self._toolbar_output = None
 
-    def keep_panel(self, close: Callable[[], None]) -> None:
-        """Closes the panels of an earlier run of this cell, and the oldest if there are many."""
+    def register_panel(self, close: Callable[[], None]) -> None:
+        """Adds a panel, and closes those of this cell's earlier runs and any beyond the limit."""
         run = self.notebook.running()
         for shown in list(self._panels):
             rerun = run and shown.run and run.id == shown.run.id and run is not shown.run
             if rerun or len(self._panels) >= _MOST_PANELS:
                 self._panels.remove(shown)
                 shown.close()
-        self._panels.append(_Shown(run, close))
-        self.comms.post(self.context.list_models)
+        self._panels.append(_OpenPanel(run, close))
+        self.comms.post(self.open_context().list_models)
 
     def close(self) -> None:
         self.hide_toolbar()
@@ -99,4 +100,6 @@ class NotebookUI:
             self._toolbar.close()
         while self._panels:
             self._panels.pop().close()
-        self._undo.close()
+        if self._context:
+            self._context.close()
+        self._context = None

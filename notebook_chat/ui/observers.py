@@ -1,4 +1,4 @@
-"""How a turn is watched in a kernel."""
+"""The observers that show a running turn in a kernel, and ask the user for approval."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -14,14 +14,14 @@ from notebook_chat.ui.notebook_ui import NotebookUI
 if TYPE_CHECKING:
     from notebook_chat.ui.running import RunningTurn
 
-_PATIENCE_SECONDS = 0.1  # a turn that is over by then gets no running widget
-_PATIENCE_WITH_TEXT = 0.005  # counted from the first token, which should not wait
+_DELAY_SECONDS = 0.1  # a turn that is over by then gets no running widget
+_DELAY_WITH_TEXT = 0.005  # counted from the first token, which should not wait
 _POLL_SECONDS = 0.02
 _DOUBLE_CLICK_SECONDS = 0.5
 
 
 class SilentObserver(TurnObserver):
-    """Shows nothing. It asks by `input()` if somebody can answer, and else takes it as a no."""
+    """Shows nothing. It asks for approval by `input()` if somebody can answer, and else denies."""
 
     def __init__(self, *, can_ask: bool, guards_local_data: bool = True) -> None:
         self._can_ask, self.guards_local_data = can_ask, guards_local_data
@@ -31,7 +31,7 @@ class SilentObserver(TurnObserver):
 
 
 class WidgetObserver(SilentObserver):
-    """A turn in a widget. `host` puts that widget on show, and `close` ends it."""
+    """Shows a running turn in a widget. `host` displays that widget, and `close` ends it."""
 
     _replies = True
 
@@ -40,13 +40,13 @@ class WidgetObserver(SilentObserver):
     ) -> None:
         super().__init__(can_ask=can_ask)
         self._ui, self._host = ui, host
-        self._lives: Sequence[LiveTurn] = ()
+        self._live_turns: Sequence[LiveTurn] = ()
         self._due = self._answered = 0.0
         self._undo = ExitStack()
         self.running: RunningTurn | None = None
 
-    def begin(self, lives: Sequence[LiveTurn]) -> None:
-        self._lives, self._due = lives, time.monotonic() + _PATIENCE_SECONDS
+    def begin(self, live_turns: Sequence[LiveTurn]) -> None:
+        self._live_turns, self._due = live_turns, time.monotonic() + _DELAY_SECONDS
 
     def poll(self) -> None:
         self._ui.comms.pump()
@@ -54,26 +54,26 @@ class WidgetObserver(SilentObserver):
             self.running.draw_if_due()
             return
         now = time.monotonic()
-        if any(live.text or live.reasoning for live in self._lives):
-            self._due = min(self._due, now + _PATIENCE_WITH_TEXT)
+        if any(turn.text or turn.reasoning for turn in self._live_turns):
+            self._due = min(self._due, now + _DELAY_WITH_TEXT)
         if now >= self._due and self._worth_showing():
-            self._shown()
+            self._show()
 
     def before_blocking(self) -> None:
-        self._shown().draw()
+        self._show().draw()
 
     def ask(self, permission: Permission) -> Answer:
         from notebook_chat.ui.running import Approval
 
         if not self._is_attended():
             return "no"
-        running, comms, notebook = self._shown(), self._ui.comms, self._ui.notebook
+        running, comms, notebook = self._show(), self._ui.comms, self._ui.notebook
         running.draw()
         if not comms.works:
             return super().ask(permission)
-        # The second half of a double click must not land on the next request's button.
+        # Pause after an answer, so that a double click cannot land on the next request's button.
         time.sleep(max(self._answered + _DOUBLE_CLICK_SECONDS - time.monotonic(), 0))
-        approval = Approval(self._ui.context, permission)
+        approval = Approval(self._ui.open_context(), permission)
         try:
             running.ask(approval)
             while approval.answer is None and not notebook.workspace.turns.stopping:
@@ -91,7 +91,7 @@ class WidgetObserver(SilentObserver):
         self._undo.close()
 
     def _is_attended(self) -> bool:
-        """A request that is no cell's and takes no input comes from a program, with no buttons."""
+        """Whether a person can press a button. Nobody can if a program sent the code."""
         run = self._ui.notebook.runs.current
         clicked = run and run.serial  # it has ended, so a button has begun this turn
         return self._can_ask or bool(clicked or (run and is_lasting(run.sent_id)))
@@ -99,12 +99,15 @@ class WidgetObserver(SilentObserver):
     def _worth_showing(self) -> bool:
         return True
 
-    def _shown(self) -> "RunningTurn":
+    def _show(self) -> "RunningTurn":
+        """Displays the running turn's widget unless it is on show, and returns it."""
         if self.running is None:
             from notebook_chat.ui.running import RunningTurn
 
             with uninterrupted():
-                self.running = RunningTurn(self._ui.context, self._lives, replies=self._replies)
+                self.running = RunningTurn(
+                    self._ui.open_context(), self._live_turns, replies=self._replies
+                )
                 self._undo.callback(self.running.close)
                 self._ui.comms.waiting_on_user = True
                 self._undo.callback(setattr, self._ui.comms, "waiting_on_user", False)
@@ -113,7 +116,7 @@ class WidgetObserver(SilentObserver):
 
 
 class StatusObserver(WidgetObserver):
-    """For calls from Python: no reply, but what is being waited for, approval and Stop."""
+    """Shows a call from Python: no reply, but what is being waited for, approval and Stop."""
 
     _replies = False
 
@@ -124,8 +127,8 @@ class StatusObserver(WidgetObserver):
         self.close()
 
     def _worth_showing(self) -> bool:
-        return any(live.status for live in self._lives)
+        return any(turn.status for turn in self._live_turns)
 
     def _display(self, running: "RunningTurn") -> None:
         screen = self._ui.screen
-        self._undo.callback(screen.update, screen.add(widget_view(running.on_its_own())), {})
+        self._undo.callback(screen.update, screen.add(widget_view(running.make_standalone())), {})

@@ -1,4 +1,4 @@
-"""The panel of `%chat`, and the dropdown on its own."""
+"""The panel of `%chat`, and its Chat and Trajectory tabs, which the toolbar also shows."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,17 +8,17 @@ from ipywidgets import HTML, BoundedIntText, Dropdown, HTMLMath, Text, ToggleBut
 from notebook_chat.agent.conversation import Conversation
 from notebook_chat.agent.preview import RequestPreview
 from notebook_chat.errors import ChatError
-from notebook_chat.ui.context import Part, WidgetContext
+from notebook_chat.ui.context import Component, WidgetContext
 from notebook_chat.ui.model_picker import ModelPicker
 from notebook_chat.ui.stylesheet import stylesheet
 from notebook_chat.views.style import notes_html
 
-TURNS_A_PAGE = 10
-EVENTS_A_PAGE = 100
+_TURNS_A_PAGE = 10
+_EVENTS_A_PAGE = 100
 
 
-class Pager(Part):
-    """Stays on the newest page until the user leaves it."""
+class Pager(Component):
+    """The buttons that page through a tab. It stays on the newest page until the user leaves it."""
 
     def __init__(
         self, context: WidgetContext, size: int, noun: str, redraw: Callable[[], None]
@@ -27,12 +27,12 @@ class Pager(Part):
         self._size, self._noun, self._redraw = size, noun, redraw
         self._stop: int | None = None
         self._total = 0
-        self._where = self.make(HTML, "nbc-where")
-        self._back = [
+        self._position = self.make(HTML, "nbc-where")
+        self._earlier = [
             self.button("First", f"The first {noun}", lambda: self._go(size)),
             self.button("Earlier", f"Earlier {noun}", lambda: self._go(self._end - size)),
         ]
-        self._on = [
+        self._later = [
             self.button("Later", f"Later {noun}", lambda: self._go(self._end + size)),
             self.button("Newest", f"The newest {noun}", lambda: self._go(self._total)),
         ]
@@ -49,24 +49,29 @@ class Pager(Part):
     def reset(self) -> None:
         self._stop = None
 
-    def page(self, total: int) -> tuple[int, int]:
+    def update(self, total: int) -> tuple[int, int]:
+        """Redraws the buttons for `total` items, and returns the current page's start and stop."""
         self._total = total
         start, stop = max(self._end - self._size, 0), self._end
-        self._where.value = f"{self._noun.capitalize()} {start + 1:,}–{stop:,} of {total:,}"
-        for buttons, stuck in ((self._back, start == 0), (self._on, stop == total)):
+        self._position.value = f"{self._noun.capitalize()} {start + 1:,}–{stop:,} of {total:,}"
+        for buttons, at_end in ((self._earlier, start == 0), (self._later, stop == total)):
             for button in buttons:
-                button.disabled = stuck
-        self.widget.children = [*self._back, self._where, *self._on] if total > self._size else []
+                button.disabled = at_end
+        self.widget.children = (
+            [*self._earlier, self._position, *self._later] if total > self._size else []
+        )
         return start, stop
 
 
-class Tab(Part):
+class Tab(Component):
+    """A paged view of the conversation. It is built when first opened, and drawn while open."""
+
     widget: Any
-    _pager: Pager
     _page: Any
 
-    def __init__(self, context: WidgetContext) -> None:
+    def __init__(self, context: WidgetContext, page_size: int, noun: str) -> None:
         super().__init__(context)
+        self._pager = self.own(Pager(context, page_size, noun, self.draw))
         self._shown: Conversation | None = None
 
     def draw(self) -> None:
@@ -75,43 +80,39 @@ class Tab(Part):
             self._shown = conversation
             self._pager.reset()
         try:
-            self._page.value = self._html(conversation) if conversation else ""
+            self._page.value = self._draw_page(conversation) if conversation else ""
         except ChatError as error:
             self._page.value = notes_html(str(error).splitlines())
 
     def blank(self) -> None:
         self._page.value = ""
 
-    def _html(self, conversation: Conversation) -> str:
+    def _draw_page(self, conversation: Conversation) -> str:
+        """Updates the tab's controls, and returns the HTML of its current page."""
         raise NotImplementedError
 
 
 class ChatTab(Tab):
     def __init__(self, context: WidgetContext) -> None:
-        super().__init__(context)
-        self._pager = Pager(context, TURNS_A_PAGE, "turns", self.draw)
-        self.on_close(self._pager.close)
+        super().__init__(context, _TURNS_A_PAGE, "turns")
         self._page = self.make(HTMLMath, "nbc-page", "nbc-chat")
         self.widget = self.box("nbc-stack", self._page, self._pager.widget)
 
-    def _html(self, conversation: Conversation) -> str:
+    def _draw_page(self, conversation: Conversation) -> str:
         from notebook_chat.views.chat import chat_html
 
         history, preview = conversation.sync_history(), self.context.preview()
-        start, stop = self._pager.page(len(history.versions))
+        start, stop = self._pager.update(len(history.versions))
         fit = preview.fit if isinstance(preview, RequestPreview) else None
-        return chat_html(
-            conversation.log, history, start, stop, self.context.replayed[conversation], fit
-        )
+        replayed = self.context.replayed.get(conversation, set())
+        return chat_html(conversation.log, history, start, stop, replayed, fit)
 
 
 class TrajectoryTab(Tab):
     def __init__(self, context: WidgetContext) -> None:
         from notebook_chat.views.trajectory import KINDS
 
-        super().__init__(context)
-        self._pager = Pager(context, EVENTS_A_PAGE, "events", self.draw)
-        self.on_close(self._pager.close)
+        super().__init__(context, _EVENTS_A_PAGE, "events")
         kinds = [("All kinds", ""), *((kind, kind) for kind in KINDS)]
         self._search = self.make(
             Text, "nbc-search", description="Search", placeholder="Search the whole log"
@@ -142,12 +143,12 @@ class TrajectoryTab(Tab):
             self._request.value = self._request.max
         self.context.changed()
 
-    def _html(self, conversation: Conversation) -> str:
+    def _draw_page(self, conversation: Conversation) -> str:
         from notebook_chat.views.inspector import inspector_html
         from notebook_chat.views.trajectory import find_events, trajectory_html
 
         contents = conversation.log.contents
-        self._offer_routes()
+        self._update_routes()
         self._request.max = max(len(contents.headers), 1)
         self._inspect.disabled = not contents.headers
         if self._inspect.value and contents.headers:
@@ -157,10 +158,10 @@ class TrajectoryTab(Tab):
         self._controls.children = [*self._filters, self._inspect]
         self.widget.children = [self._controls, self._page, self._pager.widget]
         events = find_events(contents, self._route.value, self._kind.value, self._search.value)
-        start, stop = self._pager.page(len(events))
+        start, stop = self._pager.update(len(events))
         return trajectory_html(contents, events[start:stop])
 
-    def _offer_routes(self) -> None:
+    def _update_routes(self) -> None:
         used, chosen = self.context.used_routes, self._route.value
         options = (("All routes", ""), *((route, route) for route in used))
         if options != tuple(self._route.options):
@@ -172,8 +173,8 @@ class TrajectoryTab(Tab):
 TABS = {"Chat": ChatTab, "Trajectory": TrajectoryTab}
 
 
-class Tabs(Part):
-    """`buttons` go in a toolbar and `widget` below it. Pressing the open tab's button folds it."""
+class Tabs(Component):
+    """The tabs' `buttons`, and the `widget` of the open one. Pressing its button again folds it."""
 
     def __init__(self, context: WidgetContext) -> None:
         super().__init__(context)
@@ -196,8 +197,7 @@ class Tabs(Part):
         for button in self.buttons:
             button.value = button.description == name
         if name and name not in self._tabs:
-            self._tabs[name] = TABS[name](self.context)
-            self.on_close(self._tabs[name].close)
+            self._tabs[name] = self.own(TABS[name](self.context))
         self.refresh()
         self.widget.children = [self._tabs[name].widget] if name else []
 
@@ -206,22 +206,20 @@ class Tabs(Part):
             self._tabs[self._open].draw()
 
 
-class Panel(Part):
-    """With no `tab` to open it is the dropdown, the effort and the meter alone."""
+class Panel(Component):
+    """The model picker and the context meter, with the tabs below if `tab` names one to open."""
 
     def __init__(self, context: WidgetContext, tab: str | None, note: str = "") -> None:
         super().__init__(context)
-        self._note = note, context.notebook.selector.selection  # it holds for that selection
-        self._picker = ModelPicker(context, effort=True)
-        self.on_close(self._picker.close)
+        self._note = note, context.notebook.selector.selection  # shown while that is selected
+        self._picker = self.own(ModelPicker(context, effort=True))
         self._meter = self.make(HTML, "nbc-meter")
         self._notes = self.make(HTML, "nbc-notes")
-        toolbar = self.box("nbc-row", *self._picker.widgets, self._meter)
-        rows = [stylesheet(self), toolbar, self._notes]
-        self._tabs = Tabs(context) if tab else None
+        top_row = self.box("nbc-row", *self._picker.widgets, self._meter)
+        rows = [stylesheet(self), top_row, self._notes]
+        self._tabs = self.own(Tabs(context)) if tab else None
         self._draw_head()
         if self._tabs:
-            self.on_close(self._tabs.close)
             self._tabs.show(tab)
             rows += [self.box("nbc-row nbc-tabs", *self._tabs.buttons), self._tabs.widget]
         self.widget = self.box("nbc-live nbc-stack nbc-panel", *rows)
@@ -233,13 +231,13 @@ class Panel(Part):
             return
         log, contents = conversation.log, conversation.log.contents
 
-        def look() -> None:
+        def check() -> None:
             nonlocal contents
             if log.contents is not contents:
                 contents = log.contents
                 action()
 
-        self.follow(look)
+        self.follow(check)
 
     def _refresh(self) -> None:
         self._draw_head()
@@ -262,6 +260,6 @@ def meter_html(preview: RequestPreview) -> str:
     about = "History, as estimated for the selected model, against its input budget"
     if room is None:
         return f'<span title="{about}">{used:,} tokens, window unknown</span>'
-    toolbar = f'<progress value="{used}" max="{room}" aria-label="Context"></progress>'
+    bar = f'<progress value="{used}" max="{room}" aria-label="Context"></progress>'
     full = ' class="nbc-full"' if used > room else ""
-    return f'<span title="{about}"{full}>{toolbar} {used:,} of {room:,} tokens</span>'
+    return f'<span title="{about}"{full}>{bar} {used:,} of {room:,} tokens</span>'

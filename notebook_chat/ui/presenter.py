@@ -37,6 +37,11 @@ if TYPE_CHECKING:
 
 
 class Presenter:
+    """Shows each result of the magics in the form that suits the front end.
+
+    It imports a view on first use, so that loading and the first request do not wait for it.
+    """
+
     def __init__(self, notebook: ShellNotebook, settings: ShellSettings) -> None:
         self._notebook, self._settings, self._shell = notebook, settings, notebook.shell
         self._ui: NotebookUI | None = None
@@ -49,11 +54,11 @@ class Presenter:
 
     @contextmanager
     def observing(self) -> Iterator[TurnObserver]:
-        """Gives what watches a chat cell's turn. Call `reply` inside the block."""
+        """Yields the observer of a chat cell's turn. Call `reply` inside the block."""
         if self._notebook.mode == "terminal":
             yield self._terminal_observer(replies=True)
             return
-        if (ui := self._live_ui()) is None:
+        if (ui := self._open_ui()) is None:
             yield self.observer()
             return
         observer = WidgetObserver(ui, ui.show_running, can_ask=self._notebook.identity.can_ask)
@@ -68,14 +73,14 @@ class Presenter:
 
     def reply(self, prepared: PreparedTurn, outcome: Outcome) -> Output | None:
         """Puts the static output in the cell, in place of the running turn."""
-        if self._notebook.mode == "terminal":  # it has been printed
+        if self._notebook.mode == "terminal":  # the observer has printed it
             return None
         if outcome.erasure:
             bundle, record = erased_output(outcome.erasure, outcome.turn.number)
         else:
             log = prepared.conversation.log
             bundle, record = reply_output(log, outcome.version, prepared.opens, outcome.key)
-        if ui := self._live_ui():
+        if ui := self._open_ui():
             ui.hide_toolbar()
         return self._notebook.screen.add(bundle, record) if bundle else None
 
@@ -87,7 +92,7 @@ class Presenter:
         prepare: Callable[[str, str], PreparedTurn],
     ) -> None:
         """Puts the toolbar under the reply. Regenerate calls `prepare` with the cell's text."""
-        if self._notebook.mode == "terminal" or (ui := self._live_ui()) is None:
+        if self._notebook.mode == "terminal" or (ui := self._open_ui()) is None:
             return
         if outcome.replayed:
             ui.replayed[prepared.conversation].add(outcome.version.id)
@@ -98,17 +103,17 @@ class Presenter:
             ReplyActions(ui, prepare, prepared, outcome, output)
 
     def observer(self) -> TurnObserver:
-        """For `session().ask` and `%chat compact`."""
+        """Returns the observer for `session().ask` and `%chat compact`, which shows no reply."""
         notebook = self._notebook
         if notebook.mode == "terminal":
             return self._terminal_observer(replies=False)
         can_ask = notebook.identity.can_ask and notebook.running() is not None
-        if ui := self._live_ui():
+        if ui := self._open_ui():
             return StatusObserver(ui, can_ask=can_ask)
         return SilentObserver(can_ask=can_ask, guards_local_data=not notebook.headless)
 
     def note(self, text: str) -> None:
-        """A passing word about the turn just shown, which is no part of its static output."""
+        """Shows a transient note about the last turn, which is no part of its static output."""
         if self._notebook.mode == "terminal":
             self._notebook.tell(text)
         elif self._ui and self._ui.actions:
@@ -118,13 +123,15 @@ class Presenter:
         self._show_panel(dict, None)
 
     def kept_selection(self) -> None:
-        """Until the next cell runs, shows the selection that a `%chat model` line gave way to."""
-        if (ui := self._live_ui()) is None:
+        """Shows, until the next cell runs, the selection that overrode a `%chat model` line."""
+        if (ui := self._open_ui()) is None:
             return
         from notebook_chat.ui.panel import Panel
 
-        route = ui.context.selection_route()
-        panel = Panel(ui.context, None, f"{route} stays selected, as you chose it after this line.")
+        route = ui.open_context().selection_route()
+        panel = Panel(
+            ui.open_context(), None, f"{route} stays selected, as you chose it after this line."
+        )
         screen, events = ui.screen, self._shell.events
         for output in screen.add(ahead_of_widget({})), screen.add(widget_view(panel.widget)):
             panel.on_close(partial(screen.update, output, {}))
@@ -135,15 +142,15 @@ class Presenter:
 
         events.register("pre_run_cell", close)
         panel.on_close(lambda: events.unregister("pre_run_cell", close))
-        ui.keep_panel(panel.close)
+        ui.register_panel(panel.close)
 
     def summary(self, conversation: Conversation, summary: HistorySummary) -> None:
-        """The summary goes in the output, so that a copy of the notebook has it too."""
+        """Puts a summary in the cell's output, so that a copy of the notebook has it too."""
         from notebook_chat.views.chat import summary_bundle
 
         notebook, run = self._notebook, self._notebook.running()
         cell = notebook.page().cell(run.id) if run and notebook.mode != "terminal" else None
-        # Format 1 showed none, and strict nbval compares with what was saved.
+        # A headless run adds none to a cell of format 1, as strict nbval compares saved outputs.
         if cell and (summary.context or cell.records or not notebook.headless):
             line = next(reversed(run.claimed))[1] if run else ""
             above = conversation.sync_history(above=conversation.log.contents.entries[line])
@@ -195,7 +202,7 @@ class Presenter:
         self._shell.display_pub.publish(dict(bundle))
 
     def _show_view(self, bundle: Bundle) -> None:
-        """For an output that quotes turns, which a purge must be able to clear."""
+        """Shows an output that quotes turns, with a record so that a purge can clear it."""
         if self._notebook.mode == "terminal":
             self._show(bundle)
         else:
@@ -204,8 +211,8 @@ class Presenter:
     def _view_record(self) -> OutputRecord | None:
         return view_record(conversation.log for conversation in self._notebook.opened)
 
-    def _live_ui(self) -> NotebookUI | None:
-        """None where nobody would see a widget: outside a cell, and under `%%capture`."""
+    def _open_ui(self) -> NotebookUI | None:
+        """Returns the UI, made on first need, or None where nobody would see a widget."""
         captured = isinstance(self._shell.display_pub, CapturingDisplayPublisher)
         if self._notebook.headless or captured or self._notebook.running() is None:
             return None
@@ -223,16 +230,16 @@ class Presenter:
         return TerminalObserver(pump, can_ask=can_ask, replies=replies)
 
     def _show_panel(self, snapshot: Callable[[], Bundle], tab: str | None) -> None:
-        """The still stands in wherever the widget is not alive."""
-        ui, terminal = self._live_ui(), self._notebook.mode == "terminal"
+        """Shows a panel, and its snapshot for wherever the widget is not alive."""
+        ui, terminal = self._open_ui(), self._notebook.mode == "terminal"
         if ui is None:
             if bundle := snapshot() if terminal else ahead_of_widget(snapshot()):
                 (self._show_view if tab else self._show)(bundle)
             return
         from notebook_chat.ui.panel import Panel
 
-        ui.context.changed()  # settings may have changed, of which nobody is told
-        panel = Panel(ui.context, tab)
+        ui.open_context().changed()  # redraw, as a change of settings notifies nobody
+        panel = Panel(ui.open_context(), tab)
         view = widget_view(panel.widget)
         if terminal:  # or a front end that has not made itself known, and can show a widget
             self._show({"text/plain": "", **snapshot(), **view})
@@ -244,4 +251,4 @@ class Presenter:
                 panel.on_purge(
                     lambda: screen.update(above, ahead_of_widget(snapshot()), self._view_record())
                 )
-        ui.keep_panel(panel.close)
+        ui.register_panel(panel.close)

@@ -1,4 +1,4 @@
-"""The newest reply, and what its bar can still do to it: regenerate it, or choose a version.
+"""What the toolbar can do to the newest reply: regenerate it, or choose a version.
 
 Each of those changes the output, the `--to` variable and history together, or none of them.
 """
@@ -25,6 +25,8 @@ _GIVEN_UP = "The new attempt did not finish, so the earlier reply stays."
 
 
 class ReplyActions:
+    """Shows the toolbar under a reply, and carries out what its buttons ask for."""
+
     def __init__(
         self,
         ui: NotebookUI,
@@ -37,25 +39,25 @@ class ReplyActions:
         self._ui, self._notebook, self._prepare = ui, ui.notebook, prepare
         self._conversation, self._options = prepared.conversation, prepared.question.options
         self._outcome, self._output, self._run = outcome, output, output.run
-        self._front_end = ui.comms.front_end
+        self._context, self._front_end = ui.open_context(), ui.comms.front_end
         self._opens, self._acting = prepared.opens, False
         self._state = self._new_state()
-        self._state.passing_notes = [_GIVEN_UP] if outcome.given_up and not outcome.error else []
+        self._state.transient_notes = [_GIVEN_UP] if outcome.given_up and not outcome.error else []
         ui.show_toolbar(self._state)
         ui.actions = self
-        ui.context.views.append(self._leave_if_gone)
+        self._context.refreshers.append(self._close_if_gone)
 
     def note(self, text: str) -> None:
-        self._state.passing_notes = text.splitlines()
+        self._state.transient_notes = text.splitlines()
         self._ui.open_toolbar().update(self._state)
 
     def close(self) -> None:
-        self._ui.context.views.remove(self._leave_if_gone)
+        self._context.refreshers.remove(self._close_if_gone)
         if self._state.buttons:
             self._state.buttons.close()
 
-    def _leave_if_gone(self) -> bool:
-        """A turn that was purged, or whose log was deleted, must not be asked again."""
+    def _close_if_gone(self) -> bool:
+        """Hides the toolbar if the turn was purged or deleted. Returns whether it is gone."""
         turn, conversation = self._outcome.turn, self._conversation
         there = conversation.log.contents.turns.get(turn.number) is turn
         if self._ui.actions is self and not (there and conversation in self._notebook.opened):
@@ -73,7 +75,7 @@ class ReplyActions:
         if version.replies and is_cell and not (options.tools or options.code):
             regenerate = None if self._notebook.settings.offline else self._regenerate
             state.buttons = ReplyButtons(
-                self._ui.context, outcome.turn, version, self._choose, regenerate
+                self._context, outcome.turn, version, self._choose, regenerate
             )
         return state
 
@@ -84,7 +86,9 @@ class ReplyActions:
     def _choose(self, version: Version) -> None:
         def choose() -> str:
             self._notebook.workspace.turns.refuse_if_busy()
-            self._options, _ = read_options(_parts(self._notebook.chat_cell_of(self._run))[0])
+            self._options, _ = read_options(
+                _line_and_body(self._notebook.chat_cell_of(self._run))[0]
+            )
             check_finished(replace(self._options, code=False), version)
             self._conversation.choose(version)
             self._show(Outcome(self._outcome.turn, version))
@@ -102,7 +106,7 @@ class ReplyActions:
             if ui.comms.kernel_is_busy:
                 return "A cell was running. Press Regenerate again when the kernel is idle."
             with self._notebook.revisiting(self._run) as cell:
-                prepared = self._prepare(*_parts(cell))
+                prepared = self._prepare(*_line_and_body(cell))
                 question = replace(prepared.question, fresh=True, regenerate=True)
                 if question.options.tools or question.options.code:
                     return "This cell now has --tools or --code. Run it to ask it."
@@ -122,8 +126,8 @@ class ReplyActions:
                 observer.close()
 
     def _act(self, action: Callable[[], str]) -> None:
-        """`action` returns what there is to tell."""
-        if self._acting or self._leave_if_gone():
+        """Runs a button's action unless one is running, and shows the note that it returns."""
+        if self._acting or self._close_if_gone():
             return
         self._acting, note = True, ""
         try:
@@ -146,12 +150,12 @@ class ReplyActions:
             bind(self._notebook, self._options, version)
         self._state = self._new_state()
         self._ui.open_toolbar().update(self._state)
-        self._ui.context.changed()
+        self._context.changed()
         if earlier:
             earlier.close()
 
 
-def _parts(cell: Cell) -> tuple[str, str]:
+def _line_and_body(cell: Cell) -> tuple[str, str]:
     parts = split_wrapped_chat_cell(cell.source)
     assert parts
     return parts

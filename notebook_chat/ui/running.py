@@ -9,7 +9,7 @@ from ipywidgets import HTML, HTMLMath, ToggleButton
 
 from notebook_chat.agent.observer import Answer, LiveTurn, Permission, visible
 from notebook_chat.conversation.events import AssistantCheckpoint
-from notebook_chat.ui.context import Part, WidgetContext
+from notebook_chat.ui.context import Component, WidgetContext
 from notebook_chat.ui.stylesheet import stylesheet
 from notebook_chat.views.markdown import StreamingHtml
 from notebook_chat.views.parts import authored
@@ -19,12 +19,12 @@ from notebook_chat.views.style import author
 
 _FRAME_SECONDS = 0.1
 _LONG_WAIT_SECONDS = 3
-_SEAL_CHARACTERS = 1000
+_PIECE_CHARACTERS = 1000
 _PIECES_A_BOX = 24
 
 
-class GrowingText(Part):
-    """Growing Markdown. Only its last piece is ever sent again, and that piece stays small."""
+class GrowingText(Component):
+    """Shows Markdown as it streams, in pieces, so that only a small last one is sent again."""
 
     def __init__(self, context: WidgetContext, route: str, chunks: list[str], name: str) -> None:
         super().__init__(context)
@@ -44,9 +44,9 @@ class GrowingText(Part):
             return
         self._html.feed("".join(self.chunks[self._taken :]))
         self._taken = len(self.chunks)
-        blocks, tail = self._html.frame()
+        blocks, tail = self._html.take_frame()
         self._finished += "".join(blocks)
-        if len(self._finished) > _SEAL_CHARACTERS:
+        if len(self._finished) > _PIECE_CHARACTERS:
             self._write(self._finished)
             self._finished, self._piece = "", None
         if html := self._finished + tail:
@@ -57,7 +57,7 @@ class GrowingText(Part):
         if self._piece:
             self._piece.value = html
             return
-        # A box sends all its children for each new one, so they go in boxes of a few.
+        # Pieces go in boxes of a few, because a box sends all its children for each new one.
         self._piece = self.make(HTMLMath, "nbc-piece", value=html)
         boxes = self.widget.children
         if boxes and len(boxes[-1].children) < _PIECES_A_BOX:
@@ -66,14 +66,14 @@ class GrowingText(Part):
             self.widget.children += (self.box("nbc-stack", self._piece),)
 
 
-class Column(Part):
-    """One model's work. With `replies` off, it shows only what is being waited for."""
+class Column(Component):
+    """Shows one model's turn. With `replies` off, it shows only what is being waited for."""
 
-    def __init__(self, context: WidgetContext, live: LiveTurn, *, replies: bool) -> None:
+    def __init__(self, context: WidgetContext, turn: LiveTurn, *, replies: bool) -> None:
         super().__init__(context)
-        self._live, self._version = live, live.version if replies else None
+        self._turn, self._version = turn, turn.version if replies else None
         self._events_seen = 0
-        self._untold, self._next_telling = False, 0.0
+        self._views_stale, self._next_refresh = False, 0.0
         self._quiet_since = time.monotonic()
         self.asking = False
         self._status = self.make(HTML, "nbc-status")
@@ -81,32 +81,33 @@ class Column(Part):
         self._unfold: Any = None
         self._text: GrowingText | None = None
         self._reasoning: GrowingText | None = None
-        self.on_close(self._drop_flows)
+        self.on_close(self._close_texts)
         self.widget = self.box("nbc-stack nbc-lane", self._status)
 
     @property
     def awaits_first(self) -> bool:
         """Whether a request's first text has come, and is not on show yet."""
         text = self._text
-        if self._version is None or not self._live.text:
+        if self._version is None or not self._turn.text:
             return False
-        return text is None or text.chunks is not self._live.text or text.awaits_first
+        return text is None or text.chunks is not self._turn.text or text.awaits_first
 
     def draw(self) -> None:
-        self._status.value = self._status_html()
+        self._draw_status()
         conversation = self.context.conversation
         if self._version is None or conversation is None:
             return
-        live, events = self._live, self._version.events
+        turn, events = self._turn, self._version.events
         if any(not isinstance(e, AssistantCheckpoint) for e in events[self._events_seen :]):
             self._draw_past(progress_html(conversation.log.blobs, self._version))
         self._events_seen = len(events)
-        if self._untold and time.monotonic() >= self._next_telling:  # a panel redraws whole turns
-            self._untold, self._next_telling = False, time.monotonic() + _FRAME_SECONDS
+        # Other views are refreshed at most once a frame, because a panel redraws whole turns.
+        if self._views_stale and time.monotonic() >= self._next_refresh:
+            self._views_stale, self._next_refresh = False, time.monotonic() + _FRAME_SECONDS
             self.context.changed()
-        if self._text is None or self._text.chunks is not live.text:
-            self._drop_flows()
-            self._text = GrowingText(self.context, live.route, live.text, "nbc-text")
+        if self._text is None or self._text.chunks is not turn.text:
+            self._close_texts()
+            self._text = GrowingText(self.context, turn.route, turn.text, "nbc-text")
         self._text.draw()
         shown = [self._past, *self._draw_reasoning(), self._text.widget, self._status]
         self.widget.children = list(filter(None, shown))
@@ -116,61 +117,61 @@ class Column(Part):
             self._past.value = html
         elif html:
             self._past = self.make(HTMLMath, "nbc-past", value=html)
-        self._untold = True
+        self._views_stale = True
 
     def _draw_reasoning(self) -> list[Any]:
-        """Folded reasoning is not rendered at all."""
-        if not self._live.reasoning:
+        """Returns the toggle and, if it is open, the reasoning. Folded text is not rendered."""
+        if not self._turn.reasoning:
             return []
         self._unfold = self._unfold or self.make(ToggleButton, "nbc-fold", description="Reasoning")
         if not self._unfold.value:
             return [self._unfold]
         self._reasoning = self._reasoning or GrowingText(
-            self.context, self._live.route, self._live.reasoning, "nbc-reasoning"
+            self.context, self._turn.route, self._turn.reasoning, "nbc-reasoning"
         )
         self._reasoning.draw()
         return [self._unfold, self._reasoning.widget]
 
-    def _drop_flows(self) -> None:
-        for flow in filter(None, (self._text, self._reasoning)):
-            flow.close()
+    def _close_texts(self) -> None:
+        for text in filter(None, (self._text, self._reasoning)):
+            text.close()
         self._text = self._reasoning = None
 
-    def _status_html(self) -> str:
-        live = self._live
-        end = live.version.end if live.version else None
+    def _draw_status(self) -> None:
+        turn = self._turn
+        end = turn.version.end if turn.version else None
         if end:
             doing = end.error.partition("\n")[0] or end.status.capitalize()
         elif self.asking:
             doing = "Waiting for you"
         else:
-            doing = live.status or (
-                "Writing" if live.text else "Thinking" if live.reasoning else ""
+            doing = turn.status or (
+                "Writing" if turn.text else "Thinking" if turn.reasoning else ""
             )
         if doing:
             self._quiet_since = time.monotonic()
         waited = time.monotonic() - self._quiet_since
         waiting = f"Waiting, {waited:.0f} s" if waited >= _LONG_WAIT_SECONDS else "Waiting"
-        doing = doing.removeprefix(f"{live.route} ") or waiting
-        toolbar = (
-            "" if live.progress is None else f'<progress value="{live.progress:.3f}"></progress>'
-        )
-        colour = author(live.route, self.context.used_routes).colour
+        doing = doing.removeprefix(f"{turn.route} ") or waiting
+        bar = "" if turn.progress is None else f'<progress value="{turn.progress:.3f}"></progress>'
+        colour = author(turn.route, self.context.used_routes).colour
         dot = "nbc-dot" if end else "nbc-dot nbc-pulse"
-        return (
+        self._status.value = (
             f'<span class="{dot}" style="background:{colour}"></span>'
-            f"{label(live.route)} · {label(doing, 400)}{toolbar}"
+            f"{label(turn.route)} · {label(doing, 400)}{bar}"
         )
 
 
-class RunningTurn(Part):
-    def __init__(self, context: WidgetContext, lives: Sequence[LiveTurn], *, replies: bool) -> None:
+class RunningTurn(Component):
+    """Shows a column for each model that is being asked, the Stop button and any approval."""
+
+    def __init__(
+        self, context: WidgetContext, live_turns: Sequence[LiveTurn], *, replies: bool
+    ) -> None:
         super().__init__(context)
-        self._columns = [Column(context, live, replies=replies) for live in lives]
-        for column in self._columns:
-            self.on_close(column.close)
+        self._columns = [self.own(Column(context, turn, replies=replies)) for turn in live_turns]
         self._next_frame = 0.0
-        self._lives, self._selection = lives, context.notebook.selector.selection
+        self._live_turns, self._selection = live_turns, context.notebook.selector.selection
         self.stop = self.button("Stop", "End this turn, and keep what has come", self._stop)
         self._row = self.box("nbc-lanes", *(column.widget for column in self._columns))
         self.widget = self.box("nbc-stack nbc-running", self._row)
@@ -180,11 +181,8 @@ class RunningTurn(Part):
     def route(self) -> str:
         """The one route that is being asked, unless the user has picked another since."""
         picked = self.context.notebook.selector.selection is not self._selection
-        return (
-            ""
-            if picked or len(self._lives) != 1 or not self._lives[0].version
-            else self._lives[0].route
-        )
+        turns = self._live_turns
+        return turns[0].route if len(turns) == 1 and turns[0].version and not picked else ""
 
     def _stop(self) -> None:
         self.context.notebook.workspace.turns.stop(pressed=True)
@@ -204,13 +202,13 @@ class RunningTurn(Part):
         self.draw()
         self.widget.children = [self._row, approval.widget] if approval else [self._row]
 
-    def on_its_own(self) -> Any:
-        """The widget to display where there is no bar to hold it."""
+    def make_standalone(self) -> Any:
+        """Makes the widget to display where there is no toolbar to hold the turn."""
         return self.box("nbc-live nbc-row nbc-alone", stylesheet(self), self.widget, self.stop)
 
 
-class Approval(Part):
-    """The buttons belong to one request, so a late click on them can answer no other."""
+class Approval(Component):
+    """A request for approval. Its buttons are its own, so a late click can answer no other."""
 
     def __init__(self, context: WidgetContext, permission: Permission) -> None:
         super().__init__(context)
@@ -218,14 +216,16 @@ class Approval(Part):
         question, detail = visible(permission.question), visible(permission.detail)
         text = f"<b>{literal(question)}</b><pre>\n{literal(detail)}</pre>"
         buttons = [
-            self.button(permission.yes, "Go ahead", partial(self._settle, "yes"), "nbc-primary"),
-            self.button("Deny", "Refuse", partial(self._settle, "no")),
+            self.button(
+                permission.yes, "Go ahead", partial(self._set_answer, "yes"), "nbc-primary"
+            ),
+            self.button("Deny", "Refuse", partial(self._set_answer, "no")),
         ]
         if permission.always:
-            always = partial(self._settle, "always")
+            always = partial(self._set_answer, "always")
             buttons.insert(1, self.button(permission.always, "Do not ask again", always))
         row = self.box("nbc-row", *buttons)
         self.widget = self.box("nbc-stack nbc-approval", self.make(HTML, value=text), row)
 
-    def _settle(self, answer: Answer) -> None:
+    def _set_answer(self, answer: Answer) -> None:
         self.answer = self.answer or answer

@@ -4,7 +4,7 @@ from typing import Any
 
 from ipywidgets import HTML
 
-from notebook_chat.ui.context import Part
+from notebook_chat.ui.context import Component
 from notebook_chat.views.style import STYLESHEET
 
 _CSS = """
@@ -88,6 +88,6 @@ font-size:var(--jp-code-font-size,13px);line-height:1.35}
 """
 
 
-def stylesheet(owner: Part) -> Any:
-    """Each outermost widget carries it, as a front end may show every output in its own frame."""
+def stylesheet(owner: Component) -> Any:
+    """Makes the style widget for an outermost box, as each output may be in its own frame."""
     return owner.make(HTML, "nbc-sheet", value=f"{STYLESHEET}<style>{_CSS}</style>")

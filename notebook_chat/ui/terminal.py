@@ -4,85 +4,85 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
-from notebook_chat.agent.observer import Answer, LiveTurn, Permission, TurnObserver, typed_answer
+from notebook_chat.agent.observer import Answer, LiveTurn, Permission
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.turns import Version
+from notebook_chat.ui.observers import SilentObserver
 from notebook_chat.views import parts
 from notebook_chat.views.safe import printable
 
-_PATIENCE_SECONDS = 2.0  # a shorter wait is not worth a line
+_DELAY_SECONDS = 2.0  # a shorter wait prints no status line
 
 
-class TerminalObserver(TurnObserver):
-    """A comparison's replies are printed one after another, each as it comes."""
-
-    guards_local_data = True
+class TerminalObserver(SilentObserver):
+    """Prints a turn as it streams. A comparison's replies come one after another."""
 
     def __init__(self, pump: Callable[[], None], *, can_ask: bool, replies: bool = True) -> None:
-        self._pump, self._can_ask, self._replies = pump, can_ask, replies
+        super().__init__(can_ask=can_ask)
+        self._pump, self._replies = pump, replies
         self._waiting: list[LiveTurn] = []
-        self._headed = self._mid_line = False
+        self._with_headings = self._mid_line = False
         self._events = self._chunks = self._characters = 0  # how much has been printed
         self._doing, self._since = "", 0.0
 
-    def begin(self, lives: Sequence[LiveTurn]) -> None:
-        self._waiting, self._headed = list(lives), len(lives) > 1
+    def begin(self, live_turns: Sequence[LiveTurn]) -> None:
+        self._waiting, self._with_headings = list(live_turns), len(live_turns) > 1
         self._since = time.monotonic()
 
     def poll(self) -> None:
         self._pump()
-        self._print_news()
+        self._print_new()
 
     def before_blocking(self) -> None:
-        self._print_news()
+        self._print_new()
 
     def end(self) -> None:
-        self._print_news()
+        self._print_new()
         self._line("")
 
     def ask(self, permission: Permission) -> Answer:
         self.end()
-        return typed_answer(permission) if self._can_ask else "no"
+        return super().ask(permission)
 
-    def _print_news(self) -> None:
+    def _print_new(self) -> None:
         while self._waiting:
-            live = self._waiting[0]
-            if live.version and self._replies:
-                self._print_version(live, live.version)
-            if not (live.version and live.version.end):
-                self._print_status(live)
+            turn = self._waiting[0]
+            if turn.version and self._replies:
+                self._print_version(turn, turn.version)
+            if not (turn.version and turn.version.end):
+                self._print_status(turn)
                 return
             self._waiting.pop(0)
             self._events = 0
 
-    def _print_version(self, live: LiveTurn, version: Version) -> None:
-        if self._headed and not self._events:
-            self._line(f"--- {live.route} ---")
+    def _print_version(self, turn: LiveTurn, version: Version) -> None:
+        if self._with_headings and not self._events:
+            self._line(f"--- {turn.route} ---")
         for event in version.events[self._events :]:
             if isinstance(event, ev.AssistantMessage):
                 self._text(event.message.text[self._characters :])
                 self._chunks = self._characters = 0
             elif isinstance(event, ev.RequestHeader):
                 self._chunks = self._characters = 0
-            elif isinstance(event, ev.TurnEnd) and self._headed:
+            elif isinstance(event, ev.TurnEnd) and self._with_headings:
                 self._line(event.error)
             if not isinstance(event, ev.AssistantCheckpoint):
                 self._line(_notes_text(event))
         self._events = len(version.events)
-        text = "".join(live.text[self._chunks :])
-        self._chunks, self._characters = len(live.text), self._characters + len(text)
+        text = "".join(turn.text[self._chunks :])
+        self._chunks, self._characters = len(turn.text), self._characters + len(text)
         self._text(text)
 
-    def _print_status(self, live: LiveTurn) -> None:
-        """A line for each new thing that is waited for, and for each tenth of a download."""
-        tenths = "" if live.progress is None else f" {int(live.progress * 10) * 10}%"
-        doing = "".join(c for c in live.status if not c.isdigit()) + tenths
-        if not live.status:
+    def _print_status(self, turn: LiveTurn) -> None:
+        """Prints a line for each new thing that is waited for, and each tenth of a download."""
+        tenths = "" if turn.progress is None else f" {int(turn.progress * 10) * 10}%"
+        doing = "".join(c for c in turn.status if not c.isdigit()) + tenths
+        if not turn.status:
             self._doing, self._since = "", time.monotonic()
-        elif doing != self._doing and time.monotonic() > self._since + _PATIENCE_SECONDS:
+        elif doing != self._doing and time.monotonic() > self._since + _DELAY_SECONDS:
             self._doing = doing
             self._line("")
-            print(printable(live.status) + tenths, file=sys.stderr, flush=True)
+            print(printable(turn.status) + tenths, file=sys.stderr, flush=True)
 
     def _text(self, text: str) -> None:
         if text:
@@ -90,7 +90,7 @@ class TerminalObserver(TurnObserver):
             self._mid_line = not text.endswith("\n")
 
     def _line(self, text: str) -> None:
-        """Ends the line in hand, and adds `text` as one of its own."""
+        """Ends the current line, and prints `text` on one of its own."""
         self._text("\n" * self._mid_line + (text and f"{text}\n"))
 
 

@@ -7,7 +7,7 @@ from ipywidgets import HTML, Box
 from msgspec import Struct
 
 from notebook_chat.conversation.turns import Turn, Version
-from notebook_chat.ui.context import Part, WidgetContext
+from notebook_chat.ui.context import Component, WidgetContext
 from notebook_chat.ui.model_picker import ModelPicker
 from notebook_chat.ui.panel import Tabs
 from notebook_chat.ui.running import RunningTurn
@@ -16,16 +16,16 @@ from notebook_chat.views.style import notes_html
 
 
 class ToolbarState(Struct):
-    """What the bar says about the reply above it, and lets the user do with it."""
+    """What the toolbar says about the reply above it, and lets the user do with it."""
 
     notes: list[str] = []
     route: str = ""  # the reply's; none if the cell has -m
     next_route: Callable[[], str] = str  # the one that the cell would ask if it ran now
-    passing_notes: Sequence[str] = ()
+    transient_notes: Sequence[str] = ()
     buttons: "ReplyButtons | None" = None
 
 
-class ReplyButtons(Part):
+class ReplyButtons(Component):
     """Regenerate, the arrows that step through the runs of a question, and a comparison's Keep.
 
     Each reply has its own: VS Code sends what a button outputs to the cell that made the button.
@@ -41,15 +41,17 @@ class ReplyButtons(Part):
     ) -> None:
         super().__init__(context)
         self._choose, self._kept = choose, turn.kept
-        # An answer to other words would not belong under this cell.
+        # Only runs of the same question are offered, as no other belongs under this cell.
         runs = [run for run in turn.answered_runs() if _same_question(run[0], shown)]
         own = next((run for run in runs if shown in run), [])
-        self.steps = self._steps(runs, own) if own and len(runs) > 1 else []
-        winners = [self._winner(each, each is shown) for each in own] if len(own) > 1 else []
-        self.winners = [self.box("nbc-row nbc-winners", *winners)] if winners else []
-        self.again = [self.button("Regenerate", "Ask this again", regenerate)] if regenerate else []
+        self.arrows = self._arrows(runs, own) if own and len(runs) > 1 else []
+        keep = [self._keep_button(each, each is shown) for each in own] if len(own) > 1 else []
+        self.keep_row = [self.box("nbc-row nbc-winners", *keep)] if keep else []
+        self.regenerate = (
+            [self.button("Regenerate", "Ask this again", regenerate)] if regenerate else []
+        )
 
-    def _steps(self, runs: list[list[Version]], own: list[Version]) -> list[Any]:
+    def _arrows(self, runs: list[list[Version]], own: list[Version]) -> list[Any]:
         at = runs.index(own)
         back = self.button("‹", "Previous version", lambda: self._go_to(runs[at - 1]))
         on = self.button("›", "Next version", lambda: self._go_to(runs[at + 1]))
@@ -61,7 +63,7 @@ class ReplyButtons(Part):
         kept = self._kept.get(run[0].start.group)
         self._choose(kept if kept and kept in run else run[0])
 
-    def _winner(self, version: Version, kept: bool) -> Any:
+    def _keep_button(self, version: Version, kept: bool) -> Any:
         label = f"{'Kept:' if kept else 'Keep'} {version.route}"
         button = self.button(label, "Go on from this answer", lambda: self._choose(version))
         button.disabled = kept
@@ -71,29 +73,28 @@ class ReplyButtons(Part):
 def _same_question(one: Version, other: Version) -> bool:
     if one.format == other.format:
         return one.start.key == other.start.key
-    return one.prompt == other.prompt  # the formats make their keys differently
+    return one.prompt == other.prompt  # by text, as the formats make their keys differently
 
 
-class Toolbar(Part):
-    """One for the kernel. It moves from cell to cell in a new outer box."""
+class Toolbar(Component):
+    """The kernel's one toolbar. It moves from cell to cell in a new outer box."""
 
     def __init__(self, context: WidgetContext) -> None:
         super().__init__(context)
-        self._picker, self._tabs = ModelPicker(context), Tabs(context)
+        self._picker, self._tabs = self.own(ModelPicker(context)), self.own(Tabs(context))
         self._state = ToolbarState()
         self._running: RunningTurn | None = None
-        self._adopt = self.button("", "Move this cell to that model", self._on_adopt)
+        self._use_here = self.button("", "Move this cell to that model", self._on_use_here)
         self._notes = self.make(HTML, "nbc-notes")
         self._toolbar = self.box("nbc-row nbc-toolbar")
         self._style = stylesheet(self)
         self._outer: Any = None
-        for cleanup in (self._picker.close, self._tabs.close, self.withdraw):
-            self.on_close(cleanup)
+        self.on_close(self.hide)
         self.follow(self._refresh)
 
-    def moved(self, state: ToolbarState, running: RunningTurn | None = None) -> Any:
-        """The widget to display in a new place. Closing the old box empties the old place."""
-        self.withdraw()
+    def move(self, state: ToolbarState, running: RunningTurn | None = None) -> Any:
+        """Closes the old box, which empties its place, and returns a new one to display."""
+        self.hide()
         self._state, self._running = state, running
         self._draw()
         self._outer = self.context.make(
@@ -101,7 +102,7 @@ class Toolbar(Part):
         )
         return self._outer
 
-    def withdraw(self) -> None:
+    def hide(self) -> None:
         if self._outer:
             self.context.discard(self._outer)
         self._outer, self._state, self._running = None, ToolbarState(), None
@@ -112,8 +113,8 @@ class Toolbar(Part):
         self._draw()
         self._outer.children = self._rows()
 
-    def _on_adopt(self) -> None:
-        """The dropdown shows that model already, so it cannot be picked there."""
+    def _on_use_here(self) -> None:
+        """Moves the cell to the selected model, which the dropdown shows and so cannot pick."""
         if not self._running:
             self._picker.pick_again()
 
@@ -127,7 +128,7 @@ class Toolbar(Part):
         head = [self._toolbar, self._notes, self._tabs.widget]
         if running:
             return [self._style, *head, running.widget]
-        return [self._style, *(state.buttons.winners if state.buttons else ()), *head]
+        return [self._style, *(state.buttons.keep_row if state.buttons else ()), *head]
 
     def _draw(self) -> None:
         context, state = self.context, self._state
@@ -140,18 +141,18 @@ class Toolbar(Part):
             next_route = state.next_route() if state.route else selected
             kept = next_route != selected
             if kept:
-                self._adopt.description = f"Use {selected} here"
+                self._use_here.description = f"Use {selected} here"
                 notes.append(f"This cell keeps its model, {next_route}. New cells use {selected}.")
             elif state.route not in ("", selected):
                 notes.append(f"If this cell runs next, it too asks {selected}.")
             actions = [
-                *(state.buttons.steps if state.buttons else ()),
-                *([self._adopt] if kept else ()),
-                *(state.buttons.again if state.buttons else ()),
+                *(state.buttons.arrows if state.buttons else ()),
+                *([self._use_here] if kept else ()),
+                *(state.buttons.regenerate if state.buttons else ()),
             ]
             just_picked = selector.recent and not context.notebook.workspace.turns.busy
             notes += [
-                *state.passing_notes,
+                *state.transient_notes,
                 *state.notes,
                 context.switch_note() if just_picked else "",
             ]

@@ -1,1 +1,1 @@
-"""What people see: safe HTML and text made from the log, and the widgets that show it."""
+"""Safe HTML and text made from the log, and exports. Nothing here needs a widget."""

@@ -1,4 +1,4 @@
-"""Chat: the conversation as the model has it."""
+"""The Chat view: the conversation as the model has it."""
 
 from collections.abc import Sequence, Set
 from functools import partial
@@ -31,8 +31,8 @@ from notebook_chat.views.style import (
     byline,
     chip,
     fold,
+    muted,
     notes_html,
-    quiet,
     snapshot_bundle,
     verbatim,
     view,
@@ -45,9 +45,9 @@ _SNAPSHOT_TURNS = 10
 def chat_html(
     log: Log, history: History, start: int, stop: int, replayed: Set[int], fit: Fit | None
 ) -> str:
-    """The turns `history.versions[start:stop]`, with what stands above them for the model."""
-    medium = parts.Medium(partial(parts.thumbnail_html, log.blobs))
-    return view(turns_html(log, history, slice(start, stop), replayed, fit, medium))
+    """Renders the turns `history.versions[start:stop]`, below the system prompt and summary."""
+    options = parts.RenderOptions(partial(parts.thumbnail_html, log.blobs))
+    return view(turns_html(log, history, slice(start, stop), replayed, fit, options))
 
 
 def turns_html(
@@ -56,39 +56,40 @@ def turns_html(
     page: slice,
     replayed: Set[int],
     fit: Fit | None,
-    medium: parts.Medium,
+    options: parts.RenderOptions,
 ) -> str:
+    """Renders a page of turns for the Chat tab, its snapshot or an export."""
     pieces = []
     if history.system:
-        pieces.append(fold("System prompt", verbatim(history.system, medium.written)))
-    cut, fate, explanation = _left_out(history, fit)
+        pieces.append(fold("System prompt", verbatim(history.system, options.max_prompt)))
+    cut, treatment, explanation = _left_out(history, fit)
     pieces.append(explanation)
     for index in range(*page.indices(len(history.versions))):
         version = history.versions[index]
         outdated = version.start.context != history.contexts[index]
         reading = history.readings.get(version, Reading())
-        marks = (
+        notes = (
             _which_version(log.contents.turns[version.start.turn], version),
             "kept from a comparison" if version.start.group else "",
             "replayed" if version.id in replayed else "",
             "edited since it was answered" if reading.edit else "",
             "its cell shows no reply" if reading.hidden else "",
-            fate if index < cut else "",
+            treatment if index < cut else "",
             "outdated: answered before a change above" if outdated else "",
         )
-        body = _passage_html(version, history.passages[index], medium)
+        body = _passage_html(version, history.passages[index], options)
         spent = "from its cell" if version.start.copied else str(Spend.of(version.events))
-        figures = dotted(f"turn {version.start.turn}", spent)
+        stats = dotted(f"turn {version.start.turn}", spent)
         by = author(version.route, version.routes)
         faded = ";opacity:.6" if index < cut else ""
         pieces.append(
             f'<div class=nbc-turn style="margin:8px 0 16px{faded}">{body}'
             f"{notes_html(parts.status_notes(version), AMBER)}"
-            f'<div style="{SMALL};margin:4px 0 0">{byline(by, figures)} '
-            f"{' '.join(map(chip, filter(None, marks)))}</div></div>"
+            f'<div style="{SMALL};margin:4px 0 0">{byline(by, stats)} '
+            f"{' '.join(map(chip, filter(None, notes)))}</div></div>"
         )
     if not history.versions:
-        pieces.append(quiet(_NO_TURNS))
+        pieces.append(muted(_NO_TURNS))
     return "".join(pieces)
 
 
@@ -97,16 +98,16 @@ def summary_bundle(summary: HistorySummary) -> dict[str, str]:
 
 
 def _left_out(history: History, fit: Fit | None) -> tuple[int, str, str]:
-    """How many turns do not go as they are, a word for why, and what stands for them."""
+    """Returns how many turns are not sent whole, a word for that, and HTML in their place."""
     summary = fit.summary if fit else history.compacted
     cut = fit.cut if fit else history.covered_by(summary) if summary else 0
-    turns, fate = count(cut, "earlier turn"), fit.fate if fit else "summarised"
+    turns, treatment = count(cut, "earlier turn"), fit.fate if fit else "summarised"
     if not cut:
         return 0, "", ""
     if summary:
         title = f"Summary of {turns}, {label(summary.credit)}"
-        return cut, fate, fold(title, blocks_html(summary.text))
-    return cut, fate, quiet(f"{turns} {fate} to fit the model's window.")
+        return cut, treatment, fold(title, blocks_html(summary.text))
+    return cut, treatment, muted(f"{turns} {treatment} to fit the model's window.")
 
 
 def _which_version(turn: Turn, version: Version) -> str:
@@ -115,41 +116,43 @@ def _which_version(turn: Turn, version: Version) -> str:
     return f"version {own} of {len(runs)}" if runs[1:] else ""
 
 
-def _passage_html(version: Version, events: Sequence[MessageEvent], medium: parts.Medium) -> str:
+def _passage_html(
+    version: Version, events: Sequence[MessageEvent], options: parts.RenderOptions
+) -> str:
     pieces = []
     notice = None
     if version.end is None:
-        medium = replace(medium, calls=parts.CALLS_WHILE_RUNNING)
+        options = replace(options, max_calls=parts.CALLS_WHILE_RUNNING)
     for event in events:
         message = event.message
         if isinstance(event, AssistantMessage):
-            pieces.append(parts.step_html(version, event, notice, medium))
+            pieces.append(parts.step_html(version, event, notice, options))
             notice = None
         elif message.source == "notice":
             notice = message
         elif isinstance(event, UserMessage):
-            pieces.append(_prompt_html(message, medium))
+            pieces.append(_prompt_html(message, options))
     return "".join(pieces) + notes_html(parts.masked_notes(event.message for event in events))
 
 
-def _prompt_html(message: Message, medium: parts.Medium) -> str:
-    text = literal(shortened(message.text.strip("\n"), medium.written))
+def _prompt_html(message: Message, options: parts.RenderOptions) -> str:
+    text = literal(shortened(message.text.strip("\n"), options.max_prompt))
     pieces = [
-        quiet("From a hook") if message.source == "hook" else "",
+        muted("From a hook") if message.source == "hook" else "",
         '<pre style="font:inherit;background:none;margin:0;white-space:pre-wrap;'
         f'word-break:normal;overflow-wrap:anywhere">{text}</pre>',
-        *map(medium.picture, message.images),
+        *map(options.picture, message.images),
     ]
     for attachment in message.attachments:
         if attachment.missing:
             pieces.append(chip(dotted(parts.attachment_caption(attachment), "not available")))
-        elif attachment.text and medium.names_attachments:
+        elif attachment.text and options.attachment_names_only:
             pieces.append(chip(parts.attachment_caption(attachment)))
         elif attachment.text:
-            held = verbatim(attachment.text, medium.gathered)
+            held = verbatim(attachment.text, options.max_result)
             pieces.append(fold(escape(parts.attachment_caption(attachment)), held))
         if attachment.image:
-            pieces.append(medium.picture(attachment.image))
+            pieces.append(options.picture(attachment.image))
     return (
         '<div class=nbc-prompt style="width:fit-content;max-width:85%;margin:0 0 10px auto;'
         f'padding:6px 12px;border-radius:10px;background:#8882">{"".join(pieces)}</div>'
@@ -157,10 +160,13 @@ def _prompt_html(message: Message, medium: parts.Medium) -> str:
 
 
 def chat_snapshot(conversation: Conversation, *, whole: bool) -> dict[str, str]:
+    """Returns Chat as static output: the newest turns, or with `whole` all of them."""
     history = conversation.sync_history()
     start = 0 if whole else max(len(history.versions) - _SNAPSHOT_TURNS, 0)
-    medium = parts.Medium(lambda image: chip(parts.image_caption(image)), names_attachments=True)
-    html = turns_html(conversation.log, history, slice(start, None), set(), None, medium)
+    options = parts.RenderOptions(
+        lambda image: chip(parts.image_caption(image)), attachment_names_only=True
+    )
+    html = turns_html(conversation.log, history, slice(start, None), set(), None, options)
     messages = (event.message for passage in history.passages[start:] for event in passage)
     text = "\n\n".join(map(_chat_line, messages)) or _NO_TURNS
     return snapshot_bundle(view(html), printable(text), start, "turns")

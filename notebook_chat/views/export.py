@@ -27,7 +27,7 @@ from notebook_chat.views.chat import turns_html
 from notebook_chat.views.formatting import Spend, dotted
 from notebook_chat.views.inert import fenced, inert_markdown, inert_text
 from notebook_chat.views.safe import escape, literal, printable
-from notebook_chat.views.style import STYLESHEET, quiet
+from notebook_chat.views.style import STYLESHEET, muted
 from notebook_chat.views.tex import mathml
 
 _MATH = re.compile(r"<span class=nbc-math>\\([([])([^<]*)\\[])]</span>")
@@ -51,6 +51,7 @@ menclose[notation$=strike]{background:linear-gradient(to top left,#0000 44%,#d54
 
 
 def export(conversation: Conversation, path: Path) -> None:
+    """Writes the conversation to `path`, in the format that its suffix names."""
     write = {".md": _markdown, ".html": _page, ".json": _messages}.get(path.suffix.lower())
     if write is None:
         raise ChatError(f"Cannot export to {path}: the name must end in .md, .html or .json.")
@@ -61,16 +62,16 @@ def export(conversation: Conversation, path: Path) -> None:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise ChatError(f"{path} is not a file that can be written. Export under another name.")
         data = write(conversation).encode()
-        _note(conversation, target, earlier=True)  # a kill may leave either file
+        _record_export(conversation, target, earlier=True)  # first, as a kill may leave either file
         replace_file(target, data)
-        _note(conversation, target, earlier=False)
+        _record_export(conversation, target, earlier=False)
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise ChatError(f"Cannot write {path}: {reason}.\nExport to another place.") from None
 
 
-def _note(conversation: Conversation, path: Path, *, earlier: bool) -> None:
-    """Lets a purge name the file. `earlier`: with the turns that it had before."""
+def _record_export(conversation: Conversation, path: Path, *, earlier: bool) -> None:
+    """Records the file's turns for a purge to name it; with `earlier`, its old ones too."""
     if os.access(path.parent, os.W_OK) and not conversation.workspace.settings.offline:
         log = conversation.log
         before = (e.versions for e in log.ledger.exports() if earlier and e.path == str(path))
@@ -80,11 +81,11 @@ def _note(conversation: Conversation, path: Path, *, earlier: bool) -> None:
 
 def _page(conversation: Conversation) -> str:
     log, history = conversation.log, conversation.sync_history()
-    whole = parts.Medium(partial(parts.picture_html, log.blobs), sys.maxsize, sys.maxsize)
+    whole = parts.RenderOptions(partial(parts.picture_html, log.blobs), sys.maxsize, sys.maxsize)
     turns = turns_html(log, history, slice(None), frozenset(), None, whole)
     turns = _MATH.sub(lambda math: mathml(html.unescape(math[2]), display=math[1] == "["), turns)
     spend = Spend.of(chain.from_iterable(version.events for version in history.versions))
-    about = quiet(escape(dotted(count(len(history.versions), "turn"), str(spend))))
+    about = muted(escape(dotted(count(len(history.versions), "turn"), str(spend))))
     title = literal(log.path.stem)
     return (
         f"{_HEAD}\n{STYLESHEET}\n<title>{title}</title>\n"
@@ -121,8 +122,8 @@ def _message_blocks(message: Message) -> Iterator[str]:
         author = message.route or ("Hook" if message.source == "hook" else "User")
         yield f"**{inert_text(author)}**"
         if message.reasoning.strip():
-            thoughts = inert_markdown(message.reasoning)
-            yield f"<details><summary>Reasoning</summary>\n\n{thoughts}\n\n</details>"
+            reasoning = inert_markdown(message.reasoning)
+            yield f"<details><summary>Reasoning</summary>\n\n{reasoning}\n\n</details>"
         yield inert_markdown(message.text)
     for call in message.calls:
         yield f"**Call to {inert_text(call.name)}**"
@@ -133,14 +134,14 @@ def _message_blocks(message: Message) -> Iterator[str]:
 
 
 def _messages(conversation: Conversation) -> str:
-    """What a new model would be sent, except that each notice is a message of its own."""
+    """Returns as JSON what a new model would be sent, but with each notice as its own message."""
     history, facts = conversation.sync_history(), ModelFacts(max_image_bytes=sys.maxsize)
     messages: list[Message] = []
     events = chain.from_iterable(history.passages)
     for _, group in groupby(events, lambda event: event.message.source == "notice"):
         run = list(group)
         bound = rebind(run, "", facts, 0, lambda position: False)
-        # After a last reply, rebinding asks for another.
+        # The prompt that rebinding adds after a last reply is dropped, as nobody wrote it.
         messages += bound[:-1] if run[-1].message.role == "assistant" else bound
     request = Request(
         protocol="openai-chat",

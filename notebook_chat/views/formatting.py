@@ -7,15 +7,15 @@ from msgspec import Struct
 from notebook_chat.conversation.events import AssistantMessage, Event, SummaryReply
 
 UNKNOWN = "?"
-_ABSURD = 10**15  # only an edited log gets here, with numbers that no float can hold
+_LARGEST = 10**15  # larger numbers show as unknown: an edited log can overflow a float
 
 
 def number(value: int | None) -> str:
-    return UNKNOWN if value is None or abs(value) > _ABSURD else f"{value:,}"
+    return UNKNOWN if value is None or abs(value) > _LARGEST else f"{value:,}"
 
 
 def size(count: int) -> str:
-    if not 1000 <= count < _ABSURD:
+    if not 1000 <= count < _LARGEST:
         return f"{number(count)} B"
     return f"{count / 1e3:.1f} kB" if count < 999_950 else f"{count / 1e6:,.1f} MB"
 
@@ -39,7 +39,7 @@ def dotted(*parts: str) -> str:
 
 
 class Spend(Struct):
-    """What some replies took. One whose server gave no figure is unknown, and not zero."""
+    """The tokens and cost of some replies. What a server did not report is unknown, not zero."""
 
     replies: int = 0
     counted: int = 0
@@ -69,12 +69,13 @@ class Spend(Struct):
             self.cost += reply.cost
 
     def tokens(self, count: int) -> str:
-        return self._so_far(number(count), self.counted)
+        return self._qualified(number(count), self.counted)
 
     def price(self) -> str:
-        return self._so_far(dollars(self.cost), self.priced)
+        return self._qualified(dollars(self.cost), self.priced)
 
-    def _so_far(self, figure: str, known: int) -> str:
+    def _qualified(self, figure: str, known: int) -> str:
+        """Shows a total as a lower bound, or as unknown, if not every reply counted towards it."""
         if known == self.replies:
             return figure
         return f"≥ {figure.removeprefix('<')}" if known else UNKNOWN

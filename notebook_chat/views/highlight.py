@@ -10,7 +10,7 @@ from typing import Any
 
 from notebook_chat.views.safe import literal
 
-# Lexers backtrack on odd input, so only the well-worn ones run, and only on code of a usual shape.
+# Only common lexers run, and only on code of a usual shape, because they backtrack on odd input.
 LONGEST_CODE = 20_000
 _LONGEST_LINE = 1000
 _LANGUAGES = """
@@ -31,9 +31,9 @@ _TAGS = {
 }
 
 
-@lru_cache(maxsize=64)  # a block that has streamed in is shown again when the reply ends
+@lru_cache(maxsize=64)  # cached, as a streamed block is shown again when the reply ends
 def highlighted(code: str, language: str) -> str:
-    """The inside of a <pre>."""
+    """Returns code as coloured HTML for the inside of a <pre>."""
     name = _ALIASES.get(language.lower(), language.lower())
     if (
         name not in _LANGUAGES
@@ -61,7 +61,10 @@ def _lexer(name: str) -> Any:
 
 @cache
 def _python_lexer() -> Any:
-    """With a short pattern for names: compiling its exact one is half the cost of first use."""
+    """Returns a Python lexer with a short pattern for names.
+
+    Compiling Pygments' exact pattern is half the cost of first use.
+    """
     from pygments.lexers.python import PythonLexer
 
     def lighter(rule: Any) -> Any:

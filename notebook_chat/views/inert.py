@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
-from notebook_chat.views.markdown import image_words, language_of, tokens_of
+from notebook_chat.views.markdown import image_label, language_of, tokens_of
 from notebook_chat.views.safe import printable
 from notebook_chat.views.tex import safe_tex
 
 _SIGNS = re.compile(r"[`*_~|#$]|!\Z|:(?=//)|(?<=www)\.|^[-+=]", re.IGNORECASE)
-# An escaped bracket, or a backslash that can reach a word, is math to some viewers.
+# Brackets and backslashes become entities, because some viewers read their escapes as math.
 _ENTITIES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", "[": "&#91;", "]": "&#93;", "\n": " "}
     | {"\\": "<span>&#92;</span>"}
@@ -28,7 +28,7 @@ def inert_markdown(text: str) -> str:
 
 
 def inert_text(text: str) -> str:
-    """Words that mean nothing but themselves, on one line."""
+    """Escapes text so that Markdown reads it as plain words, on one line."""
     spelled = _SIGNS.sub(lambda sign: "\0" + sign[0], printable(text)).translate(_ENTITIES)
     return re.sub(r"^(\d+)([.)] )", r"\1\\\2", spelled.replace("\0", "\\"))
 
@@ -103,7 +103,7 @@ def _span(token: Token, in_table: bool) -> str:
         case "softbreak" | "hardbreak":
             return "  \n"
         case "image":
-            return f"[{inert_text(image_words(token))}]({_url(token.attrs['src'])})"
+            return f"[{inert_text(image_label(token))}]({_url(token.attrs['src'])})"
         case "math" if tex := _tex(token.content):
             return f"{token.markup}{tex}{token.markup}"
         case "math":
@@ -114,7 +114,7 @@ def _span(token: Token, in_table: bool) -> str:
 
 
 def _code(code: str, in_table: bool) -> str:
-    # Viewers differ on where such a span ends.
+    # An odd span is written as HTML, because viewers differ on where its backticks end.
     if "`" in code or (in_table and "|" in code) or not code.strip():
         return f"<code>{inert_text(code)}</code>"
     return f"`{printable(code)}`".replace("\n", " ")
@@ -125,7 +125,7 @@ def _url(url: object) -> str:
 
 
 def _tex(source: str) -> str | None:
-    """Also harmless in a viewer that knows no math, and reads it as Markdown."""
+    """Returns safe TeX that is also harmless where a viewer reads it as Markdown, or None."""
     tex = safe_tex(source)
     if not tex or re.search(r"(?<!\\)\$", tex):
         return None

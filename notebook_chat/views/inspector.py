@@ -1,4 +1,4 @@
-"""One request as it was sent, and what was left out of it."""
+"""Views of one request: as it was sent, with what was left out of it, or as it would be sent."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,9 +28,9 @@ from notebook_chat.views.style import (
     bundle,
     byline,
     fold,
+    muted,
     notes_html,
     pre,
-    quiet,
     verbatim,
     view,
 )
@@ -74,12 +74,13 @@ def _body_html(text: str) -> str:
     if len(text) > 2 * _HALF:
         gap = f"… {len(text) - 2 * _HALF:,} characters are not shown here …"
         text = f"{text[:_HALF]}\n\n{gap}\n\n{text[-_HALF:]}"
-    # A prompt is one long string. It reads better with a real line break after each escaped one.
+    # A real line break follows each escaped one, or a prompt would be one long line.
     lines = _ESCAPE.sub(lambda sign: sign[0] + "\n" * (sign[0] == r"\n"), highlighted(text, "json"))
     return f'<div style="max-height:420px;overflow:auto">{pre(lines)}</div>'
 
 
 def _omissions(contents: LogContents, header: ev.RequestHeader, body: bytes) -> Iterator[str]:
+    """Yields a note for each thing in history that the request did not hold whole."""
     listed = listed_by(contents, header)
     if header.until:
         piece = _turns(contents, listed[header.skip : header.until])
@@ -87,26 +88,29 @@ def _omissions(contents: LogContents, header: ev.RequestHeader, body: bytes) -> 
         return
     sent = listed[header.skip :]
     if header.skip:
-        fate = "Summarised" if header.summary else "Dropped"
-        yield f"{fate}: {_turns(contents, listed[: header.skip])}."
+        treatment = "Summarised" if header.summary else "Dropped"
+        yield f"{treatment}: {_turns(contents, listed[: header.skip])}."
     if images := images_left_out(sent, header.facts):
         yield f"Images left out: {some((excerpt(image.name) for image in images), 8)}."
     if clipped := clipped_in(sent, header.clip, header.facts):
         yield f"Clipped to about {number(header.clip)} tokens: {some(map(excerpt, clipped), 8)}."
-    thoughts = [e for e in sent if e.message.reasoning or e.message.state]
-    if foreign := [e for e in thoughts if e.message.route != header.route]:
+    reasoned = [e for e in sent if e.message.reasoning or e.message.state]
+    if foreign := [e for e in reasoned if e.message.route != header.route]:
         yield f"Reasoning by other routes is left out: {_turns(contents, foreign)}."
-    own = (e for e in thoughts if e.message.route == header.route)
+    own = (e for e in reasoned if e.message.route == header.route)
     if withheld := [event for event in own if not _sent_back(event, body)]:
         yield f"This route's own reasoning is not sent back: {_turns(contents, withheld)}."
 
 
 def _sent_back(event: ev.MessageEvent, body: bytes) -> bool:
-    """Each protocol has its own rules for this, so the body is the judge."""
+    """Whether a reply's reasoning is in the body.
+
+    It looks there, as each protocol has its rules.
+    """
     state = msgspec.json.encode(event.message.state)
     signatures = re.findall(rb'"[\w+/=-]{32,}"', state)
-    marks = signatures or [msgspec.json.encode(event.message.reasoning)]
-    return any(mark in body for mark in marks)
+    traces = signatures or [msgspec.json.encode(event.message.reasoning)]
+    return any(trace in body for trace in traces)
 
 
 def _turns(contents: LogContents, events: Sequence[ev.MessageEvent]) -> str:
@@ -142,7 +146,7 @@ def preview_bundle(preview: RequestPreview) -> dict[str, str]:
     heading = _heading("Next request", author(draft.route, preview.contents.routes), facts)
     return bundle(
         f"{heading}{notes_html(notes)}{''.join(folded)}"
-        f"{quiet(f'<b>{role}</b>')}{verbatim(text, LONGEST_RESULT)}",
+        f"{muted(f'<b>{role}</b>')}{verbatim(text, LONGEST_RESULT)}",
         dotted(f"Next request to {draft.route}", facts),
         *notes,
         *(f"\n{role}:\n{shortened(text, LONGEST_RESULT)}" for role, text in shown),

@@ -12,9 +12,9 @@ from notebook_chat.views.style import pre
 if TYPE_CHECKING:
     from markdown_it.token import Token
 
-# Parsing is paid for by the mark. Past about a second's worth, the rest is shown as it is.
-_MOST_EFFORT = 150_000
-_EFFORTS = {**dict.fromkeys("\n*_`~|<>&\\$!:#-+=@%^{}]", 1), "[": 10}
+# Each Markdown sign adds to the cost of parsing. Text past about a second's worth stays plain.
+_MOST_COST = 150_000
+_COSTS = {**dict.fromkeys("\n*_`~|<>&\\$!:#-+=@%^{}]", 1), "[": 10}
 _MOST_HIGHLIGHTED = 100_000
 _LONGEST_TAIL = 1500
 
@@ -35,21 +35,22 @@ def blocks_html(text: str) -> str:
 
 
 def tokens_of(text: str, *, arriving: bool = False) -> list["Token"]:
+    """Parses Markdown, up to a bounded cost. `arriving` means that more text may follow."""
     from markdown_it.token import Token
 
     from notebook_chat.views.syntax import parse
 
     text = clean(text)
-    effort = end = 0
-    while end < len(text) and effort < _MOST_EFFORT:
-        effort += _effort(text[end : end + 4000])
+    cost = end = 0
+    while end < len(text) and cost < _MOST_COST:
+        cost += _cost(text[end : end + 4000])
         end += 4000
     rest = [Token("code_block", "", 0, content=text[end:])] if end < len(text) else []
     return parse(text[:end], arriving=arriving) + rest
 
 
-def _effort(text: str) -> int:
-    return len(text) // 8 + sum(text.count(mark) * cost for mark, cost in _EFFORTS.items())
+def _cost(text: str) -> int:
+    return len(text) // 8 + sum(text.count(sign) * cost for sign, cost in _COSTS.items())
 
 
 def language_of(fence: "Token") -> str:
@@ -86,7 +87,7 @@ def _element(token: "Token") -> str:
         case "link_open":
             return _link(token.attrs["href"])
         case "image":
-            return f"{_link(token.attrs['src'])}{escape(image_words(token))}</a>"
+            return f"{_link(token.attrs['src'])}{escape(image_label(token))}</a>"
         case "th_open" | "td_open":
             return f'<{token.tag} style="{token.attrs.get("style", "text-align:left")}">'
         case "ordered_list_open":
@@ -94,8 +95,8 @@ def _element(token: "Token") -> str:
     return _OPENINGS.get(token.tag) or f"<{token.tag}>"
 
 
-def image_words(image: "Token") -> str:
-    """An image is a link, since loading it would tell its server what its address holds."""
+def image_label(image: "Token") -> str:
+    """Returns the text of the link that replaces an image, as loading one could leak data."""
     return f"image: {image.content}" if image.content else "image"
 
 
@@ -116,30 +117,34 @@ def _math(token: "Token") -> str:
 
 
 class StreamingHtml:
-    """Each block is rendered for good once the next has begun. A long one goes out in pieces."""
+    """Renders Markdown as it arrives.
+
+    A block is rendered for good once the next has begun, and a long one is finished in pieces, so
+    the work for each frame stays small.
+    """
 
     def __init__(self) -> None:
         self._arrived: list[str] = []
         self._tail = self._tail_html = ""
         self._continued = False
-        self._effort = 0
+        self._cost = 0
 
     def feed(self, text: str) -> None:
         self._arrived.append(text)
 
-    def frame(self) -> tuple[list[str], str]:
-        """The blocks that have been finished since the last frame, and the unfinished rest."""
+    def take_frame(self) -> tuple[list[str], str]:
+        """Returns the blocks finished since the last frame, and the unfinished rest."""
         new, self._arrived = "".join(self._arrived), []
         if not new:
             return [], self._tail_html
-        self._effort += _effort(new)
+        self._cost += _cost(new)
         text = re.sub(r"\r\n|\r(?!\Z)", "\n", self._tail + new)
-        if self._effort > _MOST_EFFORT:
+        if self._cost > _MOST_COST:
             return self._unformatted(text)
 
         finished = []
         lines, tokens = text.split("\n"), tokens_of(text, arriving=True)
-        # The last line may yet turn out to belong to the block above it.
+        # A block that starts on the last line finishes none, as it may yet join the one above.
         index, line = _last_start(tokens, 0, len(lines) - 1)
         if index:
             finished.append(self._finish(_html(tokens[:index]), unfinished=False))
@@ -164,8 +169,8 @@ class StreamingHtml:
         return block
 
     def _block(self, body: str, unfinished: bool = False) -> str:
-        seams = " nbc-continued" * self._continued + " nbc-unfinished" * unfinished
-        return f'<div class="nbc{seams}">{body}</div>'
+        joins = " nbc-continued" * self._continued + " nbc-unfinished" * unfinished
+        return f'<div class="nbc{joins}">{body}</div>'
 
 
 def _last_start(tokens: Sequence["Token"], level: int, before: int) -> tuple[int, int]:
@@ -178,7 +183,7 @@ def _last_start(tokens: Sequence["Token"], level: int, before: int) -> tuple[int
 
 
 def _split(text: str) -> tuple[str, str]:
-    """A long block as a head, and a short rest that opens again what the head leaves open."""
+    """Splits a long block into a head, and a short rest that reopens what the head leaves open."""
     lines, tokens = text.split("\n"), tokens_of(text)
     last = len(lines) - 1
     leaf = next((token for token in reversed(tokens) if token.map), None)
@@ -198,13 +203,13 @@ def _split(text: str) -> tuple[str, str]:
     cut = sum(map(len, lines[:last])) + last
     earliest = len(text) - _LONGEST_TAIL // 2
     if cut < earliest:
-        ends = (text.rfind(mark, earliest) + len(mark) for mark in ("\n", ". ", " "))
+        ends = (text.rfind(sign, earliest) + len(sign) for sign in ("\n", ". ", " "))
         cut = next((end for end in ends if end > earliest), len(text))
     return text[:cut], reopen + text[cut:]
 
 
 def _is_open(fence: "Token", last_line: int) -> bool:
-    """Whether no whole line has closed it."""
+    """Whether a code fence has not yet been closed by a whole line."""
     first, end = fence.map or (0, 0)
     code_lines = fence.content.count("\n") + (fence.content[-1:] not in "\n")
     return first < last_line and (end > last_line or end - first == code_lines + 1)

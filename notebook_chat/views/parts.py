@@ -27,13 +27,13 @@ from notebook_chat.views.style import (
     Author,
     author,
     fold,
+    muted,
     notes_html,
     pre,
-    quiet,
     verbatim,
 )
 
-CALLS_WHILE_RUNNING = 12  # a running turn is drawn again for each call
+CALLS_WHILE_RUNNING = 12  # few, because a running turn is drawn again for each call
 _ENDINGS = {
     "switch": "Interrupted by a model switch.",
     "stopped": "Interrupted by the user.",
@@ -50,14 +50,14 @@ _STATUSES = {
 _THUMBNAIL = 480
 
 
-class Medium(Struct, frozen=True):
-    """How a view shows a picture, and how many characters it has room for."""
+class RenderOptions(Struct, frozen=True):
+    """How a view shows a picture, and how much of a turn it has room for."""
 
     picture: Callable[[Image], str]
-    written: int = LONGEST_CODE  # of a prompt or a call
-    gathered: int = LONGEST_RESULT  # of an attachment or a result
-    names_attachments: bool = False  # and no more, as the output is saved with the notebook
-    calls: int | None = None  # the most to show of one reply, around the one that is running
+    max_prompt: int = LONGEST_CODE  # characters of a prompt or a call
+    max_result: int = LONGEST_RESULT  # characters of an attachment or a result
+    attachment_names_only: bool = False  # for an output that is saved with the notebook
+    max_calls: int | None = None  # the most to show of one reply, around the one that is running
 
 
 def divider(notice: Message, by: Author) -> str:
@@ -65,7 +65,7 @@ def divider(notice: Message, by: Author) -> str:
 
 
 def rule(text: str, colour: str, name: str) -> str:
-    """A line across the view with words in its middle. `name` is its class."""
+    """Renders a line across the view with words in its middle. `name` is its CSS class."""
     line = f'<span style="flex:1 0 16px;border-top:1px solid {colour}"></span>'
     return (
         f'<div class={name} style="display:flex;align-items:center;gap:8px;margin:4px 0 8px;'
@@ -74,6 +74,7 @@ def rule(text: str, colour: str, name: str) -> str:
 
 
 def authored(by: Author, body: str) -> str:
+    """Puts a line in the author's colour beside `body`."""
     style = f"border-left:2px solid {by.colour};padding-left:12px;word-wrap:break-word"
     return f'<div style="{style}">{body}</div>'
 
@@ -119,14 +120,14 @@ def notes_text(notes: Iterable[str]) -> str:
 
 
 def status_notes(version: Version) -> list[str]:
-    """How a turn ended early, unless its last reply already says so."""
+    """Says how a turn ended early, unless its last reply already says so."""
     answer = version.answer
-    told = answer is not None and answer.ending in ("stopped", "broken")
-    return [_STATUSES[version.status]] if version.status in _STATUSES and not told else []
+    said = answer is not None and answer.ending in ("stopped", "broken")
+    return [_STATUSES[version.status]] if version.status in _STATUSES and not said else []
 
 
 def step_html(
-    version: Version, reply: AssistantMessage, notice: Message | None, medium: Medium
+    version: Version, reply: AssistantMessage, notice: Message | None, options: RenderOptions
 ) -> str:
     """Renders one reply with its reasoning and tool calls, below the notice of a model switch."""
     message, results = reply.message, version.steps[reply.step].results
@@ -138,25 +139,27 @@ def step_html(
         )
     pieces.append(blocks_html(message.text))
     total = len(message.calls)
-    room = medium.calls or total
+    room = options.max_calls or total
     start = max(min(len(results) - room // 2, total - room), 0)
     stop = min(start + room, total)
-    pieces.append(quiet(count(start, "earlier call")) if start else "")
+    pieces.append(muted(count(start, "earlier call")) if start else "")
     for index, call in enumerate(message.calls[start:stop], start):
-        pieces.append(_call_html(call, results[index] if index < len(results) else None, medium))
-    pieces.append(quiet(count(total - stop, "more call")) if stop < total else "")
+        pieces.append(_call_html(call, results[index] if index < len(results) else None, options))
+    pieces.append(muted(count(total - stop, "more call")) if stop < total else "")
     pieces.append(notes_html(ending_notes(message), AMBER))
     return (divider(notice, by) if notice else "") + authored(by, "".join(pieces))
 
 
 def call_source(call: ToolCall) -> tuple[str, str]:
-    """Its arguments, and their language."""
+    """Returns a call's arguments for reading, and the language to colour them as."""
     return readable_arguments(call), "python" if call.name == RUN_PYTHON else "json"
 
 
-def _call_html(call: ToolCall, result: ToolResult | None, medium: Medium) -> str:
+def _call_html(call: ToolCall, result: ToolResult | None, options: RenderOptions) -> str:
     source, language = call_source(call)
-    body = pre(highlighted(shortened(source, medium.written), language)) if source != "{}" else ""
+    body = (
+        pre(highlighted(shortened(source, options.max_prompt), language)) if source != "{}" else ""
+    )
     summary = f"Tool <b>{label(call.name)}</b>"
     if result:
         message = result.message
@@ -166,9 +169,9 @@ def _call_html(call: ToolCall, result: ToolResult | None, medium: Medium) -> str
             duration(result.seconds) if result.seconds else "",
             "clipped" if message.clipped else "",
         )
-        body += quiet("Result") + verbatim(message.text or "(no output)", medium.gathered)
-    # A figure is what was asked for, so it is not folded away.
-    figures = map(medium.picture, result.message.images if result else ())
+        body += muted("Result") + verbatim(message.text or "(no output)", options.max_result)
+    # Figures stay outside the fold, because they are what was asked for.
+    figures = map(options.picture, result.message.images if result else ())
     return fold(summary, body) + "".join(figures)
 
 
@@ -181,7 +184,7 @@ def thumbnail_html(blobs: Blobs, image: Image) -> str:
 
 
 def _image_html(image: Image, encode: Callable[[], tuple[str, bytes]]) -> str:
-    """`encode` gives the media type and the bytes."""
+    """Renders an image with its caption. `encode` gives the media type and the bytes."""
     caption = image_caption(image)
     try:
         media_type, data = encode()
@@ -190,7 +193,7 @@ def _image_html(image: Image, encode: Callable[[], tuple[str, bytes]]) -> str:
     return (
         f'<img src="data:{media_type};base64,{base64.b64encode(data).decode()}" '
         f'alt="{attribute(image.name)}" style="display:block;max-width:100%;max-height:320px;'
-        f'margin:6px 0 2px;border-radius:4px">{quiet(escape(caption))}'
+        f'margin:6px 0 2px;border-radius:4px">{muted(escape(caption))}'
     )
 
 
@@ -201,7 +204,7 @@ def _thumbnail(blobs: Blobs, image: Image) -> tuple[str, bytes]:
         return image.media_type, data
     from PIL.Image import open as open_picture
 
-    # Somebody's log can hold any bytes, and this reads them under the limits for an attachment.
+    # The image is read under the limits for an attachment, because a log can hold any bytes.
     picture = open_picture(io.BytesIO(prepare_image(data, image.name)[1]))
     picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
     picture.save(small := io.BytesIO(), "JPEG", quality=80)

@@ -33,7 +33,10 @@ _UNANSWERED = "No model answered, so this prompt is not in the conversation."
 def reply_bundle(
     blobs: Blobs, turn: Turn, version: Version, *, first: bool = False
 ) -> dict[str, str]:
-    """`first`: of a conversation that is not the notebook's first."""
+    """Returns a finished cell's HTML and text.
+
+    `first` says that the turn opens a conversation other than the notebook's first.
+    """
     compared = turn.compared_with(version)
     if len(compared) > 1:
         columns = "".join(_column(blobs, each, each is version) for each in compared)
@@ -47,7 +50,7 @@ def reply_bundle(
         html, text = notes_html(version.end.notes, AMBER), "\n".join(version.end.notes)
     else:
         return {}
-    # A reply of format 1 replays as it was saved, or strict nbval would fail on it.
+    # A reply of format 1 gets no rule: it was saved without one, and strict nbval compares them.
     if first and version.replies and version.format > 1:
         html, text = parts.rule(_BREAK, GREY, "nbc-break") + html, f"[{_BREAK}]\n\n{text}"
     return bundle(html, text)
@@ -58,12 +61,14 @@ def erased_bundle(note: str) -> dict[str, str]:
 
 
 def progress_html(blobs: Blobs, version: Version) -> str:
-    """A running version's dividers and finished steps.
+    """Renders a running version's dividers and finished steps.
 
-    It is drawn for every tool call, so its cost must not grow with their number.
+    It shows only a few tool calls, because it is drawn again for each one.
     """
-    medium = parts.Medium(partial(parts.picture_html, blobs), calls=parts.CALLS_WHILE_RUNNING)
-    html = "".join(parts.step_html(version, *step, medium) for step in _steps(version))
+    options = parts.RenderOptions(
+        partial(parts.picture_html, blobs), max_calls=parts.CALLS_WHILE_RUNNING
+    )
+    html = "".join(parts.step_html(version, *step, options) for step in _steps(version))
     if version.end is None and version.steps:
         step = next(reversed(version.steps.values()))
         if step.reply is None and step.header:
@@ -73,10 +78,10 @@ def progress_html(blobs: Blobs, version: Version) -> str:
 
 
 def _steps(version: Version) -> Iterator[tuple[ev.AssistantMessage, Message | None]]:
-    """Each reply, with the notice that its request held."""
+    """Yields each reply, with the notice that its request held."""
     for reply in version.replies:
         notices = version.steps[reply.step].notices.values()
-        # Later turns log notices under this version too.
+        # Only a notice from before the reply counts, as later turns log theirs here too.
         yield reply, next((each.message for each in notices if each.seq < reply.seq), None)
 
 
@@ -100,10 +105,10 @@ def _notes(version: Version) -> list[str]:
 
 def _version_html(blobs: Blobs, version: Version, error: str = "") -> str:
     attached = " ".join(map(chip, _attached(version)))
-    medium = parts.Medium(partial(parts.picture_html, blobs))
+    options = parts.RenderOptions(partial(parts.picture_html, blobs))
     return "".join(
         (
-            *(parts.step_html(version, *step, medium) for step in _steps(version)),
+            *(parts.step_html(version, *step, options) for step in _steps(version)),
             notes_html([error], RED) if error else notes_html(parts.status_notes(version), AMBER),
             f'<div style="margin:4px 0">{attached}</div>' if attached else "",
             notes_html(_notes(version)),
@@ -116,18 +121,18 @@ def footer_of(version: Version) -> ev.Footer:
     if version.start.copied:
         return version.start.copied.footer
     events = version.recorded()
-    figures = dotted(str(Spend.of(events)), duration(events[-1].time - version.start.time))
+    stats = dotted(str(Spend.of(events)), duration(events[-1].time - version.start.time))
     routes = (version.route, *(reply.message.route for reply in version.replies))
     colours = {route: version.routes[route] for route in routes}
-    return ev.Footer(figures, _trajectory(events), colours)
+    return ev.Footer(stats, _trajectory(events), colours)
 
 
 def _footer(version: Version) -> str:
     footer = footer_of(version)
-    figures = dotted(f"turn {version.start.turn}", footer.figures, "Trajectory")
+    stats = dotted(f"turn {version.start.turn}", footer.figures, "Trajectory")
     return (
         f'<details style="{SMALL};margin:4px 0"><summary style="cursor:pointer">'
-        f"{byline(author(version.route, version.routes), figures)}</summary>"
+        f"{byline(author(version.route, version.routes), stats)}</summary>"
         f"{pre(literal(footer.trajectory), wrap=False)}</details>"
     )
 
@@ -159,14 +164,14 @@ def _error(version: Version) -> str:
 
 def _column(blobs: Blobs, version: Version, chosen: bool) -> str:
     name = route_html(author(version.route, version.routes))
-    mark = chip("✓ kept") if chosen and version.replies else ""
+    note = chip("✓ kept") if chosen and version.replies else ""
     return (
         '<div class=nbc-answer style="flex:1 1 220px;min-width:0">'
-        f'<div style="margin:0 0 6px;min-height:24px">{name} {mark}</div>'
+        f'<div style="margin:0 0 6px;min-height:24px">{name} {note}</div>'
         f"{_version_html(blobs, version, _error(version))}</div>"
     )
 
 
 def _column_text(version: Version, chosen: bool) -> str:
-    mark = " (in the conversation)" if chosen and version.replies else ""
-    return f"## {excerpt(version.route)}{mark}\n\n{_version_text(version, _error(version))}"
+    note = " (in the conversation)" if chosen and version.replies else ""
+    return f"## {excerpt(version.route)}{note}\n\n{_version_text(version, _error(version))}"

@@ -9,7 +9,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def printable(text: str) -> str:
-    """Control characters are spelled out as JSON spells them, so that no terminal obeys one."""
+    """Spells out control characters as JSON does, so that no terminal obeys one."""
     lines = clean(text).replace("\r\n", "\n")
     while found := _CONTROL.search(lines):
         lines = lines.replace(found[0], f"\\u{ord(found[0]):04x}")
@@ -17,12 +17,12 @@ def printable(text: str) -> str:
 
 
 def literal(text: str) -> str:
-    """For the inside of <pre> and <code>, where MathJax does not look."""
+    """Escapes text for the inside of <pre> and <code>, where MathJax does not look."""
     return html.escape(printable(text), quote=False)
 
 
 def escape(text: str) -> str:
-    """For any other element. MathJax reads no delimiter or command across a tag."""
+    """Escapes text for any other element, with tags around `$` and backslash to stop MathJax."""
     return literal(text).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 

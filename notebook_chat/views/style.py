@@ -11,15 +11,15 @@ from notebook_chat.text.plain import shortened
 from notebook_chat.views.safe import escape, label, literal, printable
 
 SMALL = "font-size:12px"
-QUIET = f"{SMALL};opacity:.7"
+_MUTED = f"{SMALL};opacity:.7"
 RULE = "1px solid #8884"
-# nbconvert's page needs to be told the font.
+# The box names its font, because nbconvert's page gives it none.
 _BOX = (
     "background:#8881;padding:8px 12px;border-radius:4px;margin:0 0 8px;"
     "font-family:var(--jp-code-font-family,monospace)"
 )
 RED, AMBER, GREY = "#dc4b47", "#b26f00", "#808080"
-# Each has the same contrast with white as with JupyterLab's dark page.
+# Each colour has the same contrast with white as with JupyterLab's dark page.
 _ROUTE_COLOURS = "#3d7acf #238a56 #ba47d1 #b4652d #24858e #d0458a #638421 #7e68d9".split()  # noqa: SIM905
 
 STYLESHEET = """<style>
@@ -55,12 +55,14 @@ line-height:var(--jp-code-line-height,1.35)}
 
 
 class Author(NamedTuple):
+    """A route, and the colour that stands for it."""
+
     route: str
     colour: str
 
 
 def author(route: str, routes: Mapping[str, int]) -> Author:
-    """`routes` are a record's. Colours go by first use, so those that meet in a log differ."""
+    """Gives a route its colour, by order of first use, so that the routes of a log differ."""
     return Author(route, _ROUTE_COLOURS[routes.get(route, len(routes)) % len(_ROUTE_COLOURS)])
 
 
@@ -86,16 +88,16 @@ def route_html(by: Author) -> str:
     return f'<b style="color:{by.colour}">{label(by.route)}</b>'
 
 
-def byline(by: Author, figures: str) -> str:
-    return f'{route_html(by)} <span style="opacity:.7">· {escape(figures)}</span>'
+def byline(by: Author, stats: str) -> str:
+    return f'{route_html(by)} <span style="opacity:.7">· {escape(stats)}</span>'
 
 
-def quiet(body: str) -> str:
-    return f'<div style="{QUIET}">{body}</div>' if body else ""
+def muted(body: str) -> str:
+    return f'<div style="{_MUTED}">{body}</div>' if body else ""
 
 
 def notes_html(notes: Iterable[str], colour: str = "") -> str:
-    style = f"{SMALL};color:{colour}" if colour else QUIET
+    style = f"{SMALL};color:{colour}" if colour else _MUTED
     lines = "<br>".join(escape(shortened(note, 2000)).replace("\n", "<br>") for note in notes)
     return f'<div style="{style};line-height:1.6;margin:2px 0">{lines}</div>' if lines else ""
 
@@ -106,7 +108,7 @@ def chip(text: str) -> str:
 
 
 def pre(body: str, *, wrap: bool = True) -> str:
-    # A browser drops one newline after <pre>. The class is JupyterLab's own for highlighted code.
+    # A leading newline is doubled, as browsers drop one. The class is JupyterLab's own for code.
     lead = "\n" * body.startswith("\n")
     lines = "word-break:normal" if wrap else "white-space:pre;overflow-x:auto"
     return f'<pre class=highlight style="{_BOX};{lines}">{lead}{body}</pre>'
@@ -118,6 +120,6 @@ def verbatim(text: str, most: int) -> str:
 
 def fold(summary: str, body: str) -> str:
     return (
-        f'<details style="padding:0 0 4px"><summary style="{QUIET};cursor:pointer">{summary}'
+        f'<details style="padding:0 0 4px"><summary style="{_MUTED};cursor:pointer">{summary}'
         f'</summary><div style="margin:4px 0 0 14px">{body}</div></details>'
     )

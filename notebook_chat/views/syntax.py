@@ -37,7 +37,7 @@ def _math(state: StateInline, silent: bool) -> bool:
 
 
 def _math_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Its lines are no lists or headings. One that is still arriving is shown as source."""
+    """Parses display math, whose lines are no lists or headings. Unfinished, it stays source."""
     begin = state.bMarks[start] + state.tShift[start]
     opener = _MATH_OPENER.match(state.src, begin, state.eMarks[start])
     if not opener or state.is_code_block(start):
@@ -82,7 +82,7 @@ def _bare_url(state: StateInline, silent: bool) -> bool:
 
 
 def _overflow(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Keeps as it is what is too deep, or too much: a short table can ask for millions of cells."""
+    """Keeps text that is too deep or too much as code: a short table can make a million cells."""
     if len(state.tokens) < _MOST_TOKENS and state.level < state.md.options["maxNesting"] - 3:
         return False
     if not silent:
@@ -95,8 +95,8 @@ def _overflow(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return True
 
 
-def _thicket(state: StateInline, silent: bool) -> bool:
-    """Each bracket is a search for a link's end, so a paragraph full of them stays text."""
+def _too_many_brackets(state: StateInline, silent: bool) -> bool:
+    """Keeps a paragraph full of brackets as text, as each starts a search for a link's end."""
     if state.pos or state.src.count("[") < _MOST_BRACKETS:
         return False
     state.pending, state.pos = state.src, state.posMax
@@ -109,7 +109,7 @@ class _Parser(MarkdownIt):
 
 
 def _parser() -> MarkdownIt:
-    # Reference definitions stay text: they would hide words, and act on blocks already shown.
+    # Reference definitions stay text, as they would hide words, and act on blocks already shown.
     parser = _Parser("zero").enable(
         [
             *("table", "code", "fence", "blockquote", "hr", "list", "heading", "lheading"),
@@ -120,7 +120,7 @@ def _parser() -> MarkdownIt:
     blocks, inlines = parser.block.ruler, parser.inline.ruler
     blocks.before("table", "overflow", _overflow, {"alt": ["blockquote"]})
     blocks.before("table", "math", _math_block, {"alt": ["paragraph"]})
-    inlines.before("text", "thicket", _thicket)
+    inlines.before("text", "brackets", _too_many_brackets)
     inlines.before("escape", "math", _math)
     inlines.before("escape", "bare_url", _bare_url)
     return parser

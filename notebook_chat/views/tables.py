@@ -1,4 +1,4 @@
-"""What the line magics show: usage, models, sessions, and requests to come or gone."""
+"""The tables of `%chat usage`, `%chat models` and `%chat sessions`."""
 
 import time
 from collections import Counter, defaultdict
@@ -26,7 +26,7 @@ def _table(
     left: Container[int] = (0,),
     routes: Mapping[str, int] = {},
 ) -> dict[str, str]:
-    """`left` are the columns of words, and `routes` the first cells to give their colour."""
+    """Renders a table. `left` are the left-aligned columns; first cells in `routes` get colour."""
     if not rows:
         return bundle(notes_html(notes), *notes)
     table = [head, *([excerpt(cell) for cell in row] for row in rows)]
@@ -60,7 +60,7 @@ def usage_bundle(contents: LogContents) -> dict[str, str]:
         if isinstance(event, ev.AssistantMessage) and event.later:
             continue
         if isinstance(event, ev.AssistantMessage) and contents.versions[event.version].start.copied:
-            continue  # it came with the notebook, and was paid for elsewhere
+            continue  # not counted: it came with the notebook, and was paid for elsewhere
         if isinstance(event, ev.AssistantMessage | ev.SummaryReply):
             route = event.route if isinstance(event, ev.SummaryReply) else event.message.route
             spends[route].add(event)

@@ -1,4 +1,4 @@
-"""Trajectory: every event of the log, by turn and step."""
+"""The Trajectory view: every event of the log, described in a line and grouped by turn."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -22,7 +22,7 @@ from notebook_chat.views.style import (
     SMALL,
     author,
     byline,
-    quiet,
+    muted,
     snapshot_bundle,
     verbatim,
     view,
@@ -117,7 +117,7 @@ _FACTS: dict[type, Callable[[Any], str]] = {
 
 
 def facts_of(event: ev.Event) -> str:
-    """One short line, which quotes no message or attachment."""
+    """Describes an event in one short line, which quotes no message or attachment."""
     return excerpt(_FACTS[type(event)](event), 240)
 
 
@@ -172,7 +172,7 @@ _KINDS: dict[str, Callable[[ev.Event], bool]] = {
 }
 KINDS = tuple(_KINDS)
 
-# The words of an event's facts. Writing out all its figures would make a search far slower.
+# What a search reads in place of an event's facts, as formatting all their numbers is far slower.
 _NAMES: dict[type, Callable[[Any], str]] = {
     ev.RequestHeader: attrgetter("route"),
     ev.AssistantMessage: attrgetter("message.route"),
@@ -194,11 +194,11 @@ def find_events(
     if route:
         found = [event for event in found if _route(contents, event) == route]
     if words := search.strip().casefold():
-        found = _holding(found, words)
+        found = _search(found, words)
     return list(found)
 
 
-def _holding(events: Sequence[ev.Event], words: str) -> list[ev.Event]:
+def _search(events: Sequence[ev.Event], words: str) -> list[ev.Event]:
     samples = dict(zip(map(type, events), events, strict=True))
     named = {kind for kind, sample in samples.items() if words in sample.type}
     return [
@@ -230,7 +230,7 @@ def _version(contents: LogContents, event: ev.Event) -> Version | None:
 def _groups(
     contents: LogContents, events: Sequence[ev.Event]
 ) -> list[tuple[Version | None, list[ev.Event]]]:
-    """By version. The interleaved events of a comparison are told one version at a time."""
+    """Groups events by version, which also separates the interleaved ones of a comparison."""
     groups: list[tuple[Version | None, list[ev.Event]]] = []
     running: dict[Version, list[ev.Event]] = {}
     for event in events:
@@ -252,8 +252,8 @@ def _groups(
 def _heading(contents: LogContents, version: Version) -> tuple[str, str]:
     turn = contents.turns[version.start.turn]
     again = f", run {turn.versions.index(version) + 1}" if turn.versions[1:] else ""
-    figures = dotted(version.status, str(Spend.of(version.events)), duration(_length(version)))
-    return f"Turn {turn.number}{again}", figures
+    stats = dotted(version.status, str(Spend.of(version.events)), duration(_length(version)))
+    return f"Turn {turn.number}{again}", stats
 
 
 def _length(version: Version) -> float:
@@ -269,16 +269,16 @@ def trajectory_html(contents: LogContents, events: Sequence[ev.Event]) -> str:
     for version, group in _groups(contents, events):
         heading = ""
         if version:
-            title, figures = _heading(contents, version)
+            title, stats = _heading(contents, version)
             by = author(version.route, contents.routes)
-            heading = f"<div><b>{title}</b> · {byline(by, figures)}</div>"
+            heading = f"<div><b>{title}</b> · {byline(by, stats)}</div>"
         firsts = {_step(event): event for event in reversed(group)}
         rows = "".join(
             _row(contents, version, event, _step(event) if firsts[_step(event)] is event else "")
             for event in group
         )
         pieces.append(f'<div style="{SMALL};border-top:{RULE};padding:4px 0">{heading}{rows}</div>')
-    return view("".join(pieces) or quiet("No events match."))
+    return view("".join(pieces) or muted("No events match."))
 
 
 def _row(contents: LogContents, version: Version | None, event: ev.Event, step: str) -> str:
@@ -298,20 +298,20 @@ def _row(contents: LogContents, version: Version | None, event: ev.Event, step: 
         return f'<div class=nbc-event style="{style}">{cells}</div>'
     return (
         f'<details><summary class=nbc-event style="{style};cursor:pointer">{cells}</summary>'
-        f'<div style="margin:2px 0 0 52px">{quiet(escape(facts_of(event)))}'
+        f'<div style="margin:2px 0 0 52px">{muted(escape(facts_of(event)))}'
         f"{verbatim(content, _LONGEST_CONTENT)}</div></details>"
     )
 
 
 def _is_quoted(event: ev.Event) -> bool:
-    """Whether its facts already give the opening of its text."""
+    """Whether an event's facts already give the opening of its text."""
     return isinstance(event, ev.RequestError) or (
         isinstance(event, ev.TurnEnd) and bool(event.error)
     )
 
 
 def _timeline(version: Version, event: ev.Event, route: str) -> str:
-    """Where the event falls in its turn. The wait for a first token is pale."""
+    """Draws where the event falls in its turn. The wait for a first token is pale."""
     length, end = _length(version), event.time - version.start.time
     if not 0 <= end <= length or not length:
         return ""
@@ -335,8 +335,8 @@ def trajectory_text(contents: LogContents, events: Sequence[ev.Event]) -> str:
     lines = []
     for version, group in _groups(contents, events):
         if version:
-            title, figures = _heading(contents, version)
-            lines.append(dotted(title, excerpt(version.route), figures))
+            title, stats = _heading(contents, version)
+            lines.append(dotted(title, excerpt(version.route), stats))
         for event in group:
             content = "" if _is_quoted(event) else excerpt(_content_of(event), 2 * _EXCERPT)
             words = dotted(facts_of(event), content)
@@ -345,6 +345,7 @@ def trajectory_text(contents: LogContents, events: Sequence[ev.Event]) -> str:
 
 
 def trajectory_snapshot(contents: LogContents, *, whole: bool) -> dict[str, str]:
+    """Returns Trajectory as static output: the newest events, or with `whole` all of them."""
     start = 0 if whole else max(len(contents.events) - _SNAPSHOT_EVENTS, 0)
     events = list(map(_without_attached_text, contents.events[start:]))
     return snapshot_bundle(

@@ -63,7 +63,7 @@ def streamed(text, size):
     stream, blocks, tails = StreamingHtml(), [], [""]
     for start in range(0, len(text), size):
         stream.feed(text[start : start + size])
-        finished, tail = stream.frame()
+        finished, tail = stream.take_frame()
         blocks += finished
         tails.append(tail)
     return "".join(blocks) + tails[-1], tails
