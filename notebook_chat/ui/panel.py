@@ -226,7 +226,7 @@ class Panel(Component):
         self.follow(self._refresh)
 
     def on_purge(self, action: Callable[[], None]) -> None:
-        """Has `action` called when text is erased from the session that is on show now."""
+        """Has `action` called when text is erased from the conversation that is on show now."""
         if (conversation := self.context.conversation) is None:
             return
         log, contents = conversation.log, conversation.log.contents
