@@ -15,12 +15,10 @@ from notebook_chat.agent.conversation import Conversation
 from notebook_chat.client.protocols import encode
 from notebook_chat.client.request import Request
 from notebook_chat.conversation.erasures import name_of
-from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.files import replace_file
 from notebook_chat.conversation.ledger import Export
 from notebook_chat.conversation.messages import Message
-from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.rebind import rebind
 from notebook_chat.text.wording import count
@@ -28,10 +26,9 @@ from notebook_chat.views import parts
 from notebook_chat.views.chat import turns_html
 from notebook_chat.views.formatting import Spend, dotted
 from notebook_chat.views.inert import fenced, inert_markdown, inert_text
-from notebook_chat.views.mathml import mathml
-from notebook_chat.views.pictures import picture_html
 from notebook_chat.views.safe import escape, literal, printable
-from notebook_chat.views.style import STYLESHEET, quiet
+from notebook_chat.views.style import STYLESHEET, muted
+from notebook_chat.views.tex import mathml
 
 _MATH = re.compile(r"<span class=nbc-math>\\([([])([^<]*)\\[])]</span>")
 _HEAD = """<!doctype html>
@@ -45,14 +42,16 @@ body{max-width:820px;margin:0 auto;padding:24px 16px}
 h1{font-size:20px;margin:0}
 math{font-size:1.1em}
 math[display=block]{margin:.4em 0 1em}
-mtable.aligned mtd{padding:.5ex 0;math-style:normal}
-mtable.aligned mtd:nth-child(odd){text-align:right;text-align:-webkit-right}
-mtable.aligned mtd:nth-child(even),mtable.cases mtd{text-align:left;text-align:-webkit-left}
-.boxed{border:1px solid;padding:.3em}
+mtable[columnspacing] mtd{padding:.5ex 0}
+mtd[columnalign=right]{text-align:right;text-align:-webkit-right}
+mtd[columnalign=left]{text-align:left;text-align:-webkit-left}
+menclose[notation=box]{border:1px solid;padding:.3em}
+menclose[notation$=strike]{background:linear-gradient(to top left,#0000 44%,#d54 50%,#0000 56%)}
 </style>"""
 
 
 def export(conversation: Conversation, path: Path) -> None:
+    """Writes the conversation to `path`, in the format that its suffix names."""
     write = {".md": _markdown, ".html": _page, ".json": _messages}.get(path.suffix.lower())
     if write is None:
         raise ChatError(f"Cannot export to {path}: the name must end in .md, .html or .json.")
@@ -63,16 +62,16 @@ def export(conversation: Conversation, path: Path) -> None:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise ChatError(f"{path} is not a file that can be written. Export under another name.")
         data = write(conversation).encode()
-        _note(conversation, target, earlier=True)  # a kill may leave either file
+        _record_export(conversation, target, earlier=True)  # first, as a kill may leave either file
         replace_file(target, data)
-        _note(conversation, target, earlier=False)
+        _record_export(conversation, target, earlier=False)
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else error
         raise ChatError(f"Cannot write {path}: {reason}.\nExport to another place.") from None
 
 
-def _note(conversation: Conversation, path: Path, *, earlier: bool) -> None:
-    """Lets a purge name the file. `earlier`: with the turns that it had before."""
+def _record_export(conversation: Conversation, path: Path, *, earlier: bool) -> None:
+    """Records the file's turns for a purge to name it; with `earlier`, its old ones too."""
     if os.access(path.parent, os.W_OK) and not conversation.workspace.settings.offline:
         log = conversation.log
         before = (e.versions for e in log.ledger.exports() if earlier and e.path == str(path))
@@ -82,11 +81,11 @@ def _note(conversation: Conversation, path: Path, *, earlier: bool) -> None:
 
 def _page(conversation: Conversation) -> str:
     log, history = conversation.log, conversation.sync_history()
-    whole = parts.Medium(partial(picture_html, log.blobs), sys.maxsize, sys.maxsize)
+    whole = parts.RenderOptions(partial(parts.picture_html, log.blobs), sys.maxsize, sys.maxsize)
     turns = turns_html(log, history, slice(None), frozenset(), None, whole)
     turns = _MATH.sub(lambda math: mathml(html.unescape(math[2]), display=math[1] == "["), turns)
     spend = Spend.of(chain.from_iterable(version.events for version in history.versions))
-    about = quiet(escape(dotted(count(len(history.versions), "turn"), str(spend))))
+    about = muted(escape(dotted(count(len(history.versions), "turn"), str(spend))))
     title = literal(log.path.stem)
     return (
         f"{_HEAD}\n{STYLESHEET}\n<title>{title}</title>\n"
@@ -103,16 +102,13 @@ def _markdown(conversation: Conversation) -> str:
         blocks.append(f"## Turn {version.start.turn}")
         for event in passage:
             blocks += _message_blocks(event.message)
-        blocks += map(_aside, _marks(version, passage))
+        masked = parts.masked_notes(event.message for event in passage)
+        blocks += map(_note_markdown, parts.status_notes(version) + masked)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _marks(version: Version, passage: list[MessageEvent]) -> list[str]:
-    return parts.status_marks(version) + parts.masked_notes(event.message for event in passage)
-
-
-def _aside(text: str) -> str:
-    return f"*{inert_text(text)}*"
+def _note_markdown(note: str) -> str:
+    return f"*{inert_text(note)}*"
 
 
 def _message_blocks(message: Message) -> Iterator[str]:
@@ -126,29 +122,26 @@ def _message_blocks(message: Message) -> Iterator[str]:
         author = message.route or ("Hook" if message.source == "hook" else "User")
         yield f"**{inert_text(author)}**"
         if message.reasoning.strip():
-            thoughts = inert_markdown(message.reasoning)
-            yield f"<details><summary>Reasoning</summary>\n\n{thoughts}\n\n</details>"
+            reasoning = inert_markdown(message.reasoning)
+            yield f"<details><summary>Reasoning</summary>\n\n{reasoning}\n\n</details>"
         yield inert_markdown(message.text)
     for call in message.calls:
         yield f"**Call to {inert_text(call.name)}**"
         yield fenced(*parts.call_source(call))
-    for attachment in message.attachments:
-        yield _aside(f"Attached: {parts.attachment_caption(attachment)}")
-    for image in message.images:
-        yield _aside(f"Image: {parts.image_caption(image)}")
-    if message.ending in parts.ENDINGS:
-        yield _aside(parts.ENDINGS[message.ending])
+    images = [f"Image: {parts.image_caption(image)}" for image in message.images]
+    notes = parts.attachment_notes(message) + images + parts.ending_notes(message)
+    yield from map(_note_markdown, notes)
 
 
 def _messages(conversation: Conversation) -> str:
-    """What a new model would be sent, except that each notice is a message of its own."""
+    """Returns as JSON what a new model would be sent, but with each notice as its own message."""
     history, facts = conversation.sync_history(), ModelFacts(max_image_bytes=sys.maxsize)
     messages: list[Message] = []
     events = chain.from_iterable(history.passages)
     for _, group in groupby(events, lambda event: event.message.source == "notice"):
         run = list(group)
         bound = rebind(run, "", facts, 0, lambda position: False)
-        # After a last reply, rebinding asks for another.
+        # The prompt that rebinding adds after a last reply is dropped, as nobody wrote it.
         messages += bound[:-1] if run[-1].message.role == "assistant" else bound
     request = Request(
         protocol="openai-chat",

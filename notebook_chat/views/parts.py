@@ -1,33 +1,40 @@
 """The parts of a turn, as both the finished cell and Chat show them."""
 
-from collections.abc import Callable, Iterable, Sequence
+import base64
+import io
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 
 from msgspec import Struct
 
 from notebook_chat.agent.tool_calls import RUN_PYTHON, readable_arguments
+from notebook_chat.conversation.blobs import Blobs
 from notebook_chat.conversation.events import AssistantMessage, ToolResult
+from notebook_chat.conversation.images import prepare_image
 from notebook_chat.conversation.messages import LONGEST_RESULT, Attachment, Image, Message, ToolCall
 from notebook_chat.conversation.turns import Version
+from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count
 from notebook_chat.views.formatting import dotted, duration, number, size
 from notebook_chat.views.highlight import LONGEST_CODE, highlighted
 from notebook_chat.views.markdown import blocks_html
-from notebook_chat.views.safe import excerpt, label
+from notebook_chat.views.safe import attribute, escape, excerpt, label
 from notebook_chat.views.style import (
     AMBER,
     RED,
     SMALL,
     Author,
+    author,
     fold,
+    muted,
     notes_html,
     pre,
-    quiet,
     verbatim,
 )
 
-CALLS_WHILE_RUNNING = 12  # a running turn is drawn again for each call
-ENDINGS = {
+CALLS_WHILE_RUNNING = 12  # few, because a running turn is drawn again for each call
+_ENDINGS = {
     "switch": "Interrupted by a model switch.",
     "stopped": "Interrupted by the user.",
     "broken": "Interrupted: the stream was lost.",
@@ -40,16 +47,17 @@ _STATUSES = {
     "rejected": "The next step was rejected.",
     "crashed": "The kernel ended during this turn.",
 }
+_THUMBNAIL = 480
 
 
-class Medium(Struct, frozen=True):
-    """How a view shows a picture, and how many characters it has room for."""
+class RenderOptions(Struct, frozen=True):
+    """How a view shows a picture, and how much of a turn it has room for."""
 
     picture: Callable[[Image], str]
-    written: int = LONGEST_CODE  # of a prompt or a call
-    gathered: int = LONGEST_RESULT  # of an attachment or a result
-    names_attachments: bool = False  # and no more, as the output is saved with the notebook
-    calls: int | None = None  # the most to show of one reply, around the one that is running
+    max_prompt: int = LONGEST_CODE  # characters of a prompt or a call
+    max_result: int = LONGEST_RESULT  # characters of an attachment or a result
+    attachment_names_only: bool = False  # for an output that is saved with the notebook
+    max_calls: int | None = None  # the most to show of one reply, around the one that is running
 
 
 def divider(notice: Message, by: Author) -> str:
@@ -57,7 +65,7 @@ def divider(notice: Message, by: Author) -> str:
 
 
 def rule(text: str, colour: str, name: str) -> str:
-    """A line across the view with words in its middle. `name` is its class."""
+    """Renders a line across the view with words in its middle. `name` is its CSS class."""
     line = f'<span style="flex:1 0 16px;border-top:1px solid {colour}"></span>'
     return (
         f'<div class={name} style="display:flex;align-items:center;gap:8px;margin:4px 0 8px;'
@@ -66,6 +74,7 @@ def rule(text: str, colour: str, name: str) -> str:
 
 
 def authored(by: Author, body: str) -> str:
+    """Puts a line in the author's colour beside `body`."""
     style = f"border-left:2px solid {by.colour};padding-left:12px;word-wrap:break-word"
     return f'<div style="{style}">{body}</div>'
 
@@ -92,15 +101,37 @@ def masked_notes(messages: Iterable[Message]) -> list[str]:
     return [f"Masked before sending: {', '.join(labels)}."] if labels else []
 
 
-def status_marks(version: Version) -> list[str]:
-    """How a turn ended early, unless its last reply already says so."""
+def ending_notes(message: Message) -> list[str]:
+    """Says why a reply ended early, if it did."""
+    return [_ENDINGS[message.ending]] if message.ending in _ENDINGS else []
+
+
+def call_notes(message: Message) -> list[str]:
+    return [f"tool: {excerpt(call.name)}" for call in message.calls]
+
+
+def attachment_notes(message: Message) -> list[str]:
+    return [f"Attached: {attachment_caption(each)}" for each in message.attachments]
+
+
+def notes_text(notes: Iterable[str]) -> str:
+    """Writes notes as plain text, each in brackets on its own line."""
+    return "\n".join(f"[{note}]" for note in notes)
+
+
+def status_notes(version: Version) -> list[str]:
+    """Says how a turn ended early, unless its last reply already says so."""
     answer = version.answer
-    told = answer is not None and answer.ending in ("stopped", "broken")
-    return [_STATUSES[version.status]] if version.status in _STATUSES and not told else []
+    said = answer is not None and answer.ending in ("stopped", "broken")
+    return [_STATUSES[version.status]] if version.status in _STATUSES and not said else []
 
 
-def step_html(reply: AssistantMessage, results: Sequence[ToolResult], medium: Medium) -> str:
-    message = reply.message
+def step_html(
+    version: Version, reply: AssistantMessage, notice: Message | None, options: RenderOptions
+) -> str:
+    """Renders one reply with its reasoning and tool calls, below the notice of a model switch."""
+    message, results = reply.message, version.steps[reply.step].results
+    by = author(message.route, version.routes)
     pieces = []
     if message.reasoning.strip():
         pieces.append(
@@ -108,26 +139,27 @@ def step_html(reply: AssistantMessage, results: Sequence[ToolResult], medium: Me
         )
     pieces.append(blocks_html(message.text))
     total = len(message.calls)
-    room = medium.calls or total
+    room = options.max_calls or total
     start = max(min(len(results) - room // 2, total - room), 0)
     stop = min(start + room, total)
-    pieces.append(quiet(count(start, "earlier call")) if start else "")
+    pieces.append(muted(count(start, "earlier call")) if start else "")
     for index, call in enumerate(message.calls[start:stop], start):
-        pieces.append(_call_html(call, results[index] if index < len(results) else None, medium))
-    pieces.append(quiet(count(total - stop, "more call")) if stop < total else "")
-    if message.ending in ENDINGS:
-        pieces.append(notes_html([ENDINGS[message.ending]], AMBER))
-    return "".join(pieces)
+        pieces.append(_call_html(call, results[index] if index < len(results) else None, options))
+    pieces.append(muted(count(total - stop, "more call")) if stop < total else "")
+    pieces.append(notes_html(ending_notes(message), AMBER))
+    return (divider(notice, by) if notice else "") + authored(by, "".join(pieces))
 
 
 def call_source(call: ToolCall) -> tuple[str, str]:
-    """Its arguments, and their language."""
+    """Returns a call's arguments for reading, and the language to colour them as."""
     return readable_arguments(call), "python" if call.name == RUN_PYTHON else "json"
 
 
-def _call_html(call: ToolCall, result: ToolResult | None, medium: Medium) -> str:
+def _call_html(call: ToolCall, result: ToolResult | None, options: RenderOptions) -> str:
     source, language = call_source(call)
-    body = pre(highlighted(shortened(source, medium.written), language)) if source != "{}" else ""
+    body = (
+        pre(highlighted(shortened(source, options.max_prompt), language)) if source != "{}" else ""
+    )
     summary = f"Tool <b>{label(call.name)}</b>"
     if result:
         message = result.message
@@ -137,7 +169,43 @@ def _call_html(call: ToolCall, result: ToolResult | None, medium: Medium) -> str
             duration(result.seconds) if result.seconds else "",
             "clipped" if message.clipped else "",
         )
-        body += quiet("Result") + verbatim(message.text or "(no output)", medium.gathered)
-    # A figure is what was asked for, so it is not folded away.
-    figures = map(medium.picture, result.message.images if result else ())
+        body += muted("Result") + verbatim(message.text or "(no output)", options.max_result)
+    # Figures stay outside the fold, because they are what was asked for.
+    figures = map(options.picture, result.message.images if result else ())
     return fold(summary, body) + "".join(figures)
+
+
+def picture_html(blobs: Blobs, image: Image) -> str:
+    return _image_html(image, lambda: (image.media_type, blobs.read(image)))
+
+
+def thumbnail_html(blobs: Blobs, image: Image) -> str:
+    return _image_html(image, partial(_thumbnail, blobs, image))
+
+
+def _image_html(image: Image, encode: Callable[[], tuple[str, bytes]]) -> str:
+    """Renders an image with its caption. `encode` gives the media type and the bytes."""
+    caption = image_caption(image)
+    try:
+        media_type, data = encode()
+    except ChatError:
+        return notes_html([f"{caption}: the image is missing or damaged."], AMBER)
+    return (
+        f'<img src="data:{media_type};base64,{base64.b64encode(data).decode()}" '
+        f'alt="{attribute(image.name)}" style="display:block;max-width:100%;max-height:320px;'
+        f'margin:6px 0 2px;border-radius:4px">{muted(escape(caption))}'
+    )
+
+
+@lru_cache(maxsize=32)
+def _thumbnail(blobs: Blobs, image: Image) -> tuple[str, bytes]:
+    data = blobs.read(image)
+    if len(data) <= 30_000:
+        return image.media_type, data
+    from PIL.Image import open as open_picture
+
+    # The image is read under the limits for an attachment, because a log can hold any bytes.
+    picture = open_picture(io.BytesIO(prepare_image(data, image.name)[1]))
+    picture.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    picture.save(small := io.BytesIO(), "JPEG", quality=80)
+    return "image/jpeg", small.getvalue()

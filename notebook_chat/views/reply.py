@@ -8,16 +8,15 @@ from notebook_chat.conversation.blobs import Blobs
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.views import parts
-from notebook_chat.views.descriptions import facts_of
 from notebook_chat.views.formatting import Spend, dotted, duration
-from notebook_chat.views.pictures import picture_html
-from notebook_chat.views.safe import excerpt, literal, printable
+from notebook_chat.views.safe import excerpt, literal
 from notebook_chat.views.style import (
     AMBER,
     GREY,
     RED,
     SMALL,
     author,
+    bundle,
     byline,
     chip,
     notes_html,
@@ -25,6 +24,7 @@ from notebook_chat.views.style import (
     route_html,
     view,
 )
+from notebook_chat.views.trajectory import facts_of
 
 _BREAK = "this cell starts another conversation"
 _UNANSWERED = "No model answered, so this prompt is not in the conversation."
@@ -33,7 +33,10 @@ _UNANSWERED = "No model answered, so this prompt is not in the conversation."
 def reply_bundle(
     blobs: Blobs, turn: Turn, version: Version, *, first: bool = False
 ) -> dict[str, str]:
-    """`first`: of a conversation that is not the notebook's first."""
+    """Returns a finished cell's HTML and text.
+
+    `first` says that the turn opens a conversation other than the notebook's first.
+    """
     compared = turn.compared_with(version)
     if len(compared) > 1:
         columns = "".join(_column(blobs, each, each is version) for each in compared)
@@ -47,23 +50,25 @@ def reply_bundle(
         html, text = notes_html(version.end.notes, AMBER), "\n".join(version.end.notes)
     else:
         return {}
-    # A reply of format 1 replays as it was saved, or strict nbval would fail on it.
+    # A reply of format 1 gets no rule: it was saved without one, and strict nbval compares them.
     if first and version.replies and version.format > 1:
         html, text = parts.rule(_BREAK, GREY, "nbc-break") + html, f"[{_BREAK}]\n\n{text}"
-    return {"text/html": view(html), "text/plain": printable(text)}
+    return bundle(html, text)
 
 
 def erased_bundle(note: str) -> dict[str, str]:
-    return {"text/html": view(notes_html([note], AMBER)), "text/plain": note}
+    return bundle(notes_html([note], AMBER), note)
 
 
 def progress_html(blobs: Blobs, version: Version) -> str:
-    """A running version's dividers and finished steps.
+    """Renders a running version's dividers and finished steps.
 
-    It is drawn for every tool call, so its cost must not grow with their number.
+    It shows only a few tool calls, because it is drawn again for each one.
     """
-    medium = parts.Medium(partial(picture_html, blobs), calls=parts.CALLS_WHILE_RUNNING)
-    html = "".join(_step_html(medium, version, reply, notice) for reply, notice in _steps(version))
+    options = parts.RenderOptions(
+        partial(parts.picture_html, blobs), max_calls=parts.CALLS_WHILE_RUNNING
+    )
+    html = "".join(parts.step_html(version, *step, options) for step in _steps(version))
     if version.end is None and version.steps:
         step = next(reversed(version.steps.values()))
         if step.reply is None and step.header:
@@ -73,19 +78,11 @@ def progress_html(blobs: Blobs, version: Version) -> str:
 
 
 def _steps(version: Version) -> Iterator[tuple[ev.AssistantMessage, Message | None]]:
-    """Each reply, with the notice that its request held."""
+    """Yields each reply, with the notice that its request held."""
     for reply in version.replies:
         notices = version.steps[reply.step].notices.values()
-        # Later turns log notices under this version too.
+        # Only a notice from before the reply counts, as later turns log theirs here too.
         yield reply, next((each.message for each in notices if each.seq < reply.seq), None)
-
-
-def _step_html(
-    medium: parts.Medium, version: Version, reply: ev.AssistantMessage, notice: Message | None
-) -> str:
-    by = author(reply.message.route, version.routes)
-    body = parts.step_html(reply, version.steps[reply.step].results, medium)
-    return (parts.divider(notice, by) if notice else "") + parts.authored(by, body)
 
 
 def _attached(version: Version) -> list[str]:
@@ -108,11 +105,11 @@ def _notes(version: Version) -> list[str]:
 
 def _version_html(blobs: Blobs, version: Version, error: str = "") -> str:
     attached = " ".join(map(chip, _attached(version)))
-    medium = parts.Medium(partial(picture_html, blobs))
+    options = parts.RenderOptions(partial(parts.picture_html, blobs))
     return "".join(
         (
-            *(_step_html(medium, version, reply, notice) for reply, notice in _steps(version)),
-            notes_html([error], RED) if error else notes_html(parts.status_marks(version), AMBER),
+            *(parts.step_html(version, *step, options) for step in _steps(version)),
+            notes_html([error], RED) if error else notes_html(parts.status_notes(version), AMBER),
             f'<div style="margin:4px 0">{attached}</div>' if attached else "",
             notes_html(_notes(version)),
             _footer(version),
@@ -124,18 +121,18 @@ def footer_of(version: Version) -> ev.Footer:
     if version.start.copied:
         return version.start.copied.footer
     events = version.recorded()
-    figures = dotted(str(Spend.of(events)), duration(events[-1].time - version.start.time))
+    stats = dotted(str(Spend.of(events)), duration(events[-1].time - version.start.time))
     routes = (version.route, *(reply.message.route for reply in version.replies))
     colours = {route: version.routes[route] for route in routes}
-    return ev.Footer(figures, _trajectory(events), colours)
+    return ev.Footer(stats, _trajectory(events), colours)
 
 
 def _footer(version: Version) -> str:
     footer = footer_of(version)
-    figures = dotted(f"turn {version.start.turn}", footer.figures, "Trajectory")
+    stats = dotted(f"turn {version.start.turn}", footer.figures, "Trajectory")
     return (
         f'<details style="{SMALL};margin:4px 0"><summary style="cursor:pointer">'
-        f"{byline(author(version.route, version.routes), figures)}</summary>"
+        f"{byline(author(version.route, version.routes), stats)}</summary>"
         f"{pre(literal(footer.trajectory), wrap=False)}</details>"
     )
 
@@ -153,11 +150,11 @@ def _version_text(version: Version, error: str = "") -> str:
     for reply, notice in _steps(version):
         message = reply.message
         blocks += [notice.text if notice else "", message.text]
-        blocks.append("\n".join(f"[tool: {excerpt(call.name)}]" for call in message.calls))
-        blocks.append(f"[{parts.ENDINGS[message.ending]}]" if message.ending != "end" else "")
+        blocks.append(parts.notes_text(parts.call_notes(message)))
+        blocks.append(parts.notes_text(parts.ending_notes(message)))
     attached = [f"Attached: {caption}" for caption in _attached(version)]
-    marks = [error] if error else parts.status_marks(version)
-    blocks.append("\n".join(f"[{note}]" for note in (*marks, *attached, *_notes(version))))
+    status = [error] if error else parts.status_notes(version)
+    blocks.append(parts.notes_text([*status, *attached, *_notes(version)]))
     return "\n\n".join(filter(None, blocks))
 
 
@@ -167,14 +164,14 @@ def _error(version: Version) -> str:
 
 def _column(blobs: Blobs, version: Version, chosen: bool) -> str:
     name = route_html(author(version.route, version.routes))
-    mark = chip("✓ kept") if chosen and version.replies else ""
+    note = chip("✓ kept") if chosen and version.replies else ""
     return (
         '<div class=nbc-answer style="flex:1 1 220px;min-width:0">'
-        f'<div style="margin:0 0 6px;min-height:24px">{name} {mark}</div>'
+        f'<div style="margin:0 0 6px;min-height:24px">{name} {note}</div>'
         f"{_version_html(blobs, version, _error(version))}</div>"
     )
 
 
 def _column_text(version: Version, chosen: bool) -> str:
-    mark = " (in the conversation)" if chosen and version.replies else ""
-    return f"## {excerpt(version.route)}{mark}\n\n{_version_text(version, _error(version))}"
+    note = " (in the conversation)" if chosen and version.replies else ""
+    return f"## {excerpt(version.route)}{note}\n\n{_version_text(version, _error(version))}"
