@@ -2,6 +2,8 @@
 
 import re
 import typing
+from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import msgspec
@@ -85,6 +87,12 @@ def test_links_lead_somewhere(page):
         if not path.exists() or (anchor and anchor not in anchors(path)):
             broken.append(f"{target}#{anchor}")
     assert broken == []
+
+
+def test_the_functions_that_a_cell_runs_through_are_where_the_page_says():
+    for function, file, _ in rows("architecture.md", "One cell, to the wire and back"):
+        module = file.strip(" `").removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        assert callable(attrgetter(function.strip(" `"))(import_module(f"notebook_chat.{module}")))
 
 
 def anchors(page):

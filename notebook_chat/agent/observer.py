@@ -43,7 +43,7 @@ class TurnObserver:
     # Whether to ask before a turn that only local models have seen goes to a remote one.
     guards_local_data = False
 
-    def begin(self, lives: Sequence[LiveTurn]) -> None:
+    def begin(self, live_turns: Sequence[LiveTurn]) -> None:
         """Called as a turn starts, with one `LiveTurn`, or several in a comparison."""
 
     def poll(self) -> None:
