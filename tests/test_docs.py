@@ -90,9 +90,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_functions_that_a_cell_runs_through_are_where_the_page_says():
-    for function, file, _ in rows("architecture.md", "One cell, to the wire and back"):
-        module = file.strip(" `").removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-        assert callable(attrgetter(function.strip(" `"))(import_module(f"notebook_chat.{module}")))
+    for (function,), (file,), *_ in rows("architecture.md", "One cell, to the wire and back"):
+        module = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        assert callable(attrgetter(function)(import_module(f"notebook_chat.{module}")))
 
 
 def anchors(page):
