@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from notebook_chat.context.shown import FIGURE, Shown
-from notebook_chat.context.transcript import image_bytes, image_in
+from notebook_chat.context.transcript import FIGURE, Shown, image_bytes, image_in
 from notebook_chat.conversation.events import ToolResult
 from notebook_chat.conversation.portable import portable_events
 from notebook_chat.conversation.turns import Turn

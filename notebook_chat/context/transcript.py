@@ -6,8 +6,11 @@ import re
 import traceback
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from notebook_chat.notebook.cell import Outputs
+from notebook_chat.notebook.records import METADATA_KEY
 from notebook_chat.text.plain import without_addresses
 
 Bundle = Mapping[str, Any]  # MIME type -> data
@@ -27,6 +30,7 @@ _LIBRARY_FOLDER = (
 _OWN_FRAME = (
     r'  File "[^"]*[/\\](?:IPython[/\\]core|notebook_chat[/\\](?:kernel|shell|agent|tools))[/\\]'
 )
+FIGURE = re.compile(r"image/|application/pdf|application/vnd\.(?:plotly|vega|bokehjs_e)")
 
 
 class Transcript:
@@ -45,7 +49,7 @@ class Transcript:
     def _reset(self) -> None:
         self._stale = False
         self.images: deque[bytes | str] = deque(maxlen=_MOST_IMAGES)
-        self.left_out = 0
+        self._dropped = 0
         self._head = ""
         self._parts: list[str] = []
         self._size = 0
@@ -59,7 +63,8 @@ class Transcript:
         self._parts.append(text)
         self._size += len(text) or 1
         if self._size > 4 * _TAIL:
-            self._shrink()
+            self._head, tail, self._dropped = self._kept()
+            self._parts, self._size, self._displays = [tail], len(tail), {}
 
     def show(self, bundle: Bundle, **options: Any) -> None:
         """Take a display, with the options that IPython publishes it with."""
@@ -79,26 +84,26 @@ class Transcript:
             self.write(text)
 
     def text(self) -> str:
-        if self._size > _TAIL + (0 if self._head else _HEAD):
-            self._shrink()
-        text = "".join(self._parts)
-        if self.left_out:
-            head, tail = _from_a_break(self._head[::-1])[::-1], _from_a_break(text)
-            count = self.left_out + len(self._head) + len(text) - len(head) - len(tail)
-            text = f"{head}\n[{count:,} characters left out]\n{tail}"
+        head, text, left_out = self._kept()
+        if left_out:
+            size = left_out + len(head) + len(text)
+            head, tail = _from_a_break(head[::-1])[::-1], _from_a_break(text)
+            text = f"{head}\n[{size - len(head) - len(tail):,} characters left out]\n{tail}"
         # As on screen, a carriage return overwrites its line.
         lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
         return steady("\n".join(lines)).rstrip()
 
-    def _shrink(self) -> None:
-        text = "".join(self._parts)
-        start = 0 if self._head else _HEAD
-        self._head = self._head or text[:_HEAD]
-        tail = text[max(start, len(text) - _TAIL) :]
-        self.left_out += len(text) - start - len(tail)
-        if not self.left_out:
-            self._head, tail = "", text
-        self._parts, self._size, self._displays = [tail], len(tail), {}
+    @property
+    def left_out(self) -> int:
+        return self._kept()[2]
+
+    def _kept(self) -> tuple[str, str, int]:
+        """The start and the end of the output, and how many characters lie between them."""
+        text = self._head + "".join(self._parts)
+        if len(text) <= _HEAD + _TAIL and not self._dropped:
+            return "", text, 0
+        tail = text[_HEAD:][-_TAIL:]
+        return text[:_HEAD], tail, self._dropped + len(text) - _HEAD - len(tail)
 
 
 def _from_a_break(text: str) -> str:
@@ -151,3 +156,44 @@ def _words_of(markup: str) -> str:
     markup = re.sub(r"</(?:tr|p|li|h\d|caption)>|<br ?/?>", "\n", markup)
     lines = html.unescape(re.sub(r"<[^<>]*>", " ", markup)).splitlines()
     return "\n".join(" ".join(line.split()) for line in lines if line.strip())
+
+
+class Shown:
+    def __init__(self) -> None:
+        self.transcript = Transcript()
+        self.error = ""  # its traceback
+        self.figure: Bundle = {}
+
+    def display(self, data: Bundle, metadata: Mapping[str, Any] | None, **options: Any) -> None:
+        if METADATA_KEY in (metadata or ()):
+            return
+        self.transcript.show(data, **options)
+        if image_in(data) or any(map(FIGURE.match, data)):
+            self.figure = data
+
+    def fail(self, traceback: str) -> None:
+        self.transcript.write(traceback)
+        self.error = self.error or traceback
+
+    @classmethod
+    def from_outputs(cls, outputs: Outputs) -> "Shown":
+        shown = cls()
+        for output in outputs:
+            with suppress(TypeError, KeyError, AttributeError):  # a file may hold anything
+                shown._take(output)
+        return shown
+
+    def _take(self, output: Mapping[str, Any]) -> None:
+        if output["output_type"] == "stream":
+            self.transcript.write("".join(output["text"]))
+        elif output["output_type"] == "error":
+            lines = Transcript()
+            lines.write("\n".join(output["traceback"]))
+            # The execution count differs from run to run.
+            text = re.sub(r"(?m)^Cell In ?\[\d+\]", "Cell", steady(lines.text()))
+            if not text.startswith("ChatError"):
+                self.fail(text)
+        else:
+            data = output["data"].items()
+            joined = {kind: value if "json" in kind else "".join(value) for kind, value in data}
+            self.display(joined, output.get("metadata"))

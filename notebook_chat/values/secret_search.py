@@ -4,10 +4,11 @@ None of the user's code runs. A value is read through the built-in type that it 
 never through its own methods, properties or metaclass.
 """
 
+import re
 import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
@@ -20,16 +21,17 @@ from types import (
 )
 from typing import Any
 
-from notebook_chat.text.secret_names import (
+from notebook_chat.text.secrets import Secrets, learn
+from notebook_chat.text.secrets.names import (
     CERTAIN,
     HINTS,
     LONGEST,
     is_odd,
+    is_schema_key,
     is_secret,
     name_rank,
     names_secrets,
 )
-from notebook_chat.text.secrets import Secrets, learn
 from notebook_chat.values.secret_tables import reader_of
 
 MOST_ITEMS = 60_000
@@ -53,6 +55,10 @@ Path = tuple[str, ...]
 Reader = Callable[["_Search", Any, Path, int], None]
 
 _readers: dict[int, tuple[type, Reader | None]] = {}  # by id, since a metaclass may define a hash
+_CHANGED_ITEMS = 240_000  # shared among the variables that may have changed
+_LEAST_ITEMS = 200
+_ROUTINE_ITEMS = 1500  # of the others, which take turns
+_LONGEST_CODE = 20_000
 
 
 def search_value(
@@ -111,7 +117,8 @@ class _Search:
     def entries(self, pairs: Iterable[tuple[Any, Any]], path: Path, depth: int) -> None:
         rest = iter(pairs)
         first = list(islice(rest, _SAMPLE))
-        by_owner = name_rank(path[-1]) == CERTAIN and not _is_schema(first)
+        is_schema = (type(key) is str and is_schema_key(key) for key, _ in first)
+        by_owner = name_rank(path[-1]) == CERTAIN and not any(is_schema)
         # Half is kept for what lies below these entries.
         for key, value in chain(first, islice(rest, max(self.left // 2, 0))):
             is_named = type(key) is str and not (
@@ -196,12 +203,6 @@ def _may_be_a_login(text: str) -> bool:
     return has_field or (is_url and ("@" in text or "hook" in text))
 
 
-def _is_schema(pairs: list[tuple[Any, Any]]) -> bool:
-    from notebook_chat.text.secret_settings import is_schema_key
-
-    return any(type(key) is str and is_schema_key(key) for key, _ in pairs)
-
-
 def _is_own(module: object) -> bool:
     """Whether a module of that name is the user's, and not Python's or an installed one."""
     if type(module) is not str or module.partition(".")[0] in _SKIPPED:
@@ -247,3 +248,33 @@ def _choose_reader(kind: type) -> Reader | None:
     }
     step = 1 if _is_own(module) else _OBJECT_DEPTH
     return partial(_Search.instance, slots=slots, step=step) if slots else None
+
+
+class NamespaceSearch:
+    """Reads in full what is new or was named by code that ran, and a little of the rest.
+
+    A change inside a value shows only when the value is read, and the code that makes such a
+    change nearly always names the variable.
+    """
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._ids: dict[str, int] = {}  # not the values, which must be free to go
+        self._waiting: list[str] = []
+
+    def search(self, variables: Mapping[str, object], code: str) -> None:
+        """`code` is what has run since the last search."""
+        values = {name: value for name, value in list(variables.items()) if type(name) is str}
+        before, self._ids = self._ids, dict(zip(values, map(id, values.values()), strict=True))
+        changed = {name for name, address in self._ids.items() if before.get(name) != address}
+        changed.update(values.keys() & re.findall(r"\w+", code[-_LONGEST_CODE:]))
+        share = min(max(_CHANGED_ITEMS // max(len(changed), 1), _LEAST_ITEMS), MOST_ITEMS)
+        # The first name under which a value is found is its label, so the order is fixed.
+        for name in sorted(changed, key=lambda name: (not name_rank(name), name[:1] == "_", name)):
+            search_value(name, values[name], self._secrets, share)
+        left, unread = _ROUTINE_ITEMS, len(values)
+        while left > 0 and unread:
+            self._waiting = self._waiting or list(values)
+            name, unread = self._waiting.pop(), unread - 1
+            if name in values and name not in changed:
+                left -= 4 + search_value(name, values[name], self._secrets, _ROUTINE_ITEMS // 3)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from notebook_chat.text.secret_names import CERTAIN, is_odd, name_rank, names_secrets
+from notebook_chat.text.secrets.names import CERTAIN, is_odd, name_rank, names_secrets
 
 # A name, or none for cells that may hold dicts of their own, and the values.
 Part = tuple[str, list[Any]]

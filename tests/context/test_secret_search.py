@@ -13,8 +13,7 @@ import pytest
 
 from notebook_chat.text.secrets import Secrets, mask
 from notebook_chat.values.describe import describe_variable
-from notebook_chat.values.secret_namespace import NamespaceSearch
-from notebook_chat.values.secret_search import MOST_ITEMS, search_value
+from notebook_chat.values.secret_search import MOST_ITEMS, NamespaceSearch, search_value
 
 WORD = "Zq7 vK(x92"
 USERS = {"user": ["somebody", "another"], "password": ["swordfish", WORD]}

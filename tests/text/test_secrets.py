@@ -4,7 +4,7 @@ import random
 import pytest
 
 from notebook_chat.text.secrets import Secrets, mask, mask_head
-from notebook_chat.values.secret_namespace import NamespaceSearch
+from notebook_chat.values.secret_search import NamespaceSearch
 
 RANDOM = "q7Zp2LmX9vKd4RtY8wNb3HcF6sJg1AeU"
 

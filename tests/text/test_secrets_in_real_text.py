@@ -11,8 +11,8 @@ import tokenize
 from importlib import metadata
 from pathlib import Path
 
-from notebook_chat.text.secret_finding import find_in_text
 from notebook_chat.text.secrets import Secrets, mask
+from notebook_chat.text.secrets.find import find_in_text
 
 MENTION = re.compile(r"(?i)passw|secret|api.?key|token|credential")
 NOT_THE_LIBRARY = {"site-packages", "dist-packages", "test", "tests", "idle_test"}

@@ -9,21 +9,37 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 
-from notebook_chat.text.code_lines import is_among_code, is_expression, is_reference, name_in
-from notebook_chat.text.escapes import BACKSLASH, PERCENT, SINGLE_QUOTES, unescaped
-from notebook_chat.text.literals import DELIMITER, QUOTED, literal_at, string_spans
-from notebook_chat.text.secret_names import (
+from notebook_chat.text.secrets.code_lines import (
+    is_among_code,
+    is_expression,
+    is_reference,
+    line_end,
+    name_in,
+)
+from notebook_chat.text.secrets.escapes import (
+    BACKSLASH,
+    DELIMITER,
+    PERCENT,
+    QUOTED,
+    SINGLE_QUOTES,
+    literal_at,
+    string_spans,
+    unescaped,
+)
+from notebook_chat.text.secrets.names import (
     CERTAIN,
     HINTS,
     Finding,
     is_placeholder,
     is_prose,
     is_readable,
+    is_schema_key,
     is_secret,
     is_words,
     name_rank,
     names_secrets,
 )
+from notebook_chat.text.secrets.patterns import string_at
 
 _CONFIGURATION = re.compile(
     r"(?:^|\.)(?:env|envrc|ini|cfg|cnf|conf|properties|ya?ml|toml|pypirc|npmrc|credentials)"
@@ -58,25 +74,9 @@ _SIMPLE_SETTING = re.compile(rf"(?m)^[ \t-]*[a-z][\w.-]*:(?: +(?:\S+|{QUOTED}))?
 _BY_COLUMN = re.compile(r"(?:columns=|dtypes?=|schema=|(?:rename|astype|agg|cast)\()\{[^{}]*$")
 _ITEM = re.compile(rf"\s*(?:(?P<key>{QUOTED}|\w+)\s*:\s*)?")
 _SCALAR = re.compile(r"[\w.+-]+")
-_SCHEMA_KEY = re.compile(
-    r"(?i)type|name|title|description|format|label|help|key|path|env|source|\$ref|message|\w+name"
-)
 
 
-def settings(text: str, lowered: str, file: str, *, in_strings: bool) -> Iterator[Finding]:
-    """`lowered` is the text in small letters, and `file` the name of its file, if it has one.
-
-    Without `in_strings`, settings inside a string are left to a caller that reads each string.
-    """
-    return _Reader(text, file).read(lowered, in_strings)
-
-
-def is_schema_key(key: str) -> bool:
-    """Whether a mapping with that key describes a secret, and does not list secrets by owner."""
-    return bool(_SCHEMA_KEY.fullmatch(key))
-
-
-class _Reader:
+class SettingsReader:
     def __init__(self, text: str, file: str) -> None:
         self.text, self.file = text, file
         self.is_configuration = bool(_CONFIGURATION.search(file))
@@ -95,7 +95,7 @@ class _Reader:
         section = re.search(r"(?m)^\[[A-Za-z][\w .:\"-]{0,80}\][ \t\r]*$", self.text)
         return section.start() if section else len(self.text)
 
-    def read(self, lowered: str, in_strings: bool) -> Iterator[Finding]:
+    def read(self, lowered: str, *, in_strings: bool) -> Iterator[Finding]:
         text = self.text
         for hint in _HINT.finditer(lowered):
             sign = _SIGN.match(text, hint.end())
@@ -127,24 +127,23 @@ class _Reader:
     def _line(self, name: str, path: str, lead: str, sign: re.Match[str]) -> Iterator[Finding]:
         """A setting that begins its line: all the rest is its value, unless that is code."""
         text, start = self.text, sign.end()
-        line_end = _line_end(text, start)
+        stop = line_end(text, start)
         is_yaml = sign["sign"].strip() == ":"
-        if is_yaml and (marks := _YAML_MARKS.match(text, start, line_end)):
+        if is_yaml and (marks := _YAML_MARKS.match(text, start, stop)):
             start = marks.end()
-        rest = text[start:line_end].rstrip()
+        rest = text[start:stop].rstrip()
         if lead[-1:] in ("'", '"') and not sign["close"]:
             rest = rest.removesuffix(lead[-1])
         literal = literal_at(text, start)
-        if literal and _ends_well(text[literal.after : _line_end(text, literal.after)]):
+        if literal and _may_follow_string(text[literal.after : line_end(text, literal.after)]):
             yield from self._string(name, start)
             return
         if rest[:1] in ("[", "{", "(") and (items := list(self._items(name, start))):
             yield from items
             if is_readable(re.sub(QUOTED, "", rest)):
                 return
-        column = len(lead)
         if not rest or re.fullmatch(r"[|>][+\d-]{0,2}|!vault \|", rest):
-            yield from self._block(name, line_end, column, is_text=bool(rest))
+            yield from self._block(name, stop, len(lead), is_text=bool(rest))
             return
         value = _without_comment(rest)
         if sign["close"] and _SCALAR.fullmatch(value[:-1]) and value[-1] == ",":
@@ -154,11 +153,11 @@ class _Reader:
         if is_script and not self.is_configuration and not is_yaml:
             yield from self._inline(name, f"{lead};", sign)
             return
-        if not self.is_configuration and not self._is_data(value, path, lead, sign, line_end):
+        if not self.is_configuration and not self._is_data(value, path, lead, sign, stop):
             return
         may_go_on = value == rest and (is_secret(name, value) or not is_words(value))
-        end = self._continued(line_end, column, rest) if may_go_on else line_end
-        if end > line_end:
+        end = self._continued(stop, len(lead), rest) if may_go_on else stop
+        if end > stop:
             value = text[start:end].rstrip()
         is_quoted = len(value) > 2 and value[0] == value[-1] in "\"'"
         start, value = (start + 1, value[1:-1]) if is_quoted else (start, value)
@@ -216,7 +215,7 @@ class _Reader:
         quote = first[0] if first[0] in "\"'" and first.count(first[0]) == 1 else ""
         position, previous = end, first
         for _ in range(200):
-            following = _line_end(text, position + 1)
+            following = line_end(text, position + 1)
             line = text[position + 1 : following]
             if not line.strip() or _SETTING.match(line) or line.lstrip()[0] in "#;[" * (not quote):
                 break
@@ -235,7 +234,7 @@ class _Reader:
         """The lines below a key: YAML's block of text, its list, or its value on the next line."""
         text = self.text
         while end < len(text) and (is_text or names_secrets(name)):
-            start, end = end + 1, _line_end(text, end + 1)
+            start, end = end + 1, line_end(text, end + 1)
             line = text[start:end].rstrip()
             is_item = line.lstrip().startswith("- ")
             if line and _indent(line) + is_item <= column:
@@ -302,10 +301,9 @@ class _Reader:
             yield Finding(start, start + len(trimmed), name, readings)
 
     def _string(self, name: str, position: int) -> Iterator[Finding]:
-        literal = literal_at(self.text, position)
-        if literal and not literal.is_template and is_secret(name, literal.value):
-            self.examined = literal.after
-            yield Finding(literal.start, literal.end, name, literal.values)
+        for found in string_at(self.text, position, name):
+            self.examined = found.end + 1
+            yield found
 
     def _items(self, name: str, position: int) -> Iterator[Finding]:
         """The strings of a flat list or mapping, as a table's column is in JSON."""
@@ -337,16 +335,11 @@ def _split_name(before: str, ending: str) -> tuple[str, str]:
     return lead + name[: len(name) - len(bare)], bare
 
 
-def _line_end(text: str, position: int) -> int:
-    end = text.find("\n", position)
-    return len(text) if end < 0 else end
-
-
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _ends_well(rest: str) -> bool:
+def _may_follow_string(rest: str) -> bool:
     """Whether that may follow a string. If not, the quotes are a part of the value."""
     code = re.split(r"\s#", re.sub(QUOTED, '""', rest[:400]))[0]
     return bool(_AFTER_A_STRING.match(code)) and is_readable(code)

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from itertools import compress, count
 
-from notebook_chat.text.escapes import decodings
-from notebook_chat.text.secret_names import is_words
+from notebook_chat.text.secrets.escapes import decodings
+from notebook_chat.text.secrets.names import is_words
 
 Match = tuple[int, int, str]  # start, end, and the value that stands there whole or in part
 

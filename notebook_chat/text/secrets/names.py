@@ -62,6 +62,9 @@ _DATE_OR_VERSION = r"\d{4}-\d\d-\d\d(?:[T ][\d:.+Z-]+)?|\d+(?:\.\d+)+"
 _REGULAR_EXPRESSION = r"\(\?[:P]|\[\^?(?:0-9|a-[fz]|A-[FZ])"
 _PATH = r"(?:~|\.{1,2})?/[\w./ -]*|[A-Za-z]:\\[\w.\\ -]*"
 _FILE = r"[\w.~:-]*[/\\][\w./\\ -]*\.[a-z]\w{1,7}"
+_SCHEMA_KEY = (
+    r"(?i)type|name|title|description|format|label|help|key|path|env|source|\$ref|message|\w+name"
+)
 
 
 class Finding(NamedTuple):
@@ -97,6 +100,11 @@ def names_secrets(name: str) -> bool:
     """Whether a column or a list of that name may hold secrets. One called "key" holds ids."""
     rank = name_rank(name)
     return rank == CERTAIN or bool(rank and re.search("(?i)pass|pw|secret|token$", name))
+
+
+def is_schema_key(key: str) -> bool:
+    """Whether a mapping with that key describes a secret, and does not list secrets by owner."""
+    return bool(re.fullmatch(_SCHEMA_KEY, key))
 
 
 def is_secret(name: str, value: str) -> bool:

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from notebook_chat.text.escapes import BACKSLASH, Decoded
-from notebook_chat.text.literals import string_spans
-from notebook_chat.text.secret_formats import well_known
-from notebook_chat.text.secret_logins import logins
-from notebook_chat.text.secret_names import CERTAIN, HINTS, Finding, is_secret, name_rank
+from notebook_chat.text.secrets.escapes import BACKSLASH, Decoded, string_spans
+from notebook_chat.text.secrets.names import CERTAIN, HINTS, Finding, is_secret, name_rank
+from notebook_chat.text.secrets.patterns import LOGIN_RULES, NAME_RULES, by_rules, well_known
 
 _DEEPEST = 2  # JSON in a string in a repr
 _MAY_HOLD_ONE = re.compile(r"(?i)key|token|secret|pass|pw|auth|credential|:\d{4}|:\*")
@@ -36,14 +34,13 @@ def _whole_file(text: str, file: str) -> Iterator[Finding]:
 def _by_structure(text: str, file: str, depth: int) -> Iterator[Finding]:
     lowered = text.encode("ascii", "replace").lower().decode()  # keeps every position
     if any(hint in lowered for hint in HINTS):
-        from notebook_chat.text.secret_columns import columns
-        from notebook_chat.text.secret_pairs import pairs
-        from notebook_chat.text.secret_settings import settings
+        from notebook_chat.text.secrets.settings import SettingsReader
+        from notebook_chat.text.secrets.tables import in_tables
 
-        yield from settings(text, lowered, file, in_strings=depth == _DEEPEST)
-        yield from pairs(text)
-        yield from columns(text, lowered, file)
-    yield from logins(text, file)
+        yield from SettingsReader(text, file).read(lowered, in_strings=depth == _DEEPEST)
+        yield from by_rules(NAME_RULES, text, lowered, file)
+        yield from in_tables(text, lowered, file)
+    yield from by_rules(LOGIN_RULES, text, lowered, file)
     if depth < _DEEPEST and _MAY_HOLD_ONE.search(lowered):
         yield from _in_strings(text, depth)
 

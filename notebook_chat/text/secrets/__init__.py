@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from typing import TYPE_CHECKING
 
-from notebook_chat.text.secret_names import is_placeholder, is_readable, is_words
+from notebook_chat.text.secrets.names import is_placeholder, is_readable, is_words
 
 if TYPE_CHECKING:
-    from notebook_chat.text.known_values import KnownValues
+    from notebook_chat.text.secrets.known_values import KnownValues
 
 Span = tuple[int, int, str]  # start, end, label
 
@@ -24,6 +24,8 @@ _EVERYDAY = (
     "password|postgres|secret|example|default|ollama|lm-studio|docker|jupyter|airflow|"
     "localhost|testing|database|mariadb|mongodb|oracle|elastic|python|123456"
 )
+_CONTEXT = 12  # characters on each side of a marker
+_MOST_MARKERS = 50
 
 
 class _Found:
@@ -39,7 +41,7 @@ class _Found:
             self.names[value] = {name: holders}
             if is_distinctive(value):
                 if self.index is None:
-                    from notebook_chat.text.known_values import KnownValues
+                    from notebook_chat.text.secrets.known_values import KnownValues
 
                     self.index = KnownValues()
                 self.index.add(value)
@@ -56,7 +58,7 @@ class Secrets:
         self.always: set[str] = set()  # values that no name can unmask
         self.sent: Mapping[str, str] = {}  # what an earlier run made of a text, by `unlabelled`
         self._found = _Found()
-        self._borrowed = _Found()
+        self._of_prompt = _Found()
         self._ordinary: Collection[str] = ()
         for name, value in (values or {}).items():
             self.add(value, name)
@@ -74,10 +76,10 @@ class Secrets:
 
     def amended(self, more: Mapping[str, str], ordinary: Collection[str]) -> "Secrets":
         """For one prompt: with `more` labels by value, and the `ordinary` values left alone."""
-        view = copy(self)
-        view._borrowed, view._ordinary = _Found(), ordinary
+        view: Secrets = copy(self)
+        view._of_prompt, view._ordinary = _Found(), ordinary
         for value, label in more.items():
-            view._borrowed.add(value, label, ())
+            view._of_prompt.add(value, label, ())
         return view
 
     def hides(self, value: str, name: str) -> bool:
@@ -88,20 +90,19 @@ class Secrets:
 
     def label(self, value: str) -> str:
         """The oldest name of a known value that is not unmasked; or nothing, to leave it alone."""
-        names = list(self._found.names.get(value) or self._borrowed.names.get(value, {}))
+        names = list(self._found.names.get(value) or self._of_prompt.names.get(value, {}))
         if self.unmasked:
-            from notebook_chat.text.secret_formats import FORMAT_LABELS
-            from notebook_chat.text.secret_logins import LOGIN_LABELS
+            from notebook_chat.text.secrets.patterns import GENERIC_LABELS
 
             # A name that the user gave counts for more than the look of the value.
-            given = [n for n in names if n not in FORMAT_LABELS and n not in LOGIN_LABELS]
+            given = [name for name in names if name not in GENERIC_LABELS]
             if not any(self.hides(value, name) for name in given or names):
                 return ""
         return next((name for name in names if self.hides(value, name)), "")
 
     def values_in(self, text: str) -> Iterator[tuple[int, int, str]]:
         """Start, end and value, wherever a known value stands."""
-        for index in (self._found.index, self._borrowed.index):
+        for index in (self._found.index, self._of_prompt.index):
             matches = index.find(text) if index else ()
             yield from (match for match in matches if match[2] not in self._ordinary)
 
@@ -129,8 +130,7 @@ def mask(text: str, secrets: Secrets, file: str = "") -> tuple[str, tuple[str, .
 
 def mask_known(text: str, secrets: Secrets) -> str:
     """For a text that has been masked before: only the values that are known by now."""
-    spans = sorted(_by_value(text, secrets, len(text)), key=lambda span: (span[0], -span[1]))
-    return _replace(text, spans) if spans else text
+    return _replace(text, _known_spans(text, secrets, len(text)))
 
 
 def mask_head(text: str, length: int, secrets: Secrets, file: str = "") -> str:
@@ -149,7 +149,7 @@ def blanked(text: str, secrets: Secrets) -> str:
 
 def learn(text: str, secrets: Secrets, holders: tuple[str, ...] = ()) -> None:
     """Adds the secrets that the structure of a text shows."""
-    _by_structure(text, secrets, "", len(text), holders)
+    _learn_spans(text, secrets, "", len(text), holders)
 
 
 def marker(label: str) -> str:
@@ -166,9 +166,10 @@ def unlabelled(text: str) -> str:
 
 def _replace(text: str, spans: list[Span]) -> str:
     pieces, position = [], 0
-    for start, end, label in spans:
+    for start, end, label in sorted(spans, key=lambda span: (span[0], -span[1])):
         if start >= position:
-            pieces += [text[position:start], marker(_as_label(label))]
+            # A name that is more than words is left out, since it could itself hold a secret.
+            pieces += [text[position:start], marker(label if is_readable(label) else "secret")]
         position = max(position, end)
     return "".join([*pieces, text[position:]])
 
@@ -179,20 +180,18 @@ def _spans(text: str, secrets: Secrets, file: str, before: int | None = None) ->
     So a text's labels depend as little as they can on what else has been found.
     """
     before = len(text) if before is None else before
-    spans = _by_structure(text, secrets, file, before, ())
-    spans += _by_value(text, secrets, before)
-    return sorted(spans, key=lambda span: (span[0], -span[1]))
+    return _learn_spans(text, secrets, file, before, ()) + _known_spans(text, secrets, before)
 
 
-def _by_value(text: str, secrets: Secrets, before: int) -> list[Span]:
+def _known_spans(text: str, secrets: Secrets, before: int) -> list[Span]:
     known = ((start, end, secrets.label(value)) for start, end, value in secrets.values_in(text))
     return _outside_markers(text, [span for span in known if span[2] and span[0] < before])
 
 
-def _by_structure(
+def _learn_spans(
     text: str, secrets: Secrets, file: str, before: int, holders: tuple[str, ...]
 ) -> list[Span]:
-    from notebook_chat.text.secret_finding import find_in_text
+    from notebook_chat.text.secrets.find import find_in_text
 
     findings = {each[:3]: each for each in find_in_text(text, file) if each.start < before}
     # A marker that was cut short is no new secret.
@@ -209,11 +208,6 @@ def _by_structure(
     return list(filter(is_hidden, clear)) if secrets.unmasked else clear
 
 
-def _as_label(name: str) -> str:
-    """A name that is more than words could itself hold a secret."""
-    return name if is_readable(name) else "secret"
-
-
 def _outside_markers(text: str, spans: Iterable[Span]) -> list[Span]:
     spans = list(spans)
     if not spans or not (markers := [match.span() for match in re.finditer(MARKER, text)]):
@@ -225,3 +219,26 @@ def _outside_markers(text: str, spans: Iterable[Span]) -> list[Span]:
         return following == len(starts) or starts[following] >= span[1]
 
     return list(filter(is_clear, spans))
+
+
+def masked_earlier(sent: str, typed: str, *, edited: bool) -> dict[str, str]:
+    """What stands in `typed` where `sent` has a marker, with that marker's label."""
+    found: dict[str, str] = {}
+    pieces = re.split(MARKER, sent, maxsplit=_MOST_MARKERS)  # text, label, text and so on
+    for before, label, after in zip(pieces[::2], pieces[1::2], pieces[2::2], strict=False):
+        left = re.escape(before[-_CONTEXT:]) or r"\A"
+        right = re.escape(after[:_CONTEXT]) or r"\Z"
+        is_enclosed = not edited or (before and after)
+        match = re.search(rf"{left}(.{{1,500}}?){right}", typed) if is_enclosed else None
+        value = match[1] if match else _beside(left, right, before[-1:], after[:1], typed)
+        if is_distinctive(value):
+            found.setdefault(value, label)
+    return found
+
+
+def _beside(left: str, right: str, opening: str, closing: str, typed: str) -> str:
+    """With only one side as it was, a plain word may as well be one of the edit's."""
+    start, end = re.escape(opening) or r"\A", re.escape(closing) or r"\Z"
+    patterns = rf"{left}(\S{{1,500}}?)(?:{end}|\s|\Z)", rf"{start}(\S{{1,500}}?){right}"
+    values = (match[1] for each in patterns if (match := re.search(each, typed)))
+    return next((value for value in values if not value.strip(".,:;!?").isalpha()), "")

@@ -2,8 +2,8 @@
 
 import re
 
-from notebook_chat.text.literals import QUOTED
-from notebook_chat.text.secret_names import is_readable, is_words, name_rank
+from notebook_chat.text.secrets.escapes import QUOTED
+from notebook_chat.text.secrets.names import is_readable, is_words, name_rank
 
 _REACH = 500  # characters on each side of a line
 _NAME = r"[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*"
@@ -18,6 +18,11 @@ _STATEMENT = re.compile(
     r'"""|(?:Args|Arguments|Parameters|Attributes|Returns):$|'
     r"(?:[\w.]+(?:, \w+)* (?:=|<-) )?[a-zA-Z_][\w.]{2,}\((?:.*[),(\[{];?)?$)"
 )
+
+
+def line_end(text: str, position: int) -> int:
+    end = text.find("\n", position)
+    return len(text) if end < 0 else end
 
 
 def _without_strings(code: str) -> str:

@@ -1,12 +1,13 @@
 """The values under a secret-named heading or beside such a label, in a table that is only text."""
 
 import re
-from collections.abc import Iterator
-from itertools import takewhile
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise, takewhile
 
-from notebook_chat.text.escapes import DOUBLE_QUOTES, unescaped
-from notebook_chat.text.layouts import Row, table_at
-from notebook_chat.text.secret_names import (
+from notebook_chat.text.secrets.code_lines import line_end
+from notebook_chat.text.secrets.escapes import DOUBLE_QUOTES, unescaped
+from notebook_chat.text.secrets.names import (
     CERTAIN,
     Finding,
     is_odd,
@@ -16,6 +17,10 @@ from notebook_chat.text.secret_names import (
     name_rank,
     names_secrets,
 )
+
+Row = list[tuple[int, int]]  # the start and end of each cell in the whole text
+# Given where a line starts: its cells, none if it is no row of the table, and where it ends.
+Reader = Callable[[int], tuple[Row, int]]
 
 _SECRET_WORD = re.compile(r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd?)s?(?![a-z]).*")
 # Four words, as in "I forgot my password", are a sentence.
@@ -30,18 +35,27 @@ _PANDAS_SERIES = re.compile(
 )
 _POLARS_SERIES = re.compile(r"(?m)^Series: '([\w .-]{1,80})' \[\w+\]\n\[\n((?:\t.*\n)*)")
 _LABEL = re.compile(r"([A-Za-z_][\w.-]{1,60})(?: {2,}(?=\S)|[,;\t]| \| )|[|│] (\w{2,60}) +[|┆] ")
+_MOST_SKIPPED = 2  # lines in a row, such as a blank, a rule or the mark of rows that were left out
+_RULE = re.compile(r"[ |│┆├+:]*(?:--|──)[ |│┆┼┤+:─-]*\r?$", re.MULTILINE)
+_BARE_NAMES = re.compile(r"[\w.-]+(?:\|[\w .-]*[\w.-])+|[\w.-]*(?: ?\| [\w.-]+)+(?: \|)?")
+_CODE_OR_PROSE = re.compile(
+    r"# "  # a comment
+    r"|[^,;]*[,;]\s*$"  # one item of a list
+    r'|(?![\w.-]+(?:[,;] [\w.-]+)+\s*$)[^\t|│"]*?[,;] '  # spaced commas, but for bare names
+    r"|[^,;\t|]*(?:=|\w\([^()]*$)"  # an assignment, or a call that goes on
+)
 
 
-def columns(text: str, lowered: str, file: str) -> Iterator[Finding]:
+def in_tables(text: str, lowered: str, file: str) -> Iterator[Finding]:
     """`lowered` is the text in small letters, and `file` the name of its file, if it has one."""
     position = listed = 0
     while word := _SECRET_WORD.search(lowered, position):
         position = word.end()
         start = text.rfind("\n", 0, word.start()) + 1
-        rows = table_at(text, start)
+        rows = _table_at(text, start)
         headings = next(rows, [])
         secret = _secret_headings(text, headings)
-        if secret and 0 in secret and _is_labelled_row(text, start, position, headings):
+        if 0 in secret and _is_labelled_row(text, start, position, headings):
             secret = {}
         for row in rows if secret else ():
             position = max(position, row[-1][1])
@@ -145,3 +159,100 @@ def _series(text: str) -> Iterator[Finding]:
         if names_secrets(series[1]):
             for cell in re.compile(r'\t"(.*?)["…]?\n').finditer(text, *series.span(2)):
                 yield from _cell(text, *cell.span(1), series[1])
+
+
+def _table_at(text: str, start: int) -> Iterator[Row]:
+    """The heading and then the rows, if a table begins with the line at `start`."""
+    header = _line(text, start)
+    read = _reader(text, start, header)
+    if read is None or _follows_a_row(text, start, read):
+        return
+    skipped = 0
+    while skipped <= _MOST_SKIPPED and start < len(text):
+        row, end = read(start)
+        skipped, start = 0 if row else skipped + 1, end + 1
+        if row:
+            yield row
+
+
+def _line(text: str, start: int) -> str:
+    return text[start : line_end(text, start)]
+
+
+def _follows_a_row(text: str, start: int, read: Reader) -> bool:
+    """Then the line is data, whatever words it holds. A title fills half the cells at most."""
+
+    def filled(line_start: int) -> int:
+        return sum(bool(text[first:end].strip()) for first, end in read(line_start)[0])
+
+    own = filled(start)
+    for _ in range(_MOST_SKIPPED + 1):
+        if not start:
+            break
+        start = text.rfind("\n", 0, start - 1) + 1
+        if re.search(r"\w|^\s*$", _line(text, start)):
+            return 2 * filled(start) > own
+    return False
+
+
+def _reader(text: str, start: int, header: str) -> Reader | None:
+    rule = _RULE.match(text, min(start + len(header) + 1, len(text)))
+    if re.search("[│┆]", header):
+        return partial(_delimited, text, "│┆", header) if rule else None
+    if "|" in header:
+        # With no rule below, anything but bare names is a pipeline, a union or a pattern.
+        is_table = rule or _BARE_NAMES.fullmatch(header.rstrip())
+        return partial(_delimited, text, "|", header) if is_table else None
+    if rule and " -" in rule[0].strip():
+        starts = [dashes.start() for dashes in re.finditer("-+", rule[0])]
+        return partial(_under_a_rule, text, starts)
+    if _CODE_OR_PROSE.match(header.lstrip()):
+        return None
+    if mark := next((mark for mark in "\t;," if mark in header), None):
+        return None if header[0] == " " else partial(_delimited, text, mark, header)
+    read = partial(_right_aligned, text, header)
+    return read if " " in header.rstrip() and read(start + len(header) + 1)[0] else None
+
+
+def _delimited(text: str, marks: str, header: str, start: int) -> tuple[Row, int]:
+    """A quoted field may span lines."""
+    fields = re.compile(rf'((?: *"[^"]*(?:""[^"]*)*")?[^{marks}\n]*)([{marks}]?)')
+    row = []
+    for field in fields.finditer(text, start):
+        row.append(field.span(1))
+        if not field[2]:
+            break
+    end = row[-1][1]
+    is_indented = header[0] == text[start : start + 1] == "\t" and _line(text, start) != header
+    is_spaced = marks in ",;" and all(text[first : first + 1] == " " for first, _ in row[1:])
+    is_sentence = is_spaced and (f"{marks} " not in header or text[end - 1] in ".?!:")
+    return [] if is_indented or is_sentence or len(row) < 2 else row, end
+
+
+def _under_a_rule(text: str, starts: list[int], start: int) -> tuple[Row, int]:
+    line = _line(text, start)
+    edges = [start + min(edge, len(line)) for edge in (*starts, len(line))]
+    fits = line.strip() and all(not line[edge - 1 : edge].strip() for edge in starts[1:])
+    return list(pairwise(edges)) if fits else [], start + len(line)
+
+
+def _right_aligned(text: str, header: str, start: int) -> tuple[Row, int]:
+    """As pandas prints: lines of one length, with each value under the end of its name."""
+    line = _line(text, start)
+    if len(line) != len(header):
+        return [], start + len(line)
+    ends = [name.end() for name in re.finditer(r"\S+", header)]
+    gaps = [not line[end : end + 1].strip() for end in ends]
+    # Padding tells a table from lines of code or prose that happen to be as long as each other.
+    is_padded = "  " in header.strip() or len(line.lstrip()) != len(header.lstrip())
+    if not (line == header or "  " in line.strip() or (is_padded and all(gaps))):
+        return [], start + len(line)
+    row, left, indent = [], 0, len(line) - len(line.lstrip())
+    for end, is_gap in zip(ends, gaps, strict=True):
+        filled = is_gap and line[end - 1 : end].strip()
+        # What stands further left in the first cell is the row's label.
+        label = 0 if left else line.find("  ", indent, end)
+        first = max(left, label) if filled else end
+        row.append((start + first, start + end))
+        left = end if is_gap else left
+    return row, start + len(line)
