@@ -45,6 +45,7 @@ TEXTS = {
     "Triple quotes that do not close": repeated("password='''a\\'\n"),
     "Escaped quotes": repeated("password=\\'", "'"),
     "Tags that do not close": repeated("<password><![CDATA["),
+    "SQL that does not end": repeated("grant to identified password ' "),
     "URLs with no host": repeated("://a:", "", "@"),
     "Escapes of every kind": repeated("\\\\%25+&amp;\"\"''"),
     "Ellipses": repeated("Zq7(0000..."),

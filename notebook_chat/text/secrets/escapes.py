@@ -65,7 +65,7 @@ _DOUBLE = r'[^"\\\n]*(?:\\.[^"\\\n]*)*'
 _SINGLE = r"[^'\\\n]*(?:(?:\\.|'')[^'\\\n]*)*"
 QUOTED = f"\"{_DOUBLE}\"|'{_SINGLE}'"
 
-_PREFIX = "([rRbBuUfF]{0,2}|@)"
+_PREFIX = "([rRbBuUfF]{0,2}|[@N])"
 _ESCAPED = re.compile(
     _PREFIX + r'(?:"""((?s:\\.|[^\\]){0,8000}?)"""(?!")'
     r"|'''((?s:.){0,8000}?)'''(?!')"

@@ -32,6 +32,7 @@ def _whole_file(text: str, file: str) -> Iterator[Finding]:
 
 
 def _by_structure(text: str, file: str, depth: int) -> Iterator[Finding]:
+    text = text.replace("\ufeff", "\n")  # a line starts after a byte order mark
     lowered = text.encode("ascii", "replace").lower().decode()  # keeps every position
     if any(hint in lowered for hint in HINTS):
         from notebook_chat.text.secrets.settings import SettingsReader

@@ -89,7 +89,7 @@ _ARGUMENTS = (
 )
 _OR_ELSE = (
     r"""["'.](?P<name>\w{1,80})(?:["'][)\]])? (?:or|\|\||\?\?) """
-    rf"(?=(?:{QUOTED})(?:[),;\n]|$))"
+    rf"(?=(?:{QUOTED})(?:[),;\r\n]|$))"
 )
 _SHELL_DEFAULT = r"\$\{(?P<name>\w{1,80}):[-=]?(?P<text>[^{}\n?][^{}\n]*)\}"
 _SETTER = r"(?i)(?:env|get|set|setdefault|put|define|property|config|option|header)$"
@@ -106,7 +106,13 @@ _HEADER = (
 )
 _USER = rf"\(\s{{0,40}}(?:{QUOTED}|[\w.]{{1,80}}),\s{{0,40}}(?=[rb]?[\"'])"  # a first argument
 _WORD = rf"(?P<text>(?:{QUOTED})(?!\S)|\S+)"  # of a command line
+_SQL_USER = r"(?i)\b(?:(?:create|alter) (?:user|role|login)|grant [^;]{1,100}? to) [^;]{0,100}?\s"
+_IDENTIFIED = r"IDENTIFIED (?:WITH \w{1,40} )?BY (?!RANDOM |PASSWORD |VALUES )"
+_NAME = r"(?P<name>[\w.-]{1,80})"
+_UNPACKED = rf"(?m)^[ \t]*[\w.]+, (?P<name>[\w.]+) = (?:{QUOTED}|[\w.]+), "
+_TERRAFORM = r'variable "(?P<name>[\w-]{1,80})" \{[^{}]{0,500}?\bdefault += '
 _OPTION = rf"(?<![\w-])--(?P<name>[a-z][\w-]{{1,40}}) (?![-<\[{{|]\W|--|-\w(?!\S)){_WORD}"
+_CURL = r"curl (?:[^\n]{0,300}? )??(?:-u|--user) "
 _NETRC_FIELD = rf"\s+(?P<field>login|user|password|account|port)\s+{_WORD}"
 _NETRC = rf"(?<!\S)(?P<host>machine\s+\S+|default)(?:{_NETRC_FIELD})+"
 _PGPASS = (
@@ -163,6 +169,17 @@ def _string(match: Match, name: str) -> Iterator[Finding]:
     return string_at(match.string, match.end(), name)
 
 
+def _strings(match: Match, name: str) -> Iterator[Finding]:
+    """Each quoted string in a column that is printed on one line."""
+    for quoted in re.compile(QUOTED).finditer(match.string, *match.span("text")):
+        yield from string_at(match.string, quoted.start(), name) if names_secrets(name) else ()
+
+
+def _numbered_row(match: Match, name: str) -> Iterable[Finding]:
+    """A value in a printed table of names and values. Words stay, as the name may be mere data."""
+    return _plain(match, name) if names_secrets(name) and is_odd(match["text"]) else ()
+
+
 def _plain(match: Match, name: str) -> Iterator[Finding]:
     """A value without quotes, which may have backslash escapes."""
     if is_secret(name, match["text"]):
@@ -193,7 +210,7 @@ def _listed(match: Match, name: str) -> Iterator[Finding]:
     """What follows `value:`: a string, or in YAML the rest of the line."""
     text, start = match.string, match.end()
     literal = literal_at(text, start)
-    if literal and not text[literal.after : literal.after + 1].strip(" \n,}"):
+    if literal and not text[literal.after : literal.after + 1].strip(" \r\n,}"):
         yield from _string(match, name)
     elif "\n" in match[0] and '"' not in match[0]:
         value = text[start : start + 2000].partition("\n")[0].rstrip()
@@ -249,22 +266,36 @@ NAME_RULES = (
     Rule("value", _NAME_THEN_VALUE, _listed),
     Rule("(", _ARGUMENTS, _argument),
     Rule(" ", _OR_ELSE, _string),
+    Rule(" = ", _UNPACKED, _string),
     Rule("${", _SHELL_DEFAULT, _plain),
+    Rule('variable "', _TERRAFORM, _string),
+    Rule("set", rf"\b(?:setx|setenv|config(?:ure)? set) {_NAME} {_WORD}", _option),
+    Rule("env ", rf"(?m)^ENV {_NAME} +(?P<text>\S(?:.*\S)?)", _word),  # a Dockerfile
+    Rule(" -", r"""(?<!\S)-(?P<name>[A-Z]\w{1,40}) (?=["'])""", _string),  # PowerShell
+    Rule("requirepass ", rf"(?m)^(?P<name>requirepass) {_WORD}\r?$", _word),  # Redis
+    Rule("**", r"\*\*(?P<name>[\w ]{1,40})(?::\*\*|\*\*:) `(?P<text>[^`\n]+)`", _plain),  # Markdown
+    Rule("$ ", rf"(?m)^\$ {_NAME} +<(?:str|chr)> (?P<text>.*)", _strings),  # glimpse()
+    Rule("  ", rf"(?m)^\d+ +{_NAME}  +(?P<text>\S+)", _numbered_row),
 )
 # Notations in which a password is known by its place.
 LOGIN_RULES = (
     Rule("://", _URL, _in_url, "URL password"),
     Rule("bearer ", f"(?a){_BEARER}", _token, "bearer token"),
     Rule("authorization", f"(?a){_HEADER}", _token, "Authorization"),
-    Rule("auth", rf"(?:[aA]uth(?:\s?=\s?)?|auth[\"']:\s?|\.authenticate){_USER}", _string),
+    Rule("auth", rf"(?:[aA]uth(?:\s?=\s?)?|auth[\"']:\s?|\bauthenticate){_USER}", _string),
     Rule(".login(", rf"\.login{_USER}", _string),
-    Rule("by '", r"(?:IDENTIFIED (?:WITH \w{1,40} )?BY|identified by) (?=')", _string),
+    Rule("identified ", f"{_IDENTIFIED}(?=')", _string),
     Rule("password '", r"(?:PASSWORD|(?:with|encrypted) password) (?=')", _string),
+    Rule("identified ", rf"{_SQL_USER}{_IDENTIFIED}(?P<text>{QUOTED}|[\w$#]+(?=[\s;]|$))", _word),
+    Rule("password '", f"{_SQL_USER}password (?=')", _string),
+    Rule("jdbc:oracle", r"jdbc:oracle:\w+:\w+/(?P<text>\S{1,200})@", _plain),
+    Rule("-securestring", r"""(?i)ConvertTo-SecureString (?:-String )?(?=["'])""", _string),
     Rule("--", _OPTION, _option),
     Rule("mysql", rf"mysql\w{{0,8}} (?:[^\n]{{0,200}}? )??-p{_WORD}", _word),
     Rule("sshpass", rf"sshpass -p ?{_WORD}", _word),
     Rule("docker login", rf"docker login (?:[^\n]{{0,200}}? )??-p {_WORD}", _word),
-    Rule("curl ", rf"curl (?:[^\n]{{0,300}}? )??(?:-u|--user) [\w.@-]{{0,80}}:{_WORD}", _word),
+    Rule("curl ", rf"{_CURL}[\w.@-]{{0,80}}:{_WORD}", _word),
+    Rule("curl ", rf"""{_CURL}(["'])[\w.@-]{{0,80}}:(?P<text>.{{1,200}}?)\1(?!\S)""", _plain),
     Rule("password", _NETRC, _netrc),
     Rule("password", rf"(?<!\S)password\s+{_WORD}", _word, file="netrc"),
     Rule(":", _PGPASS, _plain),

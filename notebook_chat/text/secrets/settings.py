@@ -50,11 +50,12 @@ _TYPE = r": ?(?:str|bytes|string|String|SecretStr|Optional\[\w+\]|Final(?:\[\w+\
 _SIGN = re.compile(
     rf"""(?P<close>["']\]?)?(?P<type>{_TYPE}(?= ?=))?"""
     r"(?P<sign>[ \t]{0,80}(?:<-(?=\s)|:=(?=\s)|=>(?=\s)|(?<!\s)=|=(?!=)|:(?!:\w|//))[ \t]{0,80})"
+    r"""(?:(?:Secret(?:Str|Bytes)?\(|Field\(default=)(?=b?["']))?"""  # as pydantic wraps a value
 )
 _SPACE_SIGN = re.compile(r"(?P<close>)(?P<type>)(?P<sign>[ \t]{1,80})")
 # What may stand before a setting on its line: comment and list marks, a diff's, and commands.
 _LEAD = re.compile(
-    r"\ufeff?[ \t#;>*+!/-]*(?:\d+[:\t ] *|[\w./-]*\.\w+:(?:\d+:)?)?"
+    r"[ \t#;>*+!/-]*(?:\d+[:\t ] *|[\w./-]*\.\w+:(?:\d+:)?)?"
     r"(?:(?:\$ )?(?:export|set|SET|ENV|ARG|%env|%set_env|readonly) +|\$env:)?[\"']?"
 )
 _YAML_MARKS = re.compile(r"(?:(?:&[a-z][\w-]*|!!(?:str|binary)) +)+")
@@ -72,6 +73,8 @@ _SETTING = re.compile(r"[ \t-]*[\w.\"'-]+(?: ?= ?[^\s=]|:(?: |$))")
 _SIMPLE_SETTING = re.compile(rf"(?m)^[ \t-]*[a-z][\w.-]*:(?: +(?:\S+|{QUOTED}))? *$")
 # A mapping from a table's columns to their types, new names or aggregates.
 _BY_COLUMN = re.compile(r"(?:columns=|dtypes?=|schema=|(?:rename|astype|agg|cast)\()\{[^{}]*$")
+# In `user, password = "me", "…"` the string after the sign belongs to the other name.
+_FIRST_OF_TWO = re.compile(rf" = (?:{QUOTED}), [\"']")
 _ITEM = re.compile(rf"\s*(?:(?P<key>{QUOTED}|\w+)\s*:\s*)?")
 _SCALAR = re.compile(r"[\w.+-]+")
 
@@ -110,6 +113,8 @@ class SettingsReader:
             if not name_rank(name) or hint.start() < self.examined:
                 continue
             if lead.endswith("${") or (sign["close"] and _BY_COLUMN.search(lead)):
+                continue
+            if _FIRST_OF_TWO.match(text, hint.end()) and lead.endswith(", "):
                 continue
             starts_line = len(before) < 200 and _LEAD.fullmatch(lead)
             is_item = lead.endswith(("- '", '- "'))  # as Docker Compose lists variables
@@ -256,8 +261,6 @@ class SettingsReader:
     def _inline(self, name: str, lead: str, sign: re.Match[str]) -> Iterator[Finding]:
         """A setting inside a line, where an unquoted value ends at a space or at the next field."""
         text, start = self.text, sign.end()
-        if wrapper := re.compile(r"Secret(?:Str|Bytes)?\(").match(text, start):
-            start = wrapper.end()
         if literal_at(text, start):
             # In input("Password: ") the quote ends a string.
             if sign["close"] or start not in self.string_ends:

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import pairwise, takewhile
 
 from notebook_chat.text.secrets.code_lines import line_end
-from notebook_chat.text.secrets.escapes import DOUBLE_QUOTES, unescaped
+from notebook_chat.text.secrets.escapes import DOUBLE_QUOTES, MARKUP, unescaped
 from notebook_chat.text.secrets.names import (
     CERTAIN,
     Finding,
@@ -24,7 +24,7 @@ Reader = Callable[[int], tuple[Row, int]]
 
 _SECRET_WORD = re.compile(r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd?)s?(?![a-z]).*")
 # Four words, as in "I forgot my password", are a sentence.
-_HEADING = re.compile(r"""[\s\ufeff]*"?((?:[\w.-]+ ){0,2}[\w.-]*\w)"?""")
+_HEADING = re.compile(r"""\s*"?((?:[\w.-]+ ){0,2}[\w.-]*\w)"?""")
 # Counts, statistics, and the note of a cut. A longer whole number may be a PIN.
 _HARMLESS = re.compile(r".{0,3}|-?\d{1,5}|-?\d+\.\d+(?:e[-+]\d+)?|.* characters left out\]")
 _NAME = re.compile(r"[\w.-]+")
@@ -67,12 +67,13 @@ def in_tables(text: str, lowered: str, file: str) -> Iterator[Finding]:
                 yield from _cell(text, *cell, secret[index]) if index in secret else ()
         if position == word.end():
             yield from _beside_label(text, start, position)
-            name = text[start:position].strip(' \r\ufeff"')
+            name = text[start:position].strip(' \r"')
             if start >= listed and _NAME.fullmatch(name) and name_rank(name) == CERTAIN:
                 blank = text.find("\n\n", position)
                 listed = len(text) if blank < 0 else blank
                 yield from _lone_column(text, position, listed, name, file)
     yield from _series(text)
+    yield from _in_html(text)
 
 
 def _secret_headings(text: str, row: Row) -> dict[int, str]:
@@ -107,7 +108,8 @@ def _cell(text: str, start: int, end: int, name: str) -> Iterator[Finding]:
     if len(written) > 1 and written[0] == written[-1] in '"`':
         start, written = start + 1, written[1:-1]
     if len(written) < _LONGEST and not _HARMLESS.fullmatch(written) and is_secret(name, written):
-        yield Finding(start, start + len(written), name, (unescaped(written, DOUBLE_QUOTES),))
+        values = unescaped(written, DOUBLE_QUOTES), unescaped(written, MARKUP)
+        yield Finding(start, start + len(written), name, values)
 
 
 def _beside_label(text: str, start: int, end: int) -> Iterator[Finding]:
@@ -159,6 +161,20 @@ def _series(text: str) -> Iterator[Finding]:
         if names_secrets(series[1]):
             for cell in re.compile(r'\t"(.*?)["…]?\n').finditer(text, *series.span(2)):
                 yield from _cell(text, *cell.span(1), series[1])
+
+
+def _in_html(text: str) -> Iterator[Finding]:
+    """The cells under a secret heading in the source of an HTML table."""
+    secret: dict[int, str] = {}
+    column = 0
+    for tag in re.finditer(r"<(table|tr|th|td)\b[^<>]*>([^<]*)", text):
+        column = 0 if tag[1] == "tr" else column + 1
+        if tag[1] == "table":
+            secret.clear()
+        elif tag[1] == "th" and (name := _HEADING.fullmatch(tag[2].strip())):
+            secret |= {column: name[1]} if names_secrets(name[1]) else {}
+        elif tag[1] == "td" and column in secret:
+            yield from _cell(text, *tag.span(2), secret[column])
 
 
 def _table_at(text: str, start: int) -> Iterator[Row]:
