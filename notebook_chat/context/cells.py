@@ -20,7 +20,7 @@ _READABLE = ("stream", "error", "text/", "image/")
 
 
 def describe_notebook(saved: Sequence[Cell]) -> Content:
-    """Outputs stay out: they hold data, and images that would fill the attachment."""
+    """A notebook's cells without outputs, whose data and images would fill the attachment."""
     cells = [(cell.type, cell.source.strip("\n")) for cell in saved if cell.source.strip()]
     return Content("\n\n".join(["A notebook, without its outputs:", *_numbered(cells)]))
 
@@ -34,7 +34,10 @@ def _raised(shown: Shown, ran_here: bool) -> str:
 
 
 class CellsAbove:
-    """`shown` has what this kernel's runs showed, and `earlier_error` came before any of them."""
+    """The keyword mentions, read from the cells above the running one.
+
+    `shown` has what this kernel's runs showed, and `earlier_error` came before any of them.
+    """
 
     def __init__(self, notebook: Notebook, shown: Mapping[Run, Shown], earlier_error: str) -> None:
         self._notebook, self._shown, self._earlier_error = notebook, shown, earlier_error
@@ -48,7 +51,10 @@ class CellsAbove:
         return page.cells[: page.positions[run.id] if run else None]
 
     def _nearest_first(self) -> list[Cell]:
-        """A cell whose place is not known was most likely put below the one that ran before it."""
+        """The cells above, nearest first.
+
+        A cell whose place is not known is taken to be below the one that ran before it.
+        """
         page, run, above = self._notebook.page(), self._notebook.runs.current, self._above
         place = len(above)
         if run and run.id in page.guessed and run.after:
@@ -123,7 +129,7 @@ class CellsAbove:
             yield from figures_in(self._notebook.page().outputs(cell))
 
     def _code(self) -> Content | None:
-        """Nearest first, so that clipping to a budget drops the farthest."""
+        """The source of the cells above, nearest first so that clipping drops the farthest."""
         cells = [
             (cell.type, cell.source[:LONGEST_CODE].strip("\n"))
             for cell in self._above

@@ -23,7 +23,7 @@ def python_blocks(markdown: str) -> str:
 
 
 def _if_all_code(reply: str) -> str:
-    """Asked for code alone, a model often leaves out the fence. "Yes" and "Note: no" parse too."""
+    """The reply if it is code without a fence. It must do something, since "Yes" parses too."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

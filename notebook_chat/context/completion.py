@@ -60,5 +60,5 @@ def _matching(names: Iterable[object], start: str, hidden: str) -> list[str]:
 
 
 def _quoted(path: str) -> str:
-    """A folder's quote stays open, for the next Tab."""
+    """The path as a quoted mention. A folder's quote stays open, for the next Tab."""
     return f'@"{path}' if path.endswith("/") else f'@"{path}"'

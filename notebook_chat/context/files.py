@@ -51,7 +51,7 @@ def read_path(path: str, secrets: Secrets) -> Content:
     (note, text), name = _decode(data, path), os.path.basename(path)
     if len(data) <= MAX_ATTACHED_BYTES:
         return Content(note + mask(text, secrets, name)[0] or "(The file is empty.)")
-    # Leaving the end out lets a secret that lies across the cut be recognised.
+    # The end is left out, so that a secret that lies across the cut is still recognised.
     head = note + mask_head(text, len(text) - 1000, secrets, name)
     return Content(f"(The start of a file of {status.st_size:,} bytes.)\n{head}...", clipped=True)
 
@@ -72,7 +72,7 @@ def _decode(data: bytes, path: str) -> tuple[str, str]:
 
 
 def _notebook(path: str) -> Content:
-    """As raw text, a damaged one would give away the outputs that a sound one keeps."""
+    """A notebook's cells. A damaged one is refused, since its raw text would give away outputs."""
     if saved := read_saved(Path(path).absolute()):
         return describe_notebook(saved.cells)
     raise ChatError(

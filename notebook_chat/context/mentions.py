@@ -51,7 +51,7 @@ def attach(
             if name in attached:
                 break
             if content := _resolve(name, scope):
-                attached[name] = _freeze(name, content, scope)
+                attached[name] = _attachment(name, content, scope)
                 raised, earlier_one = content.raised, before.get(name)
                 if raised and earlier_one and _same_error(earlier_one, attached[name], raised):
                     attached[name] = before[name]
@@ -93,7 +93,7 @@ def _subject(match: re.Match[str], scope: Scope) -> tuple[str, bool]:
 
 
 def _resolve(name: str, scope: Scope) -> Content | None:
-    """A variable wins over a keyword, and both over a file; in quotes it is always a file."""
+    """What a mention stands for: a variable, else a keyword, else a file; in quotes, a file."""
     try:
         value = look_up(name[1:], scope.namespace)
     except LookupError:
@@ -104,7 +104,7 @@ def _resolve(name: str, scope: Scope) -> Content | None:
     return describe_variable(name[1:], value, scope.secrets)
 
 
-def _freeze(name: str, content: Content, scope: Scope) -> Attachment:
+def _attachment(name: str, content: Content, scope: Scope) -> Attachment:
     text, clipped = clip(mask(content.text, scope.secrets)[0], MAX_ATTACHED_BYTES)
     image = None if content.image is None else scope.add_image(content.image, clean(name))
     origin = " ".join(clean(mask(content.origin, scope.secrets)[0]).split())
@@ -113,7 +113,7 @@ def _freeze(name: str, content: Content, scope: Scope) -> Attachment:
 
 
 def _same_error(earlier: Attachment, now: Attachment, raised: str) -> bool:
-    """Whether it was attached before, in other words. A cell's number may have changed since."""
+    """Whether both hold the same error, though its wording or its cell's number may differ."""
     if earlier.missing:
         return earlier.origin.partition(":")[2][:32] == now.origin.partition(":")[2][:32]
     source = now.text.partition("The cell that raised it:")[2]

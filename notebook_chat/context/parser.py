@@ -43,8 +43,9 @@ def without_code(prompt: str) -> str:
 
 
 def _can_end(mention: str, end: int) -> bool:
+    """Whether the name or path may end there, leaving the rest as ordinary text."""
     rest = mention[end:]
-    # Windows ignores a path's last full stop, so it would find "notes.txt." too.
+    # No reading ends in a full stop, since Windows would find "notes.txt." too.
     if mention[end - 1] in ".:":
         return False
     if not rest or _is_unspaced(rest[0]):
@@ -74,7 +75,7 @@ def _fences(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _code_spans(text: str) -> Iterator[tuple[int, int]]:
-    """A run of backticks is closed by the next run of its length in the same paragraph."""
+    """The spans of inline code: from a run of backticks to the next as long in its paragraph."""
     if "`" not in text:
         return
     marks = [match.span() for match in re.finditer(r"`+|\n[ \t\r]*\n", text)]

@@ -41,7 +41,7 @@ class Transcript:
         self._reset()
 
     def clear(self, wait: bool = False) -> None:
-        """With `wait`, as in a notebook, the old output stays until there is new output."""
+        """Drops the output; with `wait`, as in a notebook, only when there is new output."""
         self._stale = True
         if not wait:
             self._reset()
@@ -91,7 +91,7 @@ class Transcript:
             text = f"{head}\n[{size - len(head) - len(tail):,} characters left out]\n{tail}"
         # As on screen, a carriage return overwrites its line.
         lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-        return steady("\n".join(lines)).rstrip()
+        return reproducible("\n".join(lines)).rstrip()
 
     @property
     def left_out(self) -> int:
@@ -107,9 +107,10 @@ class Transcript:
 
 
 def _from_a_break(text: str) -> str:
-    """Without the part of a line that it starts with, or of a word if the line is long.
+    """The text from its first line break, or from its first space if the line is long.
 
-    That could be part of a secret, or a secret without its name, which masking would not know.
+    What comes before could be part of a secret, or a secret without its name, which masking would
+    not know.
     """
     return re.sub(rf"\A(?:.{{0,{_LONGEST_PART}}}(?=\n)|\S{{1,{_LONGEST_PART}}})", "", text)
 
@@ -120,7 +121,7 @@ def image_in(bundle: Bundle) -> bytes | str | None:
 
 
 def image_bytes(image: bytes | str) -> bytes:
-    """A display holds an image as bytes or in base64. Damage is reported when it is opened."""
+    """The bytes of a displayed image, which may be in base64. Damage is reported on opening."""
     try:
         return base64.b64decode(image) if isinstance(image, str) else image
     except ValueError:
@@ -136,8 +137,8 @@ def format_error(error: BaseException) -> str:
     return transcript.text()
 
 
-def steady(text: str) -> str:
-    """Without colours, or the paths and addresses that differ from one kernel to the next."""
+def reproducible(text: str) -> str:
+    """The text without colours, or the paths and addresses that differ between kernels."""
     text = re.sub(_CELL_FILE, "<cell>", re.sub(_ANSI, "", text))
     return without_addresses(re.sub(_LIBRARY_FOLDER, "", text))
 
@@ -150,7 +151,7 @@ def _text_in(bundle: Bundle) -> str:
 
 
 def _words_of(markup: str) -> str:
-    """A table keeps its rows and cells."""
+    """The text of some HTML, in which a table keeps its rows and cells."""
     markup = re.sub(r"(?s)<(style|script)\b.*?(?:</\1>|\Z)|\n", " ", markup[: 10 * _TAIL])
     markup = re.sub(r"</t[dh]>(?!\s*</tr>)", " | ", markup)
     markup = re.sub(r"</(?:tr|p|li|h\d|caption)>|<br ?/?>", "\n", markup)
@@ -159,6 +160,8 @@ def _words_of(markup: str) -> str:
 
 
 class Shown:
+    """What one cell shows below itself: its text, its error and its last figure."""
+
     def __init__(self) -> None:
         self.transcript = Transcript()
         self.error = ""  # its traceback
@@ -190,7 +193,7 @@ class Shown:
             lines = Transcript()
             lines.write("\n".join(output["traceback"]))
             # The execution count differs from run to run.
-            text = re.sub(r"(?m)^Cell In ?\[\d+\]", "Cell", steady(lines.text()))
+            text = re.sub(r"(?m)^Cell In ?\[\d+\]", "Cell", reproducible(lines.text()))
             if not text.startswith("ChatError"):
                 self.fail(text)
         else:

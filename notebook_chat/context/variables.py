@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 
 def look_up(name: str, namespace: Mapping[str, object]) -> object:
-    """Evaluates nothing but attribute look-up. Raises LookupError with the reason."""
+    """The value of a name such as `model.coef_`. Raises LookupError with the reason."""
     first, *attributes = parts = name.split(".")
     if not all(part.isidentifier() for part in parts):
         raise LookupError(f"{name} is not a name such as df or model.coef_")

@@ -5,7 +5,7 @@ import re
 
 
 def clean(text: str) -> str:
-    """Replace lone surrogates, which UTF-8 cannot hold."""
+    """`text` with lone surrogates replaced, since UTF-8 cannot hold them."""
     if text.isascii():
         return text
     try:

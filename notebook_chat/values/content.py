@@ -8,5 +8,5 @@ class Content(Struct, frozen=True):
     image: bytes | None = None  # in any format that prepare_image reads
     clipped: bool = False
     origin: str = ""  # the cell whose output it is
-    # The page words a traceback unlike a run does. For one read there, its last line.
+    # The last line of a traceback read from the page, which words the rest unlike a run does.
     raised: str = ""

@@ -21,13 +21,14 @@ _LONGEST_REPR = 10_000
 
 
 def describe_variable(name: str, value: object, secrets: Secrets) -> Content:
+    """A variable's type, size and content, with its secrets found and masked."""
     *holders, last = name.split(".")
     search_value(last, value, secrets, holders=tuple(holders))
     shown = hide_if_secret(last, value, secrets)
     if shown is not value:
         return Content(f"{type(value).__name__}\n{shown}")
     if type(value) is str:
-        # A document in a variable reads better as it is than as a repr.
+        # A string goes as it is, since a document reads better so than as a repr.
         room = MAX_ATTACHED_BYTES - 100
         head, clipped = mask_head(value, room, secrets), len(value) > room
         return Content(f"{summary(value)}\n{head}{'...' * clipped}", clipped=clipped)
@@ -52,7 +53,7 @@ def summary(value: Any) -> str:
             return f"module {value.__name__}"
         if hasattr(kind, "shape") and isinstance(shape := value.shape, tuple) and shape:
             return f"{kind.__name__} of shape {tuple(shape)}"
-        # Another class's len() may be costly, such as a query.
+        # Only built-in types are measured, since another class's len() may run a query.
         if kind.__module__ in ("builtins", "collections") and isinstance(value, Sized):
             return f"{kind.__name__} of length {len(value):,}"
     return kind.__name__
@@ -74,7 +75,7 @@ def _describe_special(name: str, value: object, secrets: Secrets) -> Content | N
 
 
 def _attribute_names(value: object, its_repr: str) -> str:
-    """For an object whose repr says nothing, what could be mentioned next."""
+    """A line of the attributes that could be mentioned, if the object's repr says nothing."""
     if not re.fullmatch(r"<[\w.<>]+ object>", its_repr):
         return ""
     with suppress(Exception):

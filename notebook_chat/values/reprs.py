@@ -3,7 +3,8 @@
 import dataclasses
 from array import array
 from collections import UserDict, UserList, deque
-from collections.abc import Iterable, MappingView
+from collections.abc import Callable, Iterable, MappingView
+from itertools import takewhile
 from types import MappingProxyType, SimpleNamespace
 from typing import Any
 
@@ -38,6 +39,8 @@ def library(value: object) -> set[str]:
 
 
 class _Writer:
+    """Writes one repr, and counts down the characters that are left for it."""
+
     def __init__(self, limit: int, secrets: Secrets) -> None:
         self.left = limit
         self.longest_item = max(limit // 4, 80)
@@ -101,7 +104,7 @@ class _Writer:
         return text if kind in _BRACKETS else f"{kind.__name__}({text})"
 
     def _in_order(self, members: Any, depth: int) -> list[Any]:
-        """A set's own order changes from run to run; a huge one shows only its size."""
+        """A set's members sorted, since its own order differs between runs; none of a huge set."""
         if len(members) <= _MOST_SORTED and set(map(type, members)) in ({str}, {int}):
             return sorted(members)
         if len(members) > _MOST_SORTED // 10:
@@ -109,24 +112,18 @@ class _Writer:
         return sorted(members, key=lambda item: _Writer(200, Secrets()).write(item, depth + 1))
 
     def _items(self, items: Iterable[Any], count: int, depth: int) -> str:
-        parts = []
-        for item in items:
-            if self.left <= 0:
-                break
-            parts.append(self.write(item, depth + 1))
-        return self._join(parts, count)
+        return self._join(items, count, lambda item: self.write(item, depth + 1))
 
     def _entries(self, pairs: Iterable[tuple[Any, Any]], count: int, depth: int, sign: str) -> str:
-        parts = []
-        for key, item in pairs:
-            if self.left <= 0:
-                break
-            item = hide_if_secret(key, item, self.secrets)
-            name = key if sign == "=" else self.write(key, depth + 1)
-            parts.append(f"{name}{sign}{self.write(item, depth + 1)}")
-        return self._join(parts, count)
+        def entry(pair: tuple[Any, Any]) -> str:
+            name = pair[0] if sign == "=" else self.write(pair[0], depth + 1)
+            return f"{name}{sign}{self.write(hide_if_secret(*pair, self.secrets), depth + 1)}"
 
-    def _join(self, parts: list[str], count: int) -> str:
+        return self._join(pairs, count, entry)
+
+    def _join(self, items: Iterable[Any], count: int, write: Callable[[Any], str]) -> str:
+        """As many of the `count` items as there is room for, and the number of the rest."""
+        parts = [write(item) for item in takewhile(lambda _: self.left > 0, items)]
         if count > len(parts):
             self.cut = True
             parts.append(f"... {count - len(parts):,} more")
@@ -157,6 +154,6 @@ def _fields(value: Any) -> dict[str, Any] | None:
 
 
 def _is_bulky(value: Any) -> bool:
-    """Tables and arrays print according to the user's display options, which may have no limit."""
+    """Whether it is a table or a large array, whose own repr may have no limit."""
     shape = value.shape if hasattr(type(value), "shape") else ()
     return bool(shape) and (type(value).__name__ != "ndarray" or value.size > _SMALL)

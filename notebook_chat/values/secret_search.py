@@ -1,4 +1,4 @@
-"""Finding the secrets in one value: under its keys, attributes, columns and labels.
+"""Finding the secrets in variables: under their keys, attributes, columns and labels.
 
 None of the user's code runs. A value is read through the built-in type that it derives from, and
 never through its own methods, properties or metaclass.
@@ -42,7 +42,7 @@ _OBJECT_DEPTH = 3  # a library's object counts as so many levels, as it may lead
 _TABLE_COST = 300  # items that take as long to read as a table's labels
 _LONGEST_LINE = 1000
 _SAMPLE = 30
-# Their objects lead to the whole kernel, or to thousands of others, and hold no login.
+# Packages that are not searched: their objects lead to thousands of others, and hold no login.
 _SKIPPED = (
     *("notebook_chat", "IPython", "ipykernel", "ipywidgets", "traitlets", "zmq", "matplotlib"),
     *("numpy", "pandas", "polars", "logging", "threading", "asyncio", "typing"),
@@ -90,7 +90,7 @@ def secret_text(name: str, value: object) -> str:
 
 
 class _Search:
-    """Breadth first, so that what is near the top is read whatever the size of the rest."""
+    """The search of one value. It is breadth first, so the top is read whatever lies below."""
 
     def __init__(self, secrets: Secrets, most: int) -> None:
         self.secrets, self.left = secrets, most
@@ -98,7 +98,7 @@ class _Search:
         self.seen: dict[int, object] = {}
 
     def take(self, path: Path, value: Any, depth: int, *, listed: bool = False) -> None:
-        """With `listed`, it is one of several under the last name of the path."""
+        """Records a secret or queues a container. `listed` means one of several under a name."""
         self.left -= 1
         name, kind = path[-1], type(value)
         if name_rank(name) and (not listed or names_secrets(name)):
@@ -145,7 +145,7 @@ class _Search:
             self.take(path, item, depth, listed=True)
 
     def _pair(self, items: list[Any], path: Path) -> bool:
-        """A user and a password, or a name and its value."""
+        """Reads two strings as a login, or as a name and its value. Returns whether they are."""
         first, second = items
         if type(first) is not str or type(second) is not str:
             return False
@@ -174,7 +174,7 @@ class _Search:
             self.take(path, type(value), depth)
 
     def definition(self, value: Any, path: Path, depth: int) -> None:
-        """A class or a module of the user's own, which may be a list of settings."""
+        """Reads a class or a module of the user's own, since it may be a list of settings."""
         is_module = issubclass(type(value), ModuleType)
         members = _MODULE_MEMBERS(value) if is_module else _MEMBERS(value)
         if _is_own(members.get("__name__" if is_module else "__module__")):
@@ -195,7 +195,7 @@ class _Search:
 
 
 def _may_be_a_login(text: str) -> bool:
-    """A URL or a connection string. A longer text is read when it is mentioned."""
+    """Whether it looks like a URL or a connection string that holds a password."""
     is_url = "://" in text and " " not in text
     if "\n" in text or not (is_url or ";" in text):
         return False
@@ -251,10 +251,10 @@ def _choose_reader(kind: type) -> Reader | None:
 
 
 class NamespaceSearch:
-    """Reads in full what is new or was named by code that ran, and a little of the rest.
+    """Searches a namespace again and again, at a small cost each time.
 
-    A change inside a value shows only when the value is read, and the code that makes such a
-    change nearly always names the variable.
+    It reads in full what is new or was named by code that ran, and a little of the rest, since code
+    that changes a value nearly always names its variable.
     """
 
     def __init__(self, secrets: Secrets) -> None:
@@ -263,13 +263,13 @@ class NamespaceSearch:
         self._waiting: list[str] = []
 
     def search(self, variables: Mapping[str, object], code: str) -> None:
-        """`code` is what has run since the last search."""
+        """Adds the secrets of the variables. `code` is what has run since the last search."""
         values = {name: value for name, value in list(variables.items()) if type(name) is str}
         before, self._ids = self._ids, dict(zip(values, map(id, values.values()), strict=True))
         changed = {name for name, address in self._ids.items() if before.get(name) != address}
         changed.update(values.keys() & re.findall(r"\w+", code[-_LONGEST_CODE:]))
         share = min(max(_CHANGED_ITEMS // max(len(changed), 1), _LEAST_ITEMS), MOST_ITEMS)
-        # The first name under which a value is found is its label, so the order is fixed.
+        # The order is fixed, since the first name under which a value is found is its label.
         for name in sorted(changed, key=lambda name: (not name_rank(name), name[:1] == "_", name)):
             search_value(name, values[name], self._secrets, share)
         left, unread = _ROUTINE_ITEMS, len(values)

@@ -16,7 +16,7 @@ _MOST_SETTINGS = 200  # rows, in a table whose first column may be names
 
 
 def reader_of(kind: type) -> Callable[[Any, str, int], Iterator[Part]] | None:
-    """A function of the table, its own name, and the most rows to read."""
+    """The function that gives the parts of such a table, from it, its name and the most rows."""
     for module, name, read in (
         ("pandas", "DataFrame", _pandas_frame),
         ("pandas", "Series", _pandas_series),
@@ -37,27 +37,29 @@ def secret_name(label: object) -> str:
 
 
 def row_name(label: object) -> str:
-    """The same for a row. Its label is often data, so only a name that leaves no doubt counts."""
+    """The secret name in a row's label. Only a certain one counts, as labels are often data."""
     name = secret_name(label)
     return name if name_rank(name) == CERTAIN and " " not in name else ""
 
 
 def _ends(values: Any, most: int, listed: Callable[[Any], list[Any]]) -> list[Any]:
-    """The first and the last, which are those that get printed."""
+    """The first and the last values, since those are the ones that get printed."""
     if len(values) <= most:
         return listed(values)
     return listed(values[: most // 2]) + listed(values[-(most // 2) :])
 
 
 def _pandas_values(column: Any, most: int) -> list[Any]:
-    """Another library's array may run any code."""
+    """A column's first and last values; none of another library's array, which may run code."""
     values = column.array
     is_stock = type(values).__module__.partition(".")[0] == "pandas"
     return _ends(values, most, lambda part: part.tolist()) if is_stock else []
 
 
-def _pandas_labels(index: Any, most: int) -> list[Any]:
-    return index[:most].tolist() if index.dtype.kind in "OU" else []
+def _named(index: Any, most: int, name_of: Callable[[object], str]) -> list[tuple[int, str]]:
+    """The position and the name of each label in a pandas index that names secrets."""
+    labels = index[: min(most, _MOST_LABELS)].tolist() if index.dtype.kind in "OU" else []
+    return [(at, name) for at, label in enumerate(labels) if (name := name_of(label))]
 
 
 def _pandas_index(index: Any, most: int) -> Iterator[Part]:
@@ -70,12 +72,10 @@ def _pandas_frame(table: Any, _: str, most: int) -> Iterator[Part]:
     frame = sys.modules["pandas"].DataFrame
     table = table if type(table) is frame else frame(table, copy=False)  # a subclass may run code
     yield from _pandas_index(table.index, most)
-    for at, label in enumerate(_pandas_labels(table.columns, min(most, _MOST_LABELS))):
-        if name := secret_name(label):
-            yield name, _pandas_values(table.iloc[:, at], most)
-    for at, label in enumerate(_pandas_labels(table.index, min(most, _MOST_LABELS))):
-        if name := row_name(label):
-            yield name, _strings(table.iloc[at, :most].tolist())
+    for at, name in _named(table.columns, most, secret_name):
+        yield name, _pandas_values(table.iloc[:, at], most)
+    for at, name in _named(table.index, most, row_name):
+        yield name, _strings(table.iloc[at, :most].tolist())
     kinds = table.dtypes.tolist()[:_NESTED_COLUMNS] if table.shape[1] <= _MOST_LABELS else []
     for at, kind in enumerate(kinds):
         if kind.name == "object":
@@ -90,11 +90,10 @@ def _pandas_series(series: Any, own: str, most: int) -> Iterator[Part]:
     series = series if type(series) is kind else kind(series, copy=False)
     yield from _pandas_index(series.index, most)
     if name := secret_name(series.name) or secret_name(own):
-        # In a count by group, the name says what was counted.
+        # Only strings count, since a count by group has the name of what was counted.
         yield name, _strings(_pandas_values(series, most))
-    for at, label in enumerate(_pandas_labels(series.index, min(most, _MOST_LABELS))):
-        if name := row_name(label):
-            yield name, _strings([series.iloc[at]])
+    for at, name in _named(series.index, most, row_name):
+        yield name, _strings([series.iloc[at]])
     if series.dtype.name == "object":
         yield "", _pandas_values(series, _NESTED_ROWS)
 
@@ -134,7 +133,7 @@ def _strings(values: list[Any]) -> list[Any]:
 
 
 def _settings(names: list[Any], row_at: Callable[[int], list[Any]]) -> Iterator[Part]:
-    """Rows whose first cell is a secret name. That may be a mere word, so words beside it stay."""
+    """The odd cells of rows that begin with a secret name. Words stay, as the name may be data."""
     for at, label in enumerate(names):
         if name := row_name(label):
             yield name, [cell for cell in _strings(row_at(at)) if is_odd(cell)]

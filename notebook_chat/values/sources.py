@@ -43,7 +43,7 @@ def _outline(value: Any) -> str:
 
 
 def _class_in_cells(kind: type) -> str:
-    """A class does not record its cell, so take the newest definition that fits it best."""
+    """The newest definition in a cell that fits the class best, since a class records no cell."""
     method_files = {f.__code__.co_filename for f in vars(kind).values() if inspect.isfunction(f)}
     best, source = (False, -1), ""
     for file, lines, node in _definitions(kind.__name__):

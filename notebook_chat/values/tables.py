@@ -67,7 +67,7 @@ def _pandas(value: Any, secrets: Secrets) -> str:
 
 
 def _pandas_gaps(column: Any) -> int:
-    """In slices, since the test takes a byte for each row."""
+    """The number of missing values, counted in slices since the test takes a byte a row."""
     return sum(int(column[at : at + _SLICE].isna().sum()) for at in range(0, len(column), _SLICE))
 
 
@@ -93,7 +93,7 @@ def _polars(value: Any, secrets: Secrets) -> str:
 
 
 def _polars_gaps(column: Any) -> int:
-    """NaN counts too, as it does in pandas."""
+    """The number of missing values. NaN counts too, as it does in pandas."""
     return int(column.null_count() + (column.is_nan().sum() if column.dtype.is_float() else 0))
 
 
@@ -105,7 +105,7 @@ def _polars_lazy(value: Any, secrets: Secrets) -> str:
 def _numpy(value: Any, secrets: Secrets) -> str:
     corner = value
     if value.size > _ELEMENTS:
-        # numpy's own summary keeps 6 items of each axis, which is everything if axes are many.
+        # A corner is cut out, since numpy's summary of 6 items an axis is huge with many axes.
         lengths, room = [], _ELEMENTS
         for length in reversed(value.shape):
             lengths.append(max(min(length, _ROWS, room), 1))
@@ -140,7 +140,7 @@ def _schema(columns: Iterable[tuple[object, object]], width: int, secrets: Secre
 
 
 def _missing(gaps: Iterable[tuple[object, int]], counted: int, count: int, secrets: Secrets) -> str:
-    """The first rows cannot show how much is missing from the rest."""
+    """The line that counts missing values, for a table whose rows are not all shown."""
     if count <= _WHOLE_UP_TO:
         return ""
     entries = [f"{short_repr(name, _CELL, secrets)[0]}: {gap:,}" for name, gap in gaps if gap]
@@ -155,7 +155,7 @@ def _rows(
     secrets: Secrets,
     labelled: bool = False,
 ) -> str:
-    """With `labelled`, the first cell of a row is its label."""
+    """The rows as text, with secrets masked. With `labelled`, a row's first cell is its label."""
     lines = [f"First {len(rows)} rows:" if len(rows) < count else "All rows:"]
     lines.append(" | ".join(_cell(name, secrets) for name in names))
     columns = list(map(secret_name, names))

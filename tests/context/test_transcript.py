@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from notebook_chat.context.transcript import Transcript, steady
+from notebook_chat.context.transcript import Transcript, reproducible
 
 
 @pytest.mark.parametrize("count", [10, 3000, 5000, 100_000])
@@ -37,7 +37,7 @@ def test_start_and_end_are_kept_and_the_rest_is_counted(count):
     ],
 )
 def test_what_differs_between_kernels_is_taken_out(text, expected):
-    assert steady(text) == expected
+    assert reproducible(text) == expected
 
 
 @pytest.mark.parametrize("plain", ["<class 'stats.Table'>", "<style.Styler at 0x7f00deadbeef>"])

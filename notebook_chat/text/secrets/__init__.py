@@ -1,4 +1,9 @@
-"""The secrets that have been found, and masking them in text without touching anything else."""
+"""Masking: the secrets that have been found, and text with a marker in place of each.
+
+A secret is first found by the structure around it (`find`, which uses `settings`, `tables` and
+`patterns`, and judges by `names`). From then on it is found by its value, in any escaped form
+(`known_values`). All but `names` load on first use, which keeps start-up fast.
+"""
 
 import re
 from bisect import bisect_right
@@ -53,7 +58,7 @@ class Secrets:
     """The values that are known to be secrets. Masking a text adds those that it shows."""
 
     def __init__(self, values: Mapping[str, str] | None = None) -> None:
-        """`values` are secrets by name."""
+        """Starts with `values`, which are secrets by name."""
         self.unmasked: Collection[str] = ()  # names, in small letters
         self.always: set[str] = set()  # values that no name can unmask
         self.sent: Mapping[str, str] = {}  # what an earlier run made of a text, by `unlabelled`
@@ -68,14 +73,14 @@ class Secrets:
         return len(self._found.names)
 
     def add(self, value: str, name: str, holders: tuple[str, ...] = ()) -> None:
-        """`holders` are the variable and the keys that lead to the name."""
+        """Records a secret. `holders` are the variable and the keys that lead to its name."""
         self._found.add(value.strip(), name, holders)
 
     def has(self, value: str, name: str) -> bool:
         return name in self._found.names.get(value, ())
 
     def amended(self, more: Mapping[str, str], ordinary: Collection[str]) -> "Secrets":
-        """For one prompt: with `more` labels by value, and the `ordinary` values left alone."""
+        """A view for one prompt, with `more` labels by value and without `ordinary` values."""
         view: Secrets = copy(self)
         view._of_prompt, view._ordinary = _Found(), ordinary
         for value, label in more.items():
@@ -94,7 +99,7 @@ class Secrets:
         if self.unmasked:
             from notebook_chat.text.secrets.patterns import GENERIC_LABELS
 
-            # A name that the user gave counts for more than the look of the value.
+            # Names that the user gave decide; a generic label such as "API key" does not.
             given = [name for name in names if name not in GENERIC_LABELS]
             if not any(self.hides(value, name) for name in given or names):
                 return ""
@@ -120,7 +125,7 @@ def mask(text: str, secrets: Secrets, file: str = "") -> tuple[str, tuple[str, .
 
     `file` is the name of the text's file, which may tell its format.
     """
-    # A marker can make a word boundary that reveals the secret next to it, hence the loop.
+    # Masking repeats, since a marker can make a word boundary that reveals the secret next to it.
     for _ in range(_MOST_PASSES):
         if not (spans := _spans(text, secrets, file)):
             break
@@ -129,7 +134,7 @@ def mask(text: str, secrets: Secrets, file: str = "") -> tuple[str, tuple[str, .
 
 
 def mask_known(text: str, secrets: Secrets) -> str:
-    """For a text that has been masked before: only the values that are known by now."""
+    """`text` with only the known values masked, for a text whose structure was read before."""
     return _replace(text, _known_spans(text, secrets, len(text)))
 
 
@@ -161,10 +166,12 @@ def labels_in(text: str) -> tuple[str, ...]:
 
 
 def unlabelled(text: str) -> str:
+    """`text` with the same label in every marker, so that two maskings can be compared."""
     return re.sub(MARKER, marker(""), text)
 
 
 def _replace(text: str, spans: list[Span]) -> str:
+    """`text` with a marker for each span. Of two that begin at one place, the longer counts."""
     pieces, position = [], 0
     for start, end, label in sorted(spans, key=lambda span: (span[0], -span[1])):
         if start >= position:
@@ -175,9 +182,10 @@ def _replace(text: str, spans: list[Span]) -> str:
 
 
 def _spans(text: str, secrets: Secrets, file: str, before: int | None = None) -> list[Span]:
-    """By position; of two at one place, the longer, and then the one that the text names.
+    """Where the secrets that begin before a position stand, whether new or known.
 
-    So a text's labels depend as little as they can on what else has been found.
+    Those that the text itself names come first and so win a tie. A text's labels then depend as
+    little as they can on what else has been found.
     """
     before = len(text) if before is None else before
     return _learn_spans(text, secrets, file, before, ()) + _known_spans(text, secrets, before)
@@ -191,10 +199,11 @@ def _known_spans(text: str, secrets: Secrets, before: int) -> list[Span]:
 def _learn_spans(
     text: str, secrets: Secrets, file: str, before: int, holders: tuple[str, ...]
 ) -> list[Span]:
+    """Adds the secrets that the text's structure shows, and gives the spans to mask."""
     from notebook_chat.text.secrets.find import find_in_text
 
     findings = {each[:3]: each for each in find_in_text(text, file) if each.start < before}
-    # A marker that was cut short is no new secret.
+    # Spans that begin with a marker are dropped, since one that was cut short looks like a value.
     spans = (s for s in findings if s[0] < s[1] and "[masked" not in text[s[0] : s[0] + 10])
     clear = _outside_markers(text, spans)
     for start, end, name in clear:
@@ -222,7 +231,11 @@ def _outside_markers(text: str, spans: Iterable[Span]) -> list[Span]:
 
 
 def masked_earlier(sent: str, typed: str, *, edited: bool) -> dict[str, str]:
-    """What stands in `typed` where `sent` has a marker, with that marker's label."""
+    """What stands in `typed` where `sent` has a marker, with that marker's label.
+
+    This recovers a secret that was masked in a prompt once, when this kernel has no variable for
+    it.
+    """
     found: dict[str, str] = {}
     pieces = re.split(MARKER, sent, maxsplit=_MOST_MARKERS)  # text, label, text and so on
     for before, label, after in zip(pieces[::2], pieces[1::2], pieces[2::2], strict=False):
@@ -237,7 +250,10 @@ def masked_earlier(sent: str, typed: str, *, edited: bool) -> dict[str, str]:
 
 
 def _beside(left: str, right: str, opening: str, closing: str, typed: str) -> str:
-    """With only one side as it was, a plain word may as well be one of the edit's."""
+    """The word that has `left` before it or `right` after it, but no plain one.
+
+    With only one side as it was, a plain word may as well be a part of the edit.
+    """
     start, end = re.escape(opening) or r"\A", re.escape(closing) or r"\Z"
     patterns = rf"{left}(\S{{1,500}}?)(?:{end}|\s|\Z)", rf"{start}(\S{{1,500}}?){right}"
     values = (match[1] for each in patterns if (match := re.search(each, typed)))

@@ -43,7 +43,7 @@ def is_expression(value: str) -> bool:
 
 
 def _is_balanced(code: str) -> bool:
-    """Brackets may stay open if the line ends as one that goes on."""
+    """Whether the brackets close, or stay open on a line that ends as continued code does."""
     is_open = sum(map(code.count, "([{")) > sum(map(code.count, ")]}"))
     return not re.search(r"[`~^]|\w[$@#]", code) and (not is_open or code[-1] in "([{,\\")
 

@@ -1,4 +1,4 @@
-"""Text with its escapes undone, and the way back from a place in it to the text as written."""
+"""Quoted strings and escapes: what they stand for, and where that is in the text as written."""
 
 import re
 from bisect import bisect_right
@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Escaping(NamedTuple):
+    """One way to escape characters, such as backslashes or HTML entities."""
+
     signs: tuple[str, ...]  # a text with none of these has no such escape
     pattern: str
     decode: Callable[[str], str]
@@ -51,8 +53,8 @@ MARKUP = Escaping(("&",), r"&#?\w{1,8};", lambda entity: unescape(entity).replac
 DOUBLE_QUOTES = Escaping(('""',), '""', lambda _: '"')
 SINGLE_QUOTES = Escaping(("''", "'\"'\"'"), r"""'"'"'|'\\''|''""", lambda _: "'")
 
-# The repr of JSON, or a URL in HTML, has one escaping inside another.
 _ALL = (BACKSLASH, PERCENT, FORM, MARKUP, DOUBLE_QUOTES, SINGLE_QUOTES)
+# The escapings that may lie inside each, as in the repr of JSON or a URL in HTML.
 _INSIDE = {
     BACKSLASH: (BACKSLASH, MARKUP, DOUBLE_QUOTES, SINGLE_QUOTES),
     PERCENT: (BACKSLASH, PERCENT),
@@ -71,21 +73,23 @@ _ESCAPED = re.compile(
     r"|'''((?s:.){0,8000}?)'''(?!')"
     rf"""|"({_DOUBLE})"|'({_SINGLE})'(?!'))"""
 )
-# In YAML, TOML, SQL and XML a backslash may be just that.
+# A string in which a backslash escapes nothing, as in YAML, TOML, SQL and XML.
 _VERBATIM = re.compile(_PREFIX + r"""(?:"([^"\n]*)"|'([^'\n]*(?:''[^'\n]*)*)')""")
 DELIMITER = re.compile(r"[\s,;:)\]}.>/+%]|$")
-# An apostrophe opens no string. One that was cut short ends with its line.
+# A string anywhere in a text. An apostrophe opens none, and one cut short ends with its line.
 _ANYWHERE = rf"""(?<![\w\\])[rRbBuUfF]{{0,2}}(?:"({_DOUBLE})"?|'({_SINGLE})'?|`([^`\n]*)`?)"""
 
 
 class Decoded:
+    """A text with escapes undone, which can map its positions back to the text as written."""
+
     def __init__(self, text: str, outer: "Decoded | None" = None) -> None:
         self.text, self._outer = text, outer
         self._ends = [0]  # of each escape, here
         self._written_ends = [0]  # and in the outer text
 
     def without(self, escaping: Escaping) -> "Decoded":
-        """Itself, if it has no such escape."""
+        """This text with one more kind of escape undone; itself, if it has none."""
         if not any(sign in self.text for sign in escaping.signs):
             return self
         inner, pieces = Decoded("", self), []
@@ -121,6 +125,8 @@ def decodings(text: str) -> Iterator[Decoded]:
 
 
 class Literal(NamedTuple):
+    """A string in quotes."""
+
     start: int  # of what is between the quotes
     end: int
     after: int  # the closing quote
@@ -133,7 +139,10 @@ class Literal(NamedTuple):
 
 
 def literal_at(text: str, position: int) -> Literal | None:
-    """Where formats would end it in different places, the longest that ends plausibly."""
+    """The string that begins at the position, if any.
+
+    Formats differ on where a string ends, so this takes the longest that a delimiter follows.
+    """
     matches = [match for each in (_ESCAPED, _VERBATIM) if (match := each.match(text, position))]
     if not matches:
         return None

@@ -12,7 +12,7 @@ _MAY_HOLD_ONE = re.compile(r"(?i)key|token|secret|pass|pw|auth|credential|:\d{4}
 
 
 def find_in_text(text: str, file: str = "") -> Iterator[Finding]:
-    """`file` is the name of the text's file, if it has one. Findings may overlap."""
+    """The secrets in a text, which may overlap. `file` is the name of its file, if it has one."""
     file = file.lower()
     yield from _whole_file(text, file)
     yield from _by_structure(text, file, 0)
@@ -32,6 +32,7 @@ def _whole_file(text: str, file: str) -> Iterator[Finding]:
 
 
 def _by_structure(text: str, file: str, depth: int) -> Iterator[Finding]:
+    """The secrets in settings, tables and logins. `depth` counts the strings around the text."""
     text = text.replace("\ufeff", "\n")  # a line starts after a byte order mark
     lowered = text.encode("ascii", "replace").lower().decode()  # keeps every position
     if any(hint in lowered for hint in HINTS):
@@ -47,7 +48,7 @@ def _by_structure(text: str, file: str, depth: int) -> Iterator[Finding]:
 
 
 def _in_strings(text: str, depth: int) -> Iterator[Finding]:
-    """A string in a repr, in JSON or in code may hold a whole file, with its line ends escaped."""
+    """The secrets inside strings, since a string in a repr, JSON or code may hold a whole file."""
     for start, end in string_spans(text):
         if end - start > 8 and _MAY_HOLD_ONE.search(text, start, end):
             inner = Decoded(text[start:end]).without(BACKSLASH)

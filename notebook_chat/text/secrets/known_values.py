@@ -10,48 +10,48 @@ from notebook_chat.text.secrets.names import is_words
 
 Match = tuple[int, int, str]  # start, end, and the value that stands there whole or in part
 
-_ANCHOR = 4  # a piece is looked for by so many of its first characters
+_PREFIX = 4  # a piece is looked for by so many of its first characters
 _PIECE = 48  # a longer value is kept in pieces, which bounds the work at one place
-_FEW = 64  # up to so many anchors, searching for each is quicker than looking up each position
+_FEW = 64  # up to so many prefixes, searching for each is quicker than looking up each position
 _WHOLE_WORD_UNDER = 12
 _FRAGMENT = 6  # so much of a value beside an ellipsis is the value, cut short
 _FRAGMENT_OF_WORDS = 10
 
 
 class KnownValues:
-    """Values of four characters and more. It only grows."""
+    """An index of values of four characters and more. It only grows."""
 
     def __init__(self) -> None:
         self._values: dict[str, str] = {}  # by piece
-        self._lengths: dict[str, tuple[int, ...]] = {}  # of the pieces, by anchor
+        self._lengths: dict[str, tuple[int, ...]] = {}  # of the pieces, by prefix
         self._sorted: tuple[list[str], list[str]] = [], []  # the pieces, and the pieces reversed
 
     def add(self, value: str) -> None:
         for piece in _pieces(value):
             self._values.setdefault(piece, value)
-            lengths = self._lengths.get(piece[:_ANCHOR], ())
+            lengths = self._lengths.get(piece[:_PREFIX], ())
             if len(piece) not in lengths:
-                self._lengths[piece[:_ANCHOR]] = (*lengths, len(piece))
+                self._lengths[piece[:_PREFIX]] = (*lengths, len(piece))
 
     def find(self, text: str) -> Iterator[Match]:
         """Where values stand: as they are, escaped, or cut short. Matches may overlap."""
         for decoded in decodings(text) if self._values else ():
-            for start, end, value in (*self._whole(decoded.text), *self._cut(decoded.text)):
+            for start, end, value in (*self._whole(decoded.text), *self._truncated(decoded.text)):
                 yield decoded.written_at(start), decoded.written_at(end), value
 
-    def _anchors(self, text: str) -> Iterator[int]:
+    def _prefix_positions(self, text: str) -> Iterator[int]:
         if len(self._lengths) > _FEW:
-            grams = map("".join, zip(*(text[skip:] for skip in range(_ANCHOR)), strict=False))
+            grams = map("".join, zip(*(text[skip:] for skip in range(_PREFIX)), strict=False))
             yield from compress(count(), map(self._lengths.__contains__, grams))
             return
-        for anchor in list(self._lengths):
+        for prefix in list(self._lengths):
             start = -1
-            while (start := text.find(anchor, start + 1)) >= 0:
+            while (start := text.find(prefix, start + 1)) >= 0:
                 yield start
 
     def _whole(self, text: str) -> Iterator[Match]:
-        for start in self._anchors(text):
-            for length in self._lengths[text[start : start + _ANCHOR]]:
+        for start in self._prefix_positions(text):
+            for length in self._lengths[text[start : start + _PREFIX]]:
                 end = start + length
                 value = self._values.get(text[start:end]) if end <= len(text) else None
                 if value and (
@@ -60,7 +60,8 @@ class KnownValues:
                 ):
                     yield start, end, value
 
-    def _cut(self, text: str) -> Iterator[Match]:
+    def _truncated(self, text: str) -> Iterator[Match]:
+        """Where the start of a value stands before an ellipsis, or its end after one."""
         if "..." not in text and "…" not in text:
             return
         if len(self._sorted[0]) != len(self._values):
@@ -72,8 +73,8 @@ class KnownValues:
         for at in range(1, len(edges) - 1, 2):
             previous, start, end, following = edges[at - 1 : at + 3]
             firsts = range(max(previous, start - _PIECE), start - _FRAGMENT + 1)
-            anchored = (at for at in firsts if text[at : at + _ANCHOR] in self._lengths)
-            for part, piece in _longest(heads, (text[first:start] for first in anchored)):
+            candidates = (at for at in firsts if text[at : at + _PREFIX] in self._lengths)
+            for part, piece in _longest(heads, (text[first:start] for first in candidates)):
                 yield start - len(part), start, self._values[piece]
             lasts = range(min(following, end + _PIECE), end + _FRAGMENT - 1, -1)
             for part, piece in _longest(tails, (text[end:last][::-1] for last in lasts)):
@@ -81,12 +82,12 @@ class KnownValues:
 
 
 def _pieces(value: str) -> Iterator[str]:
-    """A value of several lines is also known line by line, as they may be indented or numbered."""
+    """The strings that a value is indexed by. Long lines count alone, as they may be indented."""
     lines = [line.strip() for line in value.splitlines()]
     long_lines = (line for line in lines if len(line) >= 16 and not line.startswith("-----"))
-    # HTML shows a run of spaces as one.
+    # The second form has single spaces, since HTML shows a run of them as one.
     for form in dict.fromkeys((value, " ".join(value.split()), *long_lines)):
-        if len(form) >= _ANCHOR:
+        if len(form) >= _PREFIX:
             yield from (form[at : at + _PIECE] for at in range(0, len(form) - _PIECE, _PIECE // 2))
             yield form[-_PIECE:]
 

@@ -24,7 +24,7 @@ _CERTAIN = (
 )
 _LIKELY = r"^pass$|\b(?:pw|secrets|webhook)$"
 _VAGUE = r"\b(?:key|token|pass|auth|authorization|credentials?)"
-# As often a column, a label or a switch as a secret, so the value decides.
+# Names of a column, a label or a switch as often as of a secret, so the value decides.
 _EITHER = (
     r"^(?:account|client|app|master|subscription|date|time|target|model|label|feature|column|"
     r"lookup|merge|id) key$"
@@ -108,6 +108,7 @@ def is_schema_key(key: str) -> bool:
 
 
 def is_secret(name: str, value: str) -> bool:
+    """Whether the value is a secret under that name, and no placeholder, path or description."""
     rank = name_rank(name)
     value = value.strip()
     if rank == NEVER or len(value) > LONGEST or is_placeholder(value):
@@ -149,7 +150,7 @@ def is_readable(text: str) -> bool:
 
 
 def is_odd(text: str) -> bool:
-    """Whether it could hardly be a name or a remark. For places that may as well hold one."""
+    """Whether it mixes letters and digits as no name or remark does."""
     text = text[:200]
     is_mixed = re.search(r"[A-Za-z]\d|\d[A-Za-z]{3}", text) and not re.fullmatch(
         r"[a-z_]+_\w+", text
@@ -171,7 +172,7 @@ def is_prose(text: str) -> bool:
 
 
 def looks_random(value: str) -> bool:
-    """Words and numbers change between digits, capitals and small letters far less than keys do."""
+    """Whether it changes between digits, capitals and small letters as often as a key does."""
     if not re.fullmatch(r"[!-~]{16,}", value):
         return False
     if re.fullmatch(r"(?=.*\d)(?=.*[a-f])[0-9a-f-]{32,}", value):
@@ -181,7 +182,7 @@ def looks_random(value: str) -> bool:
 
 
 def _is_message(value: str) -> bool:
-    """Such as "This field is required." A phrase in small letters is more likely a password."""
+    """Whether it is a sentence such as "This field is required.", and so no passphrase."""
     return " " in value and (value[0].isupper() or value[-1] in ".:?") and is_prose(value)
 
 

@@ -77,7 +77,7 @@ _XML = (
     rf"""{_NAMED}[^<>]{{0,200}}?\s(?i:value)=(["'])(?P<text>(?:(?!\2)[^<])*)\2""",
     r"""\s(?i:value)=(["'])(?P<text>(?:(?!\1)[^<])*)\1\s{1,80}""" + _NAMED,
 )
-# As Kubernetes and ECS list a program's environment.
+# A name and then its value, as Kubernetes and ECS list a program's environment.
 _NAME_THEN_VALUE = (
     r"""\b(?i:name|key)["']?(?:: ?| = )["']?(?P<name>[\w.-]{1,80})["']?,?\s{0,80}"""
     r"""["']?(?i:value)["']?(?:: ?| = )"""

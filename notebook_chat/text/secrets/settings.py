@@ -73,17 +73,19 @@ _SETTING = re.compile(r"[ \t-]*[\w.\"'-]+(?: ?= ?[^\s=]|:(?: |$))")
 _SIMPLE_SETTING = re.compile(rf"(?m)^[ \t-]*[a-z][\w.-]*:(?: +(?:\S+|{QUOTED}))? *$")
 # A mapping from a table's columns to their types, new names or aggregates.
 _BY_COLUMN = re.compile(r"(?:columns=|dtypes?=|schema=|(?:rename|astype|agg|cast)\()\{[^{}]*$")
-# In `user, password = "me", "…"` the string after the sign belongs to the other name.
+# A string that belongs to the name before, as "me" does in `user, password = "me", "…"`.
 _FIRST_OF_TWO = re.compile(rf" = (?:{QUOTED}), [\"']")
 _ITEM = re.compile(rf"\s*(?:(?P<key>{QUOTED}|\w+)\s*:\s*)?")
 _SCALAR = re.compile(r"[\w.+-]+")
 
 
 class SettingsReader:
+    """Finds the secret settings of one text. `file` is the name of its file, if it has one."""
+
     def __init__(self, text: str, file: str) -> None:
         self.text, self.file = text, file
         self.is_configuration = bool(_CONFIGURATION.search(file))
-        self.examined = 0  # no unquoted value is read twice, so the time is linear
+        self.examined = 0  # where the last value ended; going on from there keeps time linear
 
     @cached_property
     def strings(self) -> list[tuple[int, int]]:
@@ -99,6 +101,10 @@ class SettingsReader:
         return section.start() if section else len(self.text)
 
     def read(self, lowered: str, *, in_strings: bool) -> Iterator[Finding]:
+        """The secrets, given the text in small letters.
+
+        Without `in_strings`, settings inside a string are left to a caller that reads each string.
+        """
         text = self.text
         for hint in _HINT.finditer(lowered):
             sign = _SIGN.match(text, hint.end())
@@ -124,7 +130,7 @@ class SettingsReader:
                 yield from self._inline(name, lead, sign)
 
     def _is_in_string(self, sign: re.Match[str]) -> bool:
-        """Not so if the closing quote may as well be a part of the value."""
+        """Whether the sign is inside a string whose closing quote is no part of the value."""
         at = bisect_left(self.strings, (sign.start(), 0))
         end = self.strings[at - 1][1] if at else 0
         return end > sign.end() and bool(DELIMITER.match(self.text, end + 1))
@@ -262,7 +268,7 @@ class SettingsReader:
         """A setting inside a line, where an unquoted value ends at a space or at the next field."""
         text, start = self.text, sign.end()
         if literal_at(text, start):
-            # In input("Password: ") the quote ends a string.
+            # A quote that ends a string opens no value, as in input("Password: ").
             if sign["close"] or start not in self.string_ends:
                 yield from self._string(name, start)
             return
@@ -349,7 +355,7 @@ def _may_follow_string(rest: str) -> bool:
 
 
 def _without_comment(rest: str) -> str:
-    """Some formats have no comments after a value, so only words are taken for one."""
+    """The value without a comment. Only words count as one, since some formats have none."""
     mark = _COMMENT.search(rest)
     comment = rest[mark.end() :] if mark else ""
     is_note = re.match(r" [^\W\d_]{2,}(?:[ :,.]|$)|[^\W\d_]{3,} \w", comment)

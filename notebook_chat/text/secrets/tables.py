@@ -23,7 +23,7 @@ Row = list[tuple[int, int]]  # the start and end of each cell in the whole text
 Reader = Callable[[int], tuple[Row, int]]
 
 _SECRET_WORD = re.compile(r"(?:key|token|secret|pass(?:word|wd|phrase)?|pwd?)s?(?![a-z]).*")
-# Four words, as in "I forgot my password", are a sentence.
+# A heading has up to three words, since four, as in "I forgot my password", are a sentence.
 _HEADING = re.compile(r"""\s*"?((?:[\w.-]+ ){0,2}[\w.-]*\w)"?""")
 # Counts, statistics, and the note of a cut. A longer whole number may be a PIN.
 _HARMLESS = re.compile(r".{0,3}|-?\d{1,5}|-?\d+\.\d+(?:e[-+]\d+)?|.* characters left out\]")
@@ -47,7 +47,7 @@ _CODE_OR_PROSE = re.compile(
 
 
 def in_tables(text: str, lowered: str, file: str) -> Iterator[Finding]:
-    """`lowered` is the text in small letters, and `file` the name of its file, if it has one."""
+    """The secrets in a text's tables. `lowered` is the text in small letters."""
     position = listed = 0
     while word := _SECRET_WORD.search(lowered, position):
         position = word.end()
@@ -77,7 +77,7 @@ def in_tables(text: str, lowered: str, file: str) -> Iterator[Finding]:
 
 
 def _secret_headings(text: str, row: Row) -> dict[int, str]:
-    """By position. A line that begins with a row's number is data, but a year may be a heading."""
+    """The secret names by position; none if the row is data, as one with a row number is."""
     found = (_HEADING.fullmatch(text[start:end].rstrip()) for start, end in row)
     names = {at: name[1] for at, name in enumerate(found) if name}
     has_number = any(map(str.isdecimal, names.values()))
@@ -103,6 +103,7 @@ def _line_above(text: str, start: int) -> str:
 
 
 def _cell(text: str, start: int, end: int, name: str) -> Iterator[Finding]:
+    """The cell without padding or quotes, if it is a secret under that name."""
     written = text[start:end].strip()
     start = end - len(text[start:end].lstrip())
     if len(written) > 1 and written[0] == written[-1] in '"`':
@@ -113,14 +114,14 @@ def _cell(text: str, start: int, end: int, name: str) -> Iterator[Finding]:
 
 
 def _beside_label(text: str, start: int, end: int) -> Iterator[Finding]:
-    """A row of a transposed table, or of a table of names and values."""
+    """The secrets in a row of a transposed table, or of a table of names and values."""
     label = _LABEL.match(text, start, end)
     name = (label[1] or label[2]) if label else ""
     if not label or name_rank(name) != CERTAIN:
         return
     rest = text[label.end() : end].rstrip(" |│\r" if label[2] else " \r")
     if label[0].endswith("  "):
-        # pandas pads the lines of a table to one length.
+        # A neighbour of the same length shows a table, since pandas pads its lines.
         above = _line_above(text, start)
         below = text[end + 1 : 2 * end - start + 2].partition("\n")[0]
         is_table = end - start in (len(above), len(below)) or re.match("Name: |dtype: ", below)
@@ -129,14 +130,14 @@ def _beside_label(text: str, start: int, end: int) -> Iterator[Finding]:
     else:
         mark = re.escape(label[0].rstrip()[-1:] if label[0][-1] == " " else label[0][-1])
         cells = re.finditer(rf'"(?:[^"]|"")*"(?={mark}|$)|[^{mark}]+', rest)
-        # Other lines that begin so are lists of names, code and descriptions.
+        # Only odd cells count, since lists of names, code and descriptions begin so too.
         spans = [cell.span() for cell in cells if is_odd(cell[0])]
     for first, last in spans:
         yield from _cell(text, label.end() + first, label.end() + last, name)
 
 
 def _lone_column(text: str, start: int, end: int, name: str, file: str) -> Iterator[Finding]:
-    """A table of one column. With no file name, a list of words is taken for just that."""
+    """The secrets in a table of one column. Outside a CSV file, a list of words is no table."""
     lines = list(re.compile(".+").finditer(text, start, end))
     if not file.endswith((".csv", ".tsv")):
         lines = list(takewhile(lambda line: line[0][0] != " " and not is_prose(line[0]), lines))
@@ -146,7 +147,7 @@ def _lone_column(text: str, start: int, end: int, name: str, file: str) -> Itera
 
 
 def _series(text: str) -> Iterator[Finding]:
-    """pandas names a series below its values, and polars above them."""
+    """The secrets in a printed series. pandas names one below its values, and polars above."""
     done = 0
     for footer in _PANDAS_SERIES.finditer(text) if "dtype: " in text else ():
         lines = text[done : footer.start()].split("\n")[:-1] if names_secrets(footer[1]) else []
@@ -196,7 +197,7 @@ def _line(text: str, start: int) -> str:
 
 
 def _follows_a_row(text: str, start: int, read: Reader) -> bool:
-    """Then the line is data, whatever words it holds. A title fills half the cells at most."""
+    """Whether a row stands above the line, which is then no heading. A title is no row."""
 
     def filled(line_start: int) -> int:
         return sum(bool(text[first:end].strip()) for first, end in read(line_start)[0])
@@ -212,6 +213,7 @@ def _follows_a_row(text: str, start: int, read: Reader) -> bool:
 
 
 def _reader(text: str, start: int, header: str) -> Reader | None:
+    """The reader for the layout that the header has; None if it heads no table."""
     rule = _RULE.match(text, min(start + len(header) + 1, len(text)))
     if re.search("[│┆]", header):
         return partial(_delimited, text, "│┆", header) if rule else None
@@ -231,7 +233,7 @@ def _reader(text: str, start: int, header: str) -> Reader | None:
 
 
 def _delimited(text: str, marks: str, header: str, start: int) -> tuple[Row, int]:
-    """A quoted field may span lines."""
+    """A row whose cells are divided by one of `marks`. A quoted cell may span lines."""
     fields = re.compile(rf'((?: *"[^"]*(?:""[^"]*)*")?[^{marks}\n]*)([{marks}]?)')
     row = []
     for field in fields.finditer(text, start):
@@ -253,7 +255,7 @@ def _under_a_rule(text: str, starts: list[int], start: int) -> tuple[Row, int]:
 
 
 def _right_aligned(text: str, header: str, start: int) -> tuple[Row, int]:
-    """As pandas prints: lines of one length, with each value under the end of its name."""
+    """A row as pandas prints it: as long as the header, each value ending under its name."""
     line = _line(text, start)
     if len(line) != len(header):
         return [], start + len(line)
