@@ -6,8 +6,11 @@ import re
 import traceback
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
+from notebook_chat.notebook.cell import Outputs
+from notebook_chat.notebook.records import METADATA_KEY
 from notebook_chat.text.plain import without_addresses
 
 Bundle = Mapping[str, Any]  # MIME type -> data
@@ -27,6 +30,7 @@ _LIBRARY_FOLDER = (
 _OWN_FRAME = (
     r'  File "[^"]*[/\\](?:IPython[/\\]core|notebook_chat[/\\](?:kernel|shell|agent|tools))[/\\]'
 )
+FIGURE = re.compile(r"image/|application/pdf|application/vnd\.(?:plotly|vega|bokehjs_e)")
 
 
 class Transcript:
@@ -37,7 +41,7 @@ class Transcript:
         self._reset()
 
     def clear(self, wait: bool = False) -> None:
-        """With `wait`, as in a notebook, the old output stays until there is new output."""
+        """Drops the output; with `wait`, as in a notebook, only when there is new output."""
         self._stale = True
         if not wait:
             self._reset()
@@ -45,7 +49,7 @@ class Transcript:
     def _reset(self) -> None:
         self._stale = False
         self.images: deque[bytes | str] = deque(maxlen=_MOST_IMAGES)
-        self.left_out = 0
+        self._dropped = 0
         self._head = ""
         self._parts: list[str] = []
         self._size = 0
@@ -59,7 +63,8 @@ class Transcript:
         self._parts.append(text)
         self._size += len(text) or 1
         if self._size > 4 * _TAIL:
-            self._shrink()
+            self._head, tail, self._dropped = self._kept()
+            self._parts, self._size, self._displays = [tail], len(tail), {}
 
     def show(self, bundle: Bundle, **options: Any) -> None:
         """Take a display, with the options that IPython publishes it with."""
@@ -79,32 +84,33 @@ class Transcript:
             self.write(text)
 
     def text(self) -> str:
-        if self._size > _TAIL + (0 if self._head else _HEAD):
-            self._shrink()
-        text = "".join(self._parts)
-        if self.left_out:
-            head, tail = _from_a_break(self._head[::-1])[::-1], _from_a_break(text)
-            count = self.left_out + len(self._head) + len(text) - len(head) - len(tail)
-            text = f"{head}\n[{count:,} characters left out]\n{tail}"
+        head, text, left_out = self._kept()
+        if left_out:
+            size = left_out + len(head) + len(text)
+            head, tail = _from_a_break(head[::-1])[::-1], _from_a_break(text)
+            text = f"{head}\n[{size - len(head) - len(tail):,} characters left out]\n{tail}"
         # As on screen, a carriage return overwrites its line.
         lines = (line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-        return steady("\n".join(lines)).rstrip()
+        return reproducible("\n".join(lines)).rstrip()
 
-    def _shrink(self) -> None:
-        text = "".join(self._parts)
-        start = 0 if self._head else _HEAD
-        self._head = self._head or text[:_HEAD]
-        tail = text[max(start, len(text) - _TAIL) :]
-        self.left_out += len(text) - start - len(tail)
-        if not self.left_out:
-            self._head, tail = "", text
-        self._parts, self._size, self._displays = [tail], len(tail), {}
+    @property
+    def left_out(self) -> int:
+        return self._kept()[2]
+
+    def _kept(self) -> tuple[str, str, int]:
+        """The start and the end of the output, and how many characters lie between them."""
+        text = self._head + "".join(self._parts)
+        if len(text) <= _HEAD + _TAIL and not self._dropped:
+            return "", text, 0
+        tail = text[_HEAD:][-_TAIL:]
+        return text[:_HEAD], tail, self._dropped + len(text) - _HEAD - len(tail)
 
 
 def _from_a_break(text: str) -> str:
-    """Without the part of a line that it starts with, or of a word if the line is long.
+    """The text from its first line break, or from its first space if the line is long.
 
-    That could be part of a secret, or a secret without its name, which masking would not know.
+    What comes before could be part of a secret, or a secret without its name, which masking would
+    not know.
     """
     return re.sub(rf"\A(?:.{{0,{_LONGEST_PART}}}(?=\n)|\S{{1,{_LONGEST_PART}}})", "", text)
 
@@ -115,7 +121,7 @@ def image_in(bundle: Bundle) -> bytes | str | None:
 
 
 def image_bytes(image: bytes | str) -> bytes:
-    """A display holds an image as bytes or in base64. Damage is reported when it is opened."""
+    """The bytes of a displayed image, which may be in base64. Damage is reported on opening."""
     try:
         return base64.b64decode(image) if isinstance(image, str) else image
     except ValueError:
@@ -131,8 +137,8 @@ def format_error(error: BaseException) -> str:
     return transcript.text()
 
 
-def steady(text: str) -> str:
-    """Without colours, or the paths and addresses that differ from one kernel to the next."""
+def reproducible(text: str) -> str:
+    """The text without colours, or the paths and addresses that differ between kernels."""
     text = re.sub(_CELL_FILE, "<cell>", re.sub(_ANSI, "", text))
     return without_addresses(re.sub(_LIBRARY_FOLDER, "", text))
 
@@ -145,9 +151,52 @@ def _text_in(bundle: Bundle) -> str:
 
 
 def _words_of(markup: str) -> str:
-    """A table keeps its rows and cells."""
+    """The text of some HTML, in which a table keeps its rows and cells."""
     markup = re.sub(r"(?s)<(style|script)\b.*?(?:</\1>|\Z)|\n", " ", markup[: 10 * _TAIL])
     markup = re.sub(r"</t[dh]>(?!\s*</tr>)", " | ", markup)
     markup = re.sub(r"</(?:tr|p|li|h\d|caption)>|<br ?/?>", "\n", markup)
     lines = html.unescape(re.sub(r"<[^<>]*>", " ", markup)).splitlines()
     return "\n".join(" ".join(line.split()) for line in lines if line.strip())
+
+
+class Shown:
+    """What one cell shows below itself: its text, its error and its last figure."""
+
+    def __init__(self) -> None:
+        self.transcript = Transcript()
+        self.error = ""  # its traceback
+        self.figure: Bundle = {}
+
+    def display(self, data: Bundle, metadata: Mapping[str, Any] | None, **options: Any) -> None:
+        if METADATA_KEY in (metadata or ()):
+            return
+        self.transcript.show(data, **options)
+        if image_in(data) or any(map(FIGURE.match, data)):
+            self.figure = data
+
+    def fail(self, traceback: str) -> None:
+        self.transcript.write(traceback)
+        self.error = self.error or traceback
+
+    @classmethod
+    def from_outputs(cls, outputs: Outputs) -> "Shown":
+        shown = cls()
+        for output in outputs:
+            with suppress(TypeError, KeyError, AttributeError):  # a file may hold anything
+                shown._take(output)
+        return shown
+
+    def _take(self, output: Mapping[str, Any]) -> None:
+        if output["output_type"] == "stream":
+            self.transcript.write("".join(output["text"]))
+        elif output["output_type"] == "error":
+            lines = Transcript()
+            lines.write("\n".join(output["traceback"]))
+            # The execution count differs from run to run.
+            text = re.sub(r"(?m)^Cell In ?\[\d+\]", "Cell", reproducible(lines.text()))
+            if not text.startswith("ChatError"):
+                self.fail(text)
+        else:
+            data = output["data"].items()
+            joined = {kind: value if "json" in kind else "".join(value) for kind, value in data}
+            self.display(joined, output.get("metadata"))

@@ -1,13 +1,14 @@
-"""Finding the secrets in one value: under its keys, attributes, columns and labels.
+"""Finding the secrets in variables: under their keys, attributes, columns and labels.
 
 None of the user's code runs. A value is read through the built-in type that it derives from, and
 never through its own methods, properties or metaclass.
 """
 
+import re
 import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
@@ -20,16 +21,17 @@ from types import (
 )
 from typing import Any
 
-from notebook_chat.text.secret_names import (
+from notebook_chat.text.secrets import Secrets, learn
+from notebook_chat.text.secrets.names import (
     CERTAIN,
     HINTS,
     LONGEST,
     is_odd,
+    is_schema_key,
     is_secret,
     name_rank,
     names_secrets,
 )
-from notebook_chat.text.secrets import Secrets, learn
 from notebook_chat.values.secret_tables import reader_of
 
 MOST_ITEMS = 60_000
@@ -40,7 +42,7 @@ _OBJECT_DEPTH = 3  # a library's object counts as so many levels, as it may lead
 _TABLE_COST = 300  # items that take as long to read as a table's labels
 _LONGEST_LINE = 1000
 _SAMPLE = 30
-# Their objects lead to the whole kernel, or to thousands of others, and hold no login.
+# Packages that are not searched: their objects lead to thousands of others, and hold no login.
 _SKIPPED = (
     *("notebook_chat", "IPython", "ipykernel", "ipywidgets", "traitlets", "zmq", "matplotlib"),
     *("numpy", "pandas", "polars", "logging", "threading", "asyncio", "typing"),
@@ -53,6 +55,10 @@ Path = tuple[str, ...]
 Reader = Callable[["_Search", Any, Path, int], None]
 
 _readers: dict[int, tuple[type, Reader | None]] = {}  # by id, since a metaclass may define a hash
+_CHANGED_ITEMS = 240_000  # shared among the variables that may have changed
+_LEAST_ITEMS = 200
+_ROUTINE_ITEMS = 1500  # of the others, which take turns
+_LONGEST_CODE = 20_000
 
 
 def search_value(
@@ -84,7 +90,7 @@ def secret_text(name: str, value: object) -> str:
 
 
 class _Search:
-    """Breadth first, so that what is near the top is read whatever the size of the rest."""
+    """The search of one value. It is breadth first, so the top is read whatever lies below."""
 
     def __init__(self, secrets: Secrets, most: int) -> None:
         self.secrets, self.left = secrets, most
@@ -92,7 +98,7 @@ class _Search:
         self.seen: dict[int, object] = {}
 
     def take(self, path: Path, value: Any, depth: int, *, listed: bool = False) -> None:
-        """With `listed`, it is one of several under the last name of the path."""
+        """Records a secret or queues a container. `listed` means one of several under a name."""
         self.left -= 1
         name, kind = path[-1], type(value)
         if name_rank(name) and (not listed or names_secrets(name)):
@@ -111,7 +117,8 @@ class _Search:
     def entries(self, pairs: Iterable[tuple[Any, Any]], path: Path, depth: int) -> None:
         rest = iter(pairs)
         first = list(islice(rest, _SAMPLE))
-        by_owner = name_rank(path[-1]) == CERTAIN and not _is_schema(first)
+        is_schema = (type(key) is str and is_schema_key(key) for key, _ in first)
+        by_owner = name_rank(path[-1]) == CERTAIN and not any(is_schema)
         # Half is kept for what lies below these entries.
         for key, value in chain(first, islice(rest, max(self.left // 2, 0))):
             is_named = type(key) is str and not (
@@ -138,7 +145,7 @@ class _Search:
             self.take(path, item, depth, listed=True)
 
     def _pair(self, items: list[Any], path: Path) -> bool:
-        """A user and a password, or a name and its value."""
+        """Reads two strings as a login, or as a name and its value. Returns whether they are."""
         first, second = items
         if type(first) is not str or type(second) is not str:
             return False
@@ -167,7 +174,7 @@ class _Search:
             self.take(path, type(value), depth)
 
     def definition(self, value: Any, path: Path, depth: int) -> None:
-        """A class or a module of the user's own, which may be a list of settings."""
+        """Reads a class or a module of the user's own, since it may be a list of settings."""
         is_module = issubclass(type(value), ModuleType)
         members = _MODULE_MEMBERS(value) if is_module else _MEMBERS(value)
         if _is_own(members.get("__name__" if is_module else "__module__")):
@@ -188,18 +195,12 @@ class _Search:
 
 
 def _may_be_a_login(text: str) -> bool:
-    """A URL or a connection string. A longer text is read when it is mentioned."""
+    """Whether it looks like a URL or a connection string that holds a password."""
     is_url = "://" in text and " " not in text
     if "\n" in text or not (is_url or ";" in text):
         return False
     has_field = "=" in text and any(hint in text.lower() for hint in HINTS)
     return has_field or (is_url and ("@" in text or "hook" in text))
-
-
-def _is_schema(pairs: list[tuple[Any, Any]]) -> bool:
-    from notebook_chat.text.secret_settings import is_schema_key
-
-    return any(type(key) is str and is_schema_key(key) for key, _ in pairs)
 
 
 def _is_own(module: object) -> bool:
@@ -247,3 +248,33 @@ def _choose_reader(kind: type) -> Reader | None:
     }
     step = 1 if _is_own(module) else _OBJECT_DEPTH
     return partial(_Search.instance, slots=slots, step=step) if slots else None
+
+
+class NamespaceSearch:
+    """Searches a namespace again and again, at a small cost each time.
+
+    It reads in full what is new or was named by code that ran, and a little of the rest, since code
+    that changes a value nearly always names its variable.
+    """
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._ids: dict[str, int] = {}  # not the values, which must be free to go
+        self._waiting: list[str] = []
+
+    def search(self, variables: Mapping[str, object], code: str) -> None:
+        """Adds the secrets of the variables. `code` is what has run since the last search."""
+        values = {name: value for name, value in list(variables.items()) if type(name) is str}
+        before, self._ids = self._ids, dict(zip(values, map(id, values.values()), strict=True))
+        changed = {name for name, address in self._ids.items() if before.get(name) != address}
+        changed.update(values.keys() & re.findall(r"\w+", code[-_LONGEST_CODE:]))
+        share = min(max(_CHANGED_ITEMS // max(len(changed), 1), _LEAST_ITEMS), MOST_ITEMS)
+        # The order is fixed, since the first name under which a value is found is its label.
+        for name in sorted(changed, key=lambda name: (not name_rank(name), name[:1] == "_", name)):
+            search_value(name, values[name], self._secrets, share)
+        left, unread = _ROUTINE_ITEMS, len(values)
+        while left > 0 and unread:
+            self._waiting = self._waiting or list(values)
+            name, unread = self._waiting.pop(), unread - 1
+            if name in values and name not in changed:
+                left -= 4 + search_value(name, values[name], self._secrets, _ROUTINE_ITEMS // 3)

@@ -1,4 +1,4 @@
-"""Text with its escapes undone, and the way back from a place in it to the text as written."""
+"""Quoted strings and escapes: what they stand for, and where that is in the text as written."""
 
 import re
 from bisect import bisect_right
@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Escaping(NamedTuple):
+    """One way to escape characters, such as backslashes or HTML entities."""
+
     signs: tuple[str, ...]  # a text with none of these has no such escape
     pattern: str
     decode: Callable[[str], str]
@@ -51,8 +53,8 @@ MARKUP = Escaping(("&",), r"&#?\w{1,8};", lambda entity: unescape(entity).replac
 DOUBLE_QUOTES = Escaping(('""',), '""', lambda _: '"')
 SINGLE_QUOTES = Escaping(("''", "'\"'\"'"), r"""'"'"'|'\\''|''""", lambda _: "'")
 
-# The repr of JSON, or a URL in HTML, has one escaping inside another.
 _ALL = (BACKSLASH, PERCENT, FORM, MARKUP, DOUBLE_QUOTES, SINGLE_QUOTES)
+# The escapings that may lie inside each, as in the repr of JSON or a URL in HTML.
 _INSIDE = {
     BACKSLASH: (BACKSLASH, MARKUP, DOUBLE_QUOTES, SINGLE_QUOTES),
     PERCENT: (BACKSLASH, PERCENT),
@@ -61,15 +63,33 @@ _INSIDE = {
     DOUBLE_QUOTES: (BACKSLASH,),
 }
 
+_DOUBLE = r'[^"\\\n]*(?:\\.[^"\\\n]*)*'
+_SINGLE = r"[^'\\\n]*(?:(?:\\.|'')[^'\\\n]*)*"
+QUOTED = f"\"{_DOUBLE}\"|'{_SINGLE}'"
+
+_PREFIX = "([rRbBuUfF]{0,2}|[@N])"
+_ESCAPED = re.compile(
+    _PREFIX + r'(?:"""((?s:\\.|[^\\]){0,8000}?)"""(?!")'
+    r"|'''((?s:.){0,8000}?)'''(?!')"
+    rf"""|"({_DOUBLE})"|'({_SINGLE})'(?!'))"""
+)
+# A string in which a backslash escapes nothing, as in YAML, TOML, SQL and XML.
+_VERBATIM = re.compile(_PREFIX + r"""(?:"([^"\n]*)"|'([^'\n]*(?:''[^'\n]*)*)')""")
+DELIMITER = re.compile(r"[\s,;:)\]}.>/+%]|$")
+# A string anywhere in a text. An apostrophe opens none, and one cut short ends with its line.
+_ANYWHERE = rf"""(?<![\w\\])[rRbBuUfF]{{0,2}}(?:"({_DOUBLE})"?|'({_SINGLE})'?|`([^`\n]*)`?)"""
+
 
 class Decoded:
+    """A text with escapes undone, which can map its positions back to the text as written."""
+
     def __init__(self, text: str, outer: "Decoded | None" = None) -> None:
         self.text, self._outer = text, outer
         self._ends = [0]  # of each escape, here
         self._written_ends = [0]  # and in the outer text
 
     def without(self, escaping: Escaping) -> "Decoded":
-        """Itself, if it has no such escape."""
+        """This text with one more kind of escape undone; itself, if it has none."""
         if not any(sign in self.text for sign in escaping.signs):
             return self
         inner, pieces = Decoded("", self), []
@@ -102,3 +122,37 @@ def decodings(text: str) -> Iterator[Decoded]:
             for inside in _INSIDE.get(escaping, ()):
                 if (twice := once.without(inside)) is not once:
                     yield twice
+
+
+class Literal(NamedTuple):
+    """A string in quotes."""
+
+    start: int  # of what is between the quotes
+    end: int
+    after: int  # the closing quote
+    values: tuple[str, ...]  # what it stands for: in code, and then in other formats
+    is_template: bool  # an f-string with a field
+
+    @property
+    def value(self) -> str:
+        return self.values[0]
+
+
+def literal_at(text: str, position: int) -> Literal | None:
+    """The string that begins at the position, if any.
+
+    Formats differ on where a string ends, so this takes the longest that a delimiter follows.
+    """
+    matches = [match for each in (_ESCAPED, _VERBATIM) if (match := each.match(text, position))]
+    if not matches:
+        return None
+    match = max(matches, key=lambda each: (bool(DELIMITER.match(text, each.end())), each.end()))
+    group, prefix = match.lastindex or 0, match[1].lower()
+    written = match[group]
+    values = tuple(unescaped(written, each) for each in (BACKSLASH, SINGLE_QUOTES, MARKUP))
+    return Literal(*match.span(group), match.end(), values, "f" in prefix and "{" in written)
+
+
+def string_spans(text: str) -> Iterator[tuple[int, int]]:
+    """What is between the quotes of each string on one line."""
+    return (match.span(match.lastindex or 0) for match in re.finditer(_ANYWHERE, text))
