@@ -17,19 +17,20 @@ from notebook_chat.conversation.messages import Message, ToolSpec
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean, text_digest
-from notebook_chat.text.secret_names import is_words
 from notebook_chat.text.secrets import (
     Secrets,
     is_distinctive,
     labels_in,
     mask,
     mask_known,
+    masked_earlier,
     unlabelled,
 )
+from notebook_chat.text.secrets.names import is_words
 from notebook_chat.tools.tool import Tool
 
 if TYPE_CHECKING:
-    from notebook_chat.values.secret_namespace import NamespaceSearch
+    from notebook_chat.values.secret_search import NamespaceSearch
 
 
 class SecretFinder:
@@ -45,8 +46,7 @@ class SecretFinder:
 
     def search(self) -> Secrets:
         """Looks through the environment and the variables, and gives all that is known."""
-        from notebook_chat.values.secret_namespace import NamespaceSearch
-        from notebook_chat.values.secret_search import search_value
+        from notebook_chat.values.secret_search import NamespaceSearch, search_value
 
         secrets, before = self.found, self._environment
         secrets.unmasked = {name.lower() for name in self._settings.unmasked}
@@ -114,8 +114,6 @@ def with_earlier(secrets: Secrets, version: Version | None, prompt: str) -> Secr
     words = {v for v in in_the_clear - secrets.always if is_words(v) or v.isdecimal()}
     view = secrets.amended({}, words)
     if message.masked and unlabelled(mask(clean(prompt), view)[0]) != unlabelled(message.text):
-        from notebook_chat.text.earlier_secrets import masked_earlier
-
         view = secrets.amended(masked_earlier(message.text, prompt, edited=edited), words)
     view.sent = {unlabelled(text): text for text in sent if message.masked}
     return view

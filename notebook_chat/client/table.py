@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 from notebook_chat.client.protocols import check_protocol
 from notebook_chat.client.request import Endpoint, is_loopback
 from notebook_chat.errors import ChatError
-from notebook_chat.text.secret_names import looks_random
+from notebook_chat.text.secrets.names import looks_random
 
 EMBEDDED = "local"
 HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")

@@ -6,8 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
-from notebook_chat.context.shown import Shown
-from notebook_chat.context.transcript import Bundle, Transcript, format_error
+from notebook_chat.context.transcript import Bundle, Shown, Transcript, format_error
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Run
 from notebook_chat.notebook.runs import Runs

@@ -12,7 +12,7 @@ from msgspec import Struct
 from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean
-from notebook_chat.text.secret_names import is_secret
+from notebook_chat.text.secrets.names import is_secret
 from notebook_chat.tools.tool import Tool, ToolOutput, error_line
 
 Function = TypeVar("Function", bound=Callable[..., Any])
