@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from msgspec.structs import replace
 
 from notebook_chat.conversation import events as ev
-from notebook_chat.conversation.blobs import images_in
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.erasures import is_erased, name_of, prompt_digests, version_name
 from notebook_chat.conversation.history import (
@@ -17,6 +16,7 @@ from notebook_chat.conversation.history import (
     listings,
     mark_in,
 )
+from notebook_chat.conversation.images import images_in
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Directive, Turn, Version
 

@@ -13,8 +13,8 @@ from typing import TypeVar
 import msgspec
 
 from notebook_chat.conversation.blanking import blanked, erased_by
-from notebook_chat.conversation.blobs import Blobs, images_in
 from notebook_chat.conversation.contents import LogContents
+from notebook_chat.conversation.erasures import Ledger
 from notebook_chat.conversation.events import (
     FORMAT,
     Erasure,
@@ -25,8 +25,8 @@ from notebook_chat.conversation.events import (
     SessionStart,
 )
 from notebook_chat.conversation.files import spare_folder
+from notebook_chat.conversation.images import Blobs, images_in
 from notebook_chat.conversation.interrupts import uninterrupted
-from notebook_chat.conversation.ledger import Ledger
 from notebook_chat.conversation.messages import Image
 from notebook_chat.conversation.reader import read_contents, upgrade
 from notebook_chat.conversation.writer import InUse, Writer

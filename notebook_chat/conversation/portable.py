@@ -1,20 +1,43 @@
 """A version as it travels in a cell's output: its messages, and the id that is made from them."""
 
+import hashlib
+import json
 from collections.abc import Sequence
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
-from notebook_chat.conversation.digests import stable_digest
 from notebook_chat.conversation.events import MessageEvent, UserMessage
 from notebook_chat.conversation.messages import LONGEST_RESULT, Message
 from notebook_chat.conversation.turns import Version
 from notebook_chat.text.plain import shortened, text_digest
 
 
+def plain(value: object) -> Any:
+    """As JSON has it. Whether msgspec leaves out an empty tuple differs between installations."""
+    return _without_empty_lists(msgspec.to_builtins(value))
+
+
+def stable_digest(*parts: object) -> str:
+    text = json.dumps(plain(parts), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _without_empty_lists(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: _without_empty_lists(each) for key, each in value.items() if each not in ((), [])
+        }
+    if isinstance(value, list | tuple):
+        return [_without_empty_lists(each) for each in value]
+    return value
+
+
 def portable_events(version: Version) -> list[MessageEvent]:
     """The messages of the steps that got a reply, with the notices that were sent then."""
     answered = {reply.step for reply in version.replies}
-    events = (event for event in version.recorded() if isinstance(event, MessageEvent))
+    events = (event for event in version.events_to_end() if isinstance(event, MessageEvent))
     return [event for event in events if event.step in answered]
 
 

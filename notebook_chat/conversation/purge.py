@@ -13,9 +13,9 @@ from msgspec import Struct
 
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.blanking import erased_by
-from notebook_chat.conversation.blobs import blob_folder
+from notebook_chat.conversation.erasures import Ledger
 from notebook_chat.conversation.files import DRAFT, drafts_of, first_line
-from notebook_chat.conversation.ledger import Ledger
+from notebook_chat.conversation.images import blob_folder
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.reader import log_id
 from notebook_chat.conversation.writer import InUse

@@ -100,7 +100,7 @@ class Version(Struct, eq=False):
     def attachments(self) -> tuple[Attachment, ...]:
         return tuple(each for event in self.opening for each in event.message.attachments)
 
-    def recorded(self) -> list[TurnEvent]:
+    def events_to_end(self) -> list[TurnEvent]:
         """Its events up to its end. Later turns log notices and choices under it too."""
         last = self.end.seq if self.end else None
         return [event for event in self.events if last is None or event.seq <= last]

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from notebook_chat.conversation.events import EntryId
 from notebook_chat.conversation.log import Log
-from notebook_chat.notebook.records import BadRecord, OutputRecord, parse_record
+from notebook_chat.notebook.records import BadRecord, LineRecord, OutputRecord, parse_record
 from notebook_chat.notebook.syntax import (
     MagicLine,
     is_lasting,
@@ -63,6 +63,11 @@ class Cell(Struct, eq=False, dict=True):
     @property
     def records(self) -> list[OutputRecord]:
         return self._read[0]
+
+    @property
+    def recorded_lines(self) -> list[LineRecord]:
+        """What its `%chat` lines stood for when it last ran, as its outputs tell."""
+        return [line for record in self.records for line in record.lines]
 
     @property
     def problem(self) -> str:
@@ -127,6 +132,11 @@ class Page(Struct, eq=False, dict=True):
     @cached_property
     def has_ids(self) -> bool:
         return not self.cells or any(map(is_lasting, self.positions))
+
+    @property
+    def replies(self) -> list[OutputRecord]:
+        """The records of the replies that the chat cells show."""
+        return [cell.reply for cell in self.cells if cell.reply]
 
     def cell(self, cell_id: str) -> Cell | None:
         position = self.positions.get(cell_id)

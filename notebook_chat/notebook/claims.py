@@ -1,14 +1,13 @@
 """Which entry of a log a running cell's prompt or line stands for."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container
 
 from msgspec.structs import replace
 
 from notebook_chat.agent.host import new_directive_id
-from notebook_chat.conversation.blanking import format1_erasure
-from notebook_chat.conversation.events import CellCommand, CellRemove, CellRun, EntryId, Erasure
+from notebook_chat.conversation.events import CellCommand, CellRemove, CellRun, EntryId
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.turns import Entry, Turn
+from notebook_chat.conversation.turns import Entry
 from notebook_chat.notebook.cell import Cell, Run
 from notebook_chat.notebook.entries import PageEntries, take_summary
 from notebook_chat.notebook.syntax import has_magic
@@ -95,20 +94,6 @@ def _recorded_line(
     return None
 
 
-def purged_in_format1(log: Log, cell: Cell, prompt: str) -> Erasure | None:
-    """Whether the prompt has changed since cannot be told, so it is taken to be the purged one."""
-    contents = log.contents
-    own = list(contents.cells.get(cell.id, {}).values())
-    stamped = (contents.turns.get(e.turn) for e in cell.records if e.origin == log.start.origin)
-    for turn in (*own, *stamped):
-        if not isinstance(turn, Turn) or turn.number in contents.erasures.by_turn:
-            continue
-        if not turn.run.text and contents.erasures.has_emptied(turn):
-            is_another = any(entry.run.text == text_digest(prompt) for entry in own)
-            return None if is_another else format1_erasure(contents, turn, prompt)
-    return None
-
-
 def claim(log: Log, run: Run, kind: str, text: str, name: EntryId) -> Entry:
     """Logs that the running cell stands for the entry of that name, which may be new."""
     magic = has_magic(run.source, kind)
@@ -120,12 +105,15 @@ def claim(log: Log, run: Run, kind: str, text: str, name: EntryId) -> Entry:
     return log.contents.entries[name]
 
 
-def left_behind(log: Log, run: Run) -> Iterable[CellRemove]:
-    """For what the cell's code made before, and did not make in the run that has just ended."""
+def remove_stale_entries(log: Log, run: Run) -> bool:
+    """Removes what the cell made before and did not make in this run. Tells whether any went."""
+    removed = False
     for name, entry in list(log.contents.cells.get(run.id, {}).items()):
         made = entry.run
         if entry.removed or (log, name) in run.claimed or (made.magic and made.kind == "turn"):
             continue
-        # A cell that failed may not have got that far.
+        # After a failure an entry stays, unless its magic is gone: the cell may not have got to it.
         if not run.failed or (made.magic and not has_magic(run.source, made.kind)):
-            yield CellRemove(name, "replaced")
+            log.append(CellRemove(name, "replaced"))
+            removed = True
+    return removed

@@ -14,10 +14,9 @@ from notebook_chat.conversation.files import LOG_FOLDER
 from notebook_chat.conversation.turns import Directive, Entry, Turn
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Page
-from notebook_chat.notebook.finding import find_log
-from notebook_chat.notebook.log_index import copies_of, delete_log, named_log
+from notebook_chat.notebook.entries import owners_of
+from notebook_chat.notebook.log_index import copies_of, delete_log, find_log, named_log
 from notebook_chat.notebook.notebook import Notebook
-from notebook_chat.notebook.ownership import owners_of
 from notebook_chat.notebook.parts import Part, links_in
 from notebook_chat.notebook.records import FIRST_PART
 from notebook_chat.text.plain import text_digest
@@ -32,18 +31,18 @@ class Conversations:
     def open_current(self) -> Conversation:
         """Opens the conversation of the running cell, and makes it the active one."""
         notebook, run = self.notebook, self.notebook.running()
-        if self.notebook.active and (
+        if notebook.active and (
             notebook.workspace.turns.busy or run is None or notebook.mode == "terminal"
         ):
-            return self.notebook.active
+            return notebook.active
         if notebook.mode == "terminal":
-            return self._activate(notebook.open(notebook.new_path()))
-        main = notebook.main or self._open_main()
+            return self._activate(notebook.logs.open(notebook.new_path()))
+        main = notebook.logs.main or self._open_main()
         parts, here = notebook.parts()
         self._bind(main)
         if here is parts[0]:
             return self._activate(main)
-        return self._activate(notebook.target(here.link or self._stand_in(main, here)))
+        return self._activate(notebook.logs.open_link(here.link or self._stand_in(main, here)))
 
     def new(self) -> Conversation:
         return self._link(None)
@@ -52,7 +51,9 @@ class Conversations:
         text = f"{LOG_FOLDER}/{name.removesuffix('.jsonl')}.jsonl"
         if earlier := self._recorded_return(text):
             return self._link(earlier, text)
-        path = named_log(self.notebook.folder / LOG_FOLDER, name) or Path(os.path.expanduser(name))
+        path = named_log(self.notebook.logs.folder / LOG_FOLDER, name) or Path(
+            os.path.expanduser(name)
+        )
         if not os.path.exists(path) and path.suffix != ".jsonl":
             raise ChatError(
                 f"There is no session or file called {name}.\n"
@@ -72,7 +73,7 @@ class Conversations:
         )
         if not back_to:
             return None
-        return self._path_of_part(notebook.main or self._main_or_clean(), back_to)
+        return self._path_of_part(notebook.logs.main or self._main_or_clean(), back_to)
 
     def _path_of_part(self, main: Conversation, name: str) -> Path | None:
         if name == FIRST_PART:
@@ -81,7 +82,7 @@ class Conversations:
         part = next((each for each in parts[: parts.index(here) + 1] if each.name == name), None)
         if part is None or (part.link is None and part.back_to):
             return None
-        return self.notebook.path_of(part.link or self._stand_in(main, part))
+        return self.notebook.logs.path_of(part.link or self._stand_in(main, part))
 
     def delete(self, name: str) -> bool:
         """Tells whether there was such a session."""
@@ -89,10 +90,12 @@ class Conversations:
         notebook.workspace.turns.refuse_if_busy()
         if notebook.settings.offline:
             raise ChatError("Offline, nothing is written, so nothing can be deleted.")
-        path = named_log(notebook.folder / LOG_FOLDER, name)
+        path = named_log(notebook.logs.folder / LOG_FOLDER, name)
         if path is None:
             return False
-        conversation = next((each for each in notebook.opened if each.path == path.resolve()), None)
+        conversation = next(
+            (each for each in notebook.logs.opened if each.path == path.resolve()), None
+        )
         if conversation:
             conversation.log.close()
         copies = copies_of(path)
@@ -100,11 +103,10 @@ class Conversations:
         for copy in copies:
             notebook.tell(f"{copy} has some of that conversation too, and is as it was.")
         if conversation:
-            notebook.opened.remove(conversation)
-            self.notebook.active = (
-                None if conversation is self.notebook.active else self.notebook.active
-            )
-            if conversation is notebook.main:
+            notebook.logs.opened.remove(conversation)
+            if conversation is notebook.active:
+                notebook.active = None
+            if conversation is notebook.logs.main:
                 self._replace_main(conversation)
             notebook.changed()
         return True
@@ -121,7 +123,7 @@ class Conversations:
             return self._start_main(notebook.new_path())
         page = notebook.page()
         path = notebook.file.path if notebook.file else None
-        found = find_log(path, notebook.folder, notebook.started_in, page)
+        found = find_log(path, notebook.logs.folder, notebook.started_in, page)
         main = self._start_main(found.log or notebook.new_path())
         if found.fork:
             self._fork(main, page)
@@ -135,7 +137,7 @@ class Conversations:
 
     def _start_main(self, path: Path) -> Conversation:
         self.notebook.owner = ""
-        main = self.notebook.main = self.notebook.open(path)
+        main = self.notebook.logs.main = self.notebook.logs.open(path)
         self.notebook.owner = main.log.start.origin
         return main
 
@@ -167,7 +169,9 @@ class Conversations:
 
     def _fork(self, main: Conversation, page: Page) -> None:
         notebook, bound = self.notebook, main.log.contents.bound
-        old_folder = Path(bound.notebook).parent if bound and bound.notebook else notebook.folder
+        old_folder = (
+            Path(bound.notebook).parent if bound and bound.notebook else notebook.logs.folder
+        )
         forks, main_path = [main], notebook.new_path()
         moved = {main.path: main_path}
         for link in links_in(main.log):
@@ -176,14 +180,16 @@ class Conversations:
             source = (old_folder / command.text).resolve()
             is_own = command.name == "new" and source.parent.name == LOG_FOLDER
             if is_own and source not in moved and source.exists():
-                forks.append(notebook.open(source))
+                forks.append(notebook.logs.open(source))
                 forks[-1].log.fork(notebook.new_path())
                 moved[source] = forks[-1].path
             if source in moved:
-                command = replace(command, text=notebook.relative(moved[source]))
+                command = replace(command, text=notebook.logs.relative(moved[source]))
                 main.log.append(command)
             asked = (
-                main.log.contents.cells.keys() if source == main.path else notebook.cells_in(link)
+                main.log.contents.cells.keys()
+                if source == main.path
+                else notebook.logs.read_cell_ids(link)
             )
             if page.positions.keys().isdisjoint({link.run.cell, *asked}):
                 main.log.append(replace(command, text=""))  # it came after the copy was made
@@ -200,9 +206,9 @@ class Conversations:
     def _resume_newest_selection(self, main: Conversation) -> None:
         """The selection is in the log that was in use when it was made."""
         notebook, conversations = self.notebook, [main]
-        links = sorted(links_in(main.log), key=lambda link: _modified(notebook.path_of(link)))
+        links = sorted(links_in(main.log), key=lambda link: _modified(notebook.logs.path_of(link)))
         with suppress(ChatError):
-            conversations += map(notebook.target, links[-1:])
+            conversations += map(notebook.logs.open_link, links[-1:])
         selected = [(each.log.contents.selected, each) for each in conversations]
         max(selected, key=lambda pair: pair[0].time if pair[0] else 0)[1].resume_selection()
 
@@ -226,7 +232,7 @@ class Conversations:
         )
         after = self._cells_above(part.cells[0].id)
         main.log.append(
-            CellCommand(name, "new", self.notebook.relative(target), after=after, assumed=True)
+            CellCommand(name, "new", self.notebook.logs.relative(target), after=after, assumed=True)
         )
         main.save_if_possible()
         return main.log.contents.links[name]
@@ -240,26 +246,28 @@ class Conversations:
         notebook, run = self.notebook, self.notebook.running()
         notebook.workspace.turns.refuse_if_busy()
         if notebook.mode == "terminal":
-            conversation = notebook.open(path or notebook.new_path())
+            conversation = notebook.logs.open(path or notebook.new_path())
             self._take_selection(conversation)
             conversation.save()
             return self._activate(conversation)
 
-        main = notebook.main or self._main_or_clean()
+        main = notebook.logs.main or self._main_or_clean()
         self._bind(main)
         if path:
-            notebook.open(path)  # a file that cannot be opened must not become the link
+            notebook.logs.open(path)  # a file that cannot be opened must not become the link
         line, earlier = place_directive(
-            main, LINK, text or (notebook.relative(path) if path else "")
+            main, LINK, text or (notebook.logs.relative(path) if path else "")
         )
         again = earlier and path is None
         conversation = (
-            notebook.target(line) if again else notebook.open(path or notebook.new_path())
+            notebook.logs.open_link(line)
+            if again
+            else notebook.logs.open(path or notebook.new_path())
         )
         if not (earlier and notebook.selector.selection):
             self._take_selection(conversation)
         command = CellCommand(str(line.run.entry), "open" if path else "new")
-        command.text = self.notebook.relative(path or conversation.path)
+        command.text = notebook.logs.relative(path or conversation.path)
         command.after = self._cells_above(run.id if run else "")
         if path:
             command.owners = earlier.owners if earlier else self._owners_in(conversation)
@@ -279,7 +287,7 @@ class Conversations:
         try:
             return self._open_main()
         except ChatError:
-            return self.notebook.main or self._start_main(self.notebook.new_path())
+            return self.notebook.logs.main or self._start_main(self.notebook.new_path())
 
     def _take_selection(self, conversation: Conversation) -> None:
         if self.notebook.selector.recent:

@@ -4,15 +4,14 @@ A record may come from anybody, so reading one checks and bounds it.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Sequence
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from notebook_chat.conversation import events as ev
-from notebook_chat.conversation.erasures import Erasures, is_erased
+from notebook_chat.conversation.erasures import is_erased
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.portable import began, id_of, portable_events, portable_messages
@@ -250,22 +249,6 @@ def view_record(logs: Iterable[Log]) -> OutputRecord | None:
         first = runs.pop()[0] if runs and runs[-1][1] + 1 == number else number
         runs.append((first, number))
     return OutputRecord(ev.FORMAT, turn=SEVERAL_TURNS, shows=runs) if runs else None
-
-
-def erasures_in(record: OutputRecord) -> Iterator[ev.Erasure]:
-    return filter(None, (record.erasure, *(line.erasure for line in record.lines)))
-
-
-def erasure_for(record: OutputRecord, erasures: Erasures) -> ev.Erasure | None:
-    """One whose text is in the record, or in its output."""
-    stamped = erasures.by_turn.get(record.turn) if record.format == 1 else None
-    found = chain(
-        [stamped if stamped and stamped.origin == record.origin else None],
-        (erasures.of_version(answer.began, record.prompt) for answer in record.answers),
-        (erasures.of_context(e.context) for e in record.lines if e.kind == "compact" and e.text),
-        (each for first, last in record.shows for each in erasures if first <= each.turn <= last),
-    )
-    return next(filter(None, found), None)
 
 
 def hides_nothing(record: OutputRecord, shown: str) -> bool:

@@ -1,7 +1,7 @@
 """What this kernel has run, laid over what a source says of the notebook."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
 
 from notebook_chat.notebook.cell import Cell, Page, Run
@@ -11,11 +11,13 @@ _NO_CELLS = Page([])
 
 
 class Runs:
-    def __init__(self) -> None:
+    def __init__(self, is_erased: Callable[[Cell], bool]) -> None:
+        self._is_erased = is_erased
         self.current: Run | None = None
         self.ended: dict[str, Run] = {}  # the last run of each cell, in order of first run
         self.ids: dict[str, None] = {}  # the lasting ids among them
-        self.changes = 0
+        self._changes = 0
+        self._cached: tuple[Page | None, int, Page] | None = None  # its source, changes, the page
         self._last: Run | None = None
         self.serial = 0  # of the last run that ended
         self._deleted: dict[str, int | None] = {}  # with the save that came before, if one did
@@ -24,7 +26,7 @@ class Runs:
         self._replies: dict[str, Cell] = {}  # each cell as it last was with a reply
 
     def begin(self, run: Run, save: int) -> None:
-        self.current, self.changes = run, self.changes + 1
+        self.current, self._changes = run, self._changes + 1
         if earlier := self.ended.get(run.sent_id):
             run.id = earlier.id
         run.after = earlier.after if earlier else self._last
@@ -45,7 +47,7 @@ class Runs:
 
     def revise(self, run: Run, save: int) -> None:
         """The run's outputs have changed."""
-        run.save, self.changes = save, self.changes + 1
+        run.save, self._changes = save, self._changes + 1
         run.forget_cell()
 
     def assume(self, cells: Iterable[tuple[str, str]], save: int) -> None:
@@ -54,7 +56,7 @@ class Runs:
         for cell_id, digest in cells:
             if cell_id not in self._deleted:
                 earlier[cell_id] = Run(cell_id, "", save=save, assumed=digest)
-        self.ended, self.changes = earlier | self.ended, self.changes + 1
+        self.ended, self._changes = earlier | self.ended, self._changes + 1
 
     def behind(self, cell: Cell) -> Run | None:
         """The run of this kernel whose outputs the cell shows."""
@@ -68,7 +70,24 @@ class Runs:
         """The cell as it was before its outputs were cleared, as Run All does ahead of time."""
         return self._replies.get(cell.id)
 
-    def over(self, source: Page | None, *, in_order: bool = False) -> Page:
+    def is_running(self, cell_id: str) -> bool:
+        return self.current is not None and self.current.id == cell_id
+
+    def page(self, read: Callable[[], Page | None], *, in_order: bool) -> Page:
+        """The page that `read` gives, with the runs laid over it. A running cell reads it once."""
+        if self._cached and self._cached[1] == self._changes and self.current:
+            return self._cached[2]
+        source = read()
+        if self._cached and self._cached[0] is source and self._cached[1] == self._changes:
+            return self._cached[2]
+        page = self._overlay(source, in_order)
+        # An erased reply has no outputs, so that a mention cannot attach a figure from it.
+        outputs = page.outputs
+        page.outputs = lambda cell: () if self._is_erased(cell) else outputs(cell)
+        self._cached = source, self._changes, page
+        return page
+
+    def _overlay(self, source: Page | None, in_order: bool) -> Page:
         """The notebook now. `in_order`: the runs alone, with what `source` had in their cells."""
         read = source or _NO_CELLS
         if not read.live:
@@ -97,7 +116,7 @@ class Runs:
     def _live(self, cell: Cell, run: Run | None, seen: int) -> Cell:
         if run is None or not (cell.pending or 0 < seen < run.revision):
             return cell
-        if self.current and run is not self.current and run.id == self.current.id and cell.pending:
+        if cell.pending and run is not self.current and self.is_running(run.id):
             return cell  # the page knows better what it showed before this run
         left = run.cell
         if cell.source == run.source:

@@ -3,16 +3,21 @@
 import os
 import re
 import threading
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from IPython.core.interactiveshell import InteractiveShell
 
 from notebook_chat.conversation.log import Forked
-from notebook_chat.notebook.cell import Run
+from notebook_chat.notebook.cell import Page, Run
 from notebook_chat.notebook.notebook import Mode
+from notebook_chat.notebook.runs import Runs
+from notebook_chat.notebook.saved import parse_notebook
 from notebook_chat.notebook.syntax import FLEETING
+from notebook_chat.shell.compat import colab_notebook
 from notebook_chat.text.plain import text_digest
 
 Message = dict[str, Any]
@@ -92,3 +97,27 @@ class Identity:
         if path.is_absolute():  # a remote kernel is told a path on the user's machine
             return path if path.parent.is_dir() else cwd / path.name
         return cwd / path if (cwd / path).is_file() else cwd / path.name
+
+
+class Colab:
+    def __init__(self) -> None:
+        self._asked_by: Run | None = None
+        self._page: Page | None = None
+
+    def read(self, runs: Runs, can_ask: bool) -> Page | None:
+        """The page's last answer. With none, as when its tab is closed, the one before stands."""
+        # Only a running cell can ask, as the answer comes the way of `input()`.
+        if can_ask and runs.current and runs.current is not self._asked_by:
+            self._asked_by = runs.current
+            if page := _ask():
+                self._page, page.live, page.since = page, True, runs.serial
+        return self._page
+
+
+def _ask() -> Page | None:
+    notebook = colab_notebook()
+    with suppress(TypeError, ValueError):
+        return (
+            parse_notebook(lambda: msgspec.json.encode(notebook), colab=True) if notebook else None
+        )
+    return None

@@ -21,9 +21,9 @@ from notebook_chat.notebook.parts import links_in
 from notebook_chat.notebook.records import hides_nothing, lines_record, reply_record
 from notebook_chat.notebook.syntax import split_chat_cell
 from notebook_chat.shell.activity import Activity
-from notebook_chat.shell.colab import Colab
 from notebook_chat.shell.comms import CommInterceptor
-from notebook_chat.shell.identity import Identity
+from notebook_chat.shell.erasures import OutputEraser
+from notebook_chat.shell.identity import Colab, Identity
 from notebook_chat.shell.plugin import Plugin
 from notebook_chat.shell.screen import Screen
 from notebook_chat.shell.tools import RAN_IN_CHAT
@@ -92,14 +92,16 @@ class ShellNotebook(Notebook):
         host = ShellHost(shell, settings, self.load_tracker, observer)
         super().__init__(settings, host, Path.cwd())
         self.shell, self.identity = shell, Identity(shell)
-        self.plugin = Plugin(self.identity.kernel, self.comms, self._saved_outputs)
+        self.plugin = Plugin(self.identity.kernel, self.open_comms, self._saved_outputs)
         self.screen = Screen(shell, self, self.plugin)
+        self._eraser = OutputEraser(self, self.screen, self.plugin)
+        self.listeners.append(self._eraser.clear_erased)
         self.activity = Activity(shell, self.runs)
         self._comms: CommInterceptor | None = None
         self._colab = Colab()
         self._tracker: CodeTracker | None = None
 
-    def comms(self) -> CommInterceptor:
+    def open_comms(self) -> CommInterceptor:
         """Made on first need, while a cell runs."""
         self._comms = self._comms or CommInterceptor(self.shell, self._on_report)
         return self._comms
@@ -116,7 +118,7 @@ class ShellNotebook(Notebook):
         """Begins the run of the kernel's execute request, unless that has been done."""
         identity = self.identity
         if identity.can_see_request and (run := identity.new_run()):
-            if not self.opened:
+            if not self.logs.opened:
                 path = None if self.file else identity.notebook_path(self.started_in)
                 self.identify(identity.mode(), path)
             report = self.plugin.take(identity.request, queued=True)
@@ -145,12 +147,13 @@ class ShellNotebook(Notebook):
         run.failed, run.count = not result.success, result.execution_count
         if self._tracker:
             self._tracker.after_cell(run)
-        if run.claimed and self.main:
-            self._add_records(run, self.main.log)
+        if run.claimed and self.logs.main:
+            self._add_records(run, self.logs.main.log)
         if self.settle_selection(run) and not run.batch:
             on_kept()
         payloads = self.shell.payload_manager.read_payload() if self.shell.payload_manager else ()
         inserted = [each["text"] for each in payloads if each.get("source") == "set_next_input"]
+        self._eraser.record_erased_calls(run)
         self.screen.end(run, result.error_before_exec or result.error_in_exec, inserted)
         self.end(run)
 
@@ -158,7 +161,7 @@ class ShellNotebook(Notebook):
         """For what the cell's lines and Python calls did, which has no output to carry a record."""
         entries = [(log, log.contents.entries[name]) for log, name in run.claimed]
         lines = [entry for _, entry in entries if isinstance(entry, Directive)]
-        if lines and (record := lines_record(lines, links_in(main), self.relative(main.path))):
+        if lines and (record := lines_record(lines, links_in(main), self.logs.relative(main.path))):
             self.screen.add({}, record)
         carried = {record.turn for record in run.records}
         asked = [

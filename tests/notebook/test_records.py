@@ -287,7 +287,7 @@ def test_no_record_crashes_a_cell_or_spoils_the_log(story, open_notebook, server
             copy.run("view", line)
         for name in story.cells:
             copy.try_run(name)
-        logs = [session.path for session in copy.notebook.opened if session.path.exists()]
+        logs = [session.path for session in copy.notebook.logs.opened if session.path.exists()]
         copy.close()
         assert all(Session(path).events for path in logs)
     assert accepted > 20 and server.rejections == []
