@@ -13,9 +13,9 @@ from notebook_chat.notebook.syntax import (
     MagicLine,
     is_lasting,
     magic_lines,
+    parse_chat_cell,
     prompt_in,
     source_digest,
-    split_wrapped_chat_cell,
 )
 from notebook_chat.text.plain import text_digest
 
@@ -39,8 +39,8 @@ class Cell(Struct, eq=False, dict=True):
     @cached_property
     def prompt(self) -> str | None:
         """None unless it is a chat cell."""
-        parts = split_wrapped_chat_cell(self.source) if self.type == "code" else None
-        return prompt_in(parts[1]) if parts else None
+        parts = parse_chat_cell(self.source) if self.type == "code" else None
+        return prompt_in(parts.body) if parts else None
 
     @cached_property
     def prompt_digest(self) -> str:

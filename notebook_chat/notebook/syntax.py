@@ -6,12 +6,25 @@ from typing import NamedTuple
 from notebook_chat.conversation.events import LINK
 from notebook_chat.text.plain import text_digest
 
-_COMMENTS = r"(?:[ \t]*(?:#.*|\r)?\n)*"
-_CHAT_CELL = re.compile(rf"{_COMMENTS}[^\S\n]*%%chat(?!\S)(.*)\n?")
-_WRAPPERS = re.compile(rf"(?:{_COMMENTS}[ \t]*%%(?:time|timeit|capture|prun)(?!\S).*\n)*")
+# A chat cell is defined here, and for the plugin in frontend/static/chat-cell.js: a `%%chat` line
+# with nothing above it but blank lines, comments, and wrappers (cell magics that run their body).
+_INDENT = r"[^\S\n]*"
+_WRAPPER = r"%%(?:time|timeit|capture|prun)(?!\S)"
+_CHAT_MAGIC = r"%%chat(?!\S)"
+_CHAT_CELL = re.compile(
+    rf"(?:{_INDENT}(?:#.*|(?P<wrapper>{_WRAPPER}).*)?\n)*{_INDENT}{_CHAT_MAGIC}(?P<options>.*)\n?"
+)
 _LINE = re.compile(r"(?m)^%chat[ \t]+(new|open|system|forget|compact)(?!\S)(.*)")
 
 LONGEST_CODE = 110_000  # the plugin sends no more of a cell that is not a chat cell
+
+
+class ChatCell(NamedTuple):
+    """The parts of a chat cell's text."""
+
+    options: str
+    body: str
+    wrapped: bool  # it stands under `%%time` or the like
 
 
 class MagicLine(NamedTuple):
@@ -24,15 +37,18 @@ def source_digest(source: str) -> str:
     return text_digest(source.replace("\r\n", "\n").strip()[: LONGEST_CODE // 4])
 
 
+def parse_chat_cell(source: str) -> ChatCell | None:
+    """The parts of a chat cell, or None for any other. Every test for a chat cell uses this."""
+    found = _CHAT_CELL.match(source) if "%%chat" in source else None
+    if found is None:
+        return None
+    return ChatCell(found["options"].strip(), source[found.end() :], bool(found["wrapper"]))
+
+
 def split_chat_cell(source: str) -> tuple[str, str] | None:
-    """The options and the body of a `%%chat` cell, which may begin with comments."""
-    found = _CHAT_CELL.match(source)
-    return (found[1].strip(), source[found.end() :]) if found else None
-
-
-def split_wrapped_chat_cell(source: str) -> tuple[str, str] | None:
-    """The same, also under `%%time` or the like."""
-    return split_chat_cell(_WRAPPERS.sub("", source, count=1)) if "%%chat" in source else None
+    """The options and body of a chat cell with no wrapper. IPython runs a wrapper's body itself."""
+    cell = parse_chat_cell(source)
+    return (cell.options, cell.body) if cell and not cell.wrapped else None
 
 
 def prompt_in(body: str) -> str:
@@ -44,7 +60,7 @@ def is_chat_only(source: str) -> bool:
     if "%chat" not in source:
         return False
     lines = (line for line in map(str.strip, source.splitlines()) if line and line[0] != "#")
-    return bool(split_wrapped_chat_cell(source)) or all(re.match(r"%chat\b", n) for n in lines)
+    return bool(parse_chat_cell(source)) or all(re.match(r"%chat\b", n) for n in lines)
 
 
 def shows_conversation(source: str) -> bool:
@@ -76,10 +92,14 @@ def unquoted(text: str) -> str:
 
 
 def has_magic(source: str, kind: str) -> bool:
-    """Whether a cell has a magic that makes this kind of entry, at any depth."""
-    magics = {"turn": "%%chat", LINK: r"%chat\s+(new|open)"}
+    """Whether any line of a cell is a magic that makes this kind of entry.
+
+    For a turn this is wider than `parse_chat_cell`, as any other magic may run a `%%chat` in its
+    body.
+    """
+    magics = {"turn": _CHAT_MAGIC, LINK: r"%chat\s+(new|open)"}
     magic = magics.get(kind, rf"%chat\s+{re.escape(kind)}")
-    return re.search(rf"(?m)^[^\S\n]*{magic}(?!\S)", source) is not None
+    return re.search(rf"(?m)^{_INDENT}{magic}(?!\S)", source) is not None
 
 
 FLEETING = "~"  # marks an id that no notebook file lists
