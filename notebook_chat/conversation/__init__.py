@@ -1,1 +1,1 @@
-"""The vocabulary and the record: messages, events, the log, and history as a fold of it."""
+"""Messages, events, the log that holds them, and the history that follows from it."""

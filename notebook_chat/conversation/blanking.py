@@ -1,4 +1,4 @@
-"""Erasing a turn's content from a record while every event keeps its place."""
+"""Making an erasure, and blanking a turn's text in a log's events while each keeps its place."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
@@ -29,23 +29,26 @@ def erased_by(contents: LogContents, erasure: ev.Erasure) -> list[Version]:
     return [version for version in alike if version.start.turn in turns]
 
 
-def erasure_of(turn: Turn, origin: str, records: Mapping[LogContents, Readings]) -> ev.Erasure:
-    """`records` are all that may hold the turn or a copy, each with how its cells read now."""
+def erasure_of(turn: Turn, origin: str, logs: Mapping[LogContents, Readings]) -> ev.Erasure:
+    """Makes the erasure of a turn.
+
+    `logs` are all that may hold the turn or a copy, each with how its cells read now.
+    """
     versions = [version for version in turn.versions if not is_erased(version)]
     names, prompts = set(map(name_of, versions)), {turn.run.text, *(v.prompt for v in versions)}
     known = ev.Erasure(origin, turn.number, round(time.time(), 3), tuple(names), tuple(prompts))
     cells: set[str] = set()
     images: set[str] = set()
     contexts: dict[int, int] = {}
-    for record, readings in records.items():
-        found = erased_by(record, known)
+    for contents, readings in logs.items():
+        found = erased_by(contents, known)
         # The turns below may have been answered before its cell was edited, or after.
         unedited = {version: each for version, each in readings.items() if version not in found}
         for read in (unedited, readings) if unedited != readings else (readings,):
-            contexts |= _contexts_without(record, read, set(found))
+            contexts |= _contexts_without(contents, read, set(found))
         for version in found:
             names.add(name_of(version))
-            cells.add(record.turns[version.start.turn].run.cell)
+            cells.add(contents.turns[version.start.turn].run.cell)
             messages = [e.message for e in version.events if isinstance(e, ev.MessageEvent)]
             images.update(image.hash[:16] for each in messages for image in images_in(each))
             if (reading := readings.get(version)) and reading.prompt:
@@ -64,7 +67,10 @@ def erasure_of(turn: Turn, origin: str, records: Mapping[LogContents, Readings])
 
 
 def format1_erasure(contents: LogContents, turn: Turn, prompt: str) -> ev.Erasure:
-    """For a turn that format 1 purged. That kept no digest, so its cell must tell the prompt."""
+    """Makes the erasure of a turn that format 1 purged.
+
+    That format kept no digest, so the turn's cell must tell the prompt.
+    """
     digests, contexts = prompt_digests(prompt), dict[int, int]()
     for version in contents.versions.values():
         before = version.start.context
@@ -142,7 +148,7 @@ def blanked(
             if event.seq in tainted:
                 event = replace(event, hash="")
         elif isinstance(event, ev.SummaryReply | ev.RequestError):
-            # A server's error can quote the request.
+            # These are blanked too, as a server's error can quote the request.
             if asked.get(event.version) or event.version in versions:
                 event = replace(event, text="")
         elif event.seq in summaries:

@@ -1,4 +1,4 @@
-"""The fold: the state that a log's events add up to."""
+"""The state that a log's events add up to, updated one event at a time."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,6 +13,8 @@ _FOLDS: dict[type, Callable[[Any, Any], None]] = {}
 
 
 def _folds(kind: type[E]) -> Callable[[Callable[[Any, E], None]], Callable[[Any, E], None]]:
+    """Registers a method as the one that applies events of this kind."""
+
     def register(fold: Callable[[Any, E], None]) -> Callable[[Any, E], None]:
         _FOLDS[kind] = fold
         return fold
@@ -21,7 +23,10 @@ def _folds(kind: type[E]) -> Callable[[Callable[[Any, E], None]], Callable[[Any,
 
 
 class LogContents:
-    """Changed by `apply` alone, so the same events always give the same record."""
+    """A log's events, with the entries, turns and indexes that they add up to.
+
+    Only `apply` changes it, so the same events always give the same contents.
+    """
 
     def __init__(self) -> None:
         self.events: list[ev.Event] = []
@@ -47,6 +52,7 @@ class LogContents:
         self.erasures = Erasures()
 
     def apply(self, event: ev.Event) -> None:
+        """Adds the next event. Raises LookupError if it does not fit those before it."""
         if isinstance(event, ev.MessageEvent) and not event.type.startswith(event.message.role):
             raise LookupError(f"{event.type} holds a message of the role {event.message.role}")
         if fold := _FOLDS.get(type(event)):
@@ -58,12 +64,13 @@ class LogContents:
         self.events.append(event)
 
     def event(self, seq: int, kind: type[E]) -> E:
+        """The event at `seq`. Raises LookupError unless it is of that kind."""
         event = self.events[seq]
         if seq < 0 or not isinstance(event, kind):
             raise LookupError(f"event {seq} is not of the kind that is needed here")
         return event
 
-    def _step(self, event: ev.StepEvent) -> Step:
+    def _ensure_step(self, event: ev.StepEvent) -> Step:
         steps = self.versions[event.version].steps
         if event.step not in steps:
             steps[event.step] = Step(event.step)
@@ -190,13 +197,13 @@ class LogContents:
     @_folds(ev.UserMessage)
     def _user(self, event: ev.UserMessage) -> None:
         if event.message.source == "notice":
-            self._step(event).notices[event.previous] = event
+            self._ensure_step(event).notices[event.previous] = event
         elif event.later == "edited":
             self._edit(event)
         elif event.later == "restored":
-            self._step(event).offered[:1] = [event]
+            self._ensure_step(event).offered[:1] = [event]
         else:
-            self._step(event).offered.append(event)
+            self._ensure_step(event).offered.append(event)
 
     @_folds(ev.RequestHeader)
     def _header(self, event: ev.RequestHeader) -> None:
@@ -204,18 +211,18 @@ class LogContents:
         self.headers.append(event)
         self.routes.setdefault(event.route, len(self.routes))
         if not event.until:
-            self._step(event).header = event
+            self._ensure_step(event).header = event
 
     @_folds(ev.AssistantCheckpoint)
     def _checkpoint(self, event: ev.AssistantCheckpoint) -> None:
-        self._step(event).checkpoints.append(event)
+        self._ensure_step(event).checkpoints.append(event)
 
     @_folds(ev.AssistantMessage)
     def _reply(self, event: ev.AssistantMessage) -> None:
         if event.later:
             self._edit(event)
             return
-        step = self._step(event)
+        step = self._ensure_step(event)
         if step.reply:
             raise LookupError("a step has two replies")
         step.reply = event
@@ -223,7 +230,7 @@ class LogContents:
             version = self.versions[event.version]
             version.replies.append(event)
             self.routes.setdefault(event.message.route, len(self.routes))
-            # What a tool has done must stay in sight, even if the turn does not finish.
+            # A call makes even a tentative version the turn, so what the tool did stays in sight.
             if event.message.calls or not version.start.tentative:
                 self.turns[version.start.turn].chosen = version
 
@@ -232,7 +239,7 @@ class LogContents:
         if event.later:
             self._edit(event)
             return
-        step = self._step(event)
+        step = self._ensure_step(event)
         calls = step.reply.message.calls if step.reply else ()
         # A purged reply has lost its calls, and is no longer history.
         if len(step.results) >= len(calls) and (

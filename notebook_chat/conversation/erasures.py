@@ -1,4 +1,7 @@
-"""What is kept of erased turns: enough to know them again, and none of their text."""
+"""What is kept of erased turns, in one log and in a folder's ledger.
+
+It is enough to recognise them, and has none of their text.
+"""
 
 import hashlib
 import os
@@ -19,7 +22,7 @@ _UNREADABLE = (OSError, ValueError, RecursionError)
 
 
 def version_name(time: float, prompt: str) -> str:
-    """Names a version in every log and record. Unlike its id, it needs no finished reply."""
+    """A digest that names a version in every log and record, even with no finished reply."""
     return text_digest(f"{time:.3f} {prompt}")
 
 
@@ -28,11 +31,12 @@ def name_of(version: Version) -> str:
 
 
 def erasure_name(erasure: Erasure) -> str:
+    """The name of its file in the ledger."""
     return stable_digest(erasure.time, erasure.versions, erasure.prompts)[:24]
 
 
 def prompt_digests(prompt: str) -> tuple[str, str]:
-    """As typed, and without case and spacing, since changing those is no rewording."""
+    """Digests of a prompt as typed and without case and spacing, which are no rewording."""
     return text_digest(prompt), text_digest(" ".join(prompt.casefold().split()))
 
 
@@ -41,7 +45,7 @@ def is_erased(version: Version) -> bool:
 
 
 class Erasures:
-    """Those that one log knows of."""
+    """A set of erasures, searchable by version, prompt, turn number and history."""
 
     def __init__(self, erasures: Iterable[Erasure] = ()) -> None:
         self._all: dict[Erasure, dict[int, int]] = {}  # each with its contexts
@@ -78,6 +82,7 @@ class Erasures:
         return next((each for each, contexts in self._all.items() if context in contexts), None)
 
     def of_turn(self, turn: Turn) -> Erasure | None:
+        """The erasure that emptied the turn, if one did."""
         if not self.has_emptied(turn):
             return None
         return self._by_prompt.get(turn.run.text) or self.by_turn.get(turn.number)
@@ -97,12 +102,19 @@ class Erasures:
 
 
 class Export(Struct, frozen=True):
+    """An exported file, with the names of the versions in it."""
+
     path: str
     origin: str
     versions: frozenset[str]
 
 
 class Ledger:
+    """What the logs of one folder share: which turns were erased, and where turns were exported.
+
+    Each entry is a small file of its own, so that no process needs a lock to add or read one.
+    """
+
     def __init__(self, log: Path) -> None:
         beside = log.parent
         own = beside if beside.name == LOG_FOLDER else beside / LOG_FOLDER
@@ -111,8 +123,8 @@ class Ledger:
         self._pending: set[str] = set()
         self._attempted: set[str] = set()
 
-    def news(self) -> list[Erasure]:
-        """The erasures that have been entered since the last call."""
+    def read_new(self) -> list[Erasure]:
+        """Reads the folder, and gives the erasures that were entered since the last call."""
         found = []
         self._pending.clear()
         for folder, file in self._erasure_files():
@@ -127,16 +139,19 @@ class Ledger:
         return sorted(found, key=lambda each: each.time)
 
     def unfinished(self) -> list[Erasure]:
-        """Those that may have left text in some file, and that were not attempted from here."""
+        """The erasures that may have left text in some file, and were not attempted here."""
         return [self.erasures[name] for name in self._pending - self._attempted]
 
     def begin(self, erasure: Erasure) -> None:
+        """Enters an erasure as pending."""
         self._write(f"erased/{erasure_name(erasure)}.pending", erasure)
 
     def attempt(self, erasure: Erasure) -> None:
+        """Notes that this process has tried the erasure, so that it is not tried again."""
         self._attempted.add(erasure_name(erasure))
 
     def finish(self, erasure: Erasure) -> None:
+        """Marks an erasure as done in every file."""
         for folder in self.folders:
             path = folder / "erased" / f"{erasure_name(erasure)}.pending"
             with suppress(OSError):

@@ -23,6 +23,8 @@ Fingerprint = Annotated[int, Meta(ge=0, lt=2**53)]
 
 
 class Event(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False):
+    """One line of a log."""
+
     seq: int = 0  # the position in the log, from 0
     time: float = 0.0
 
@@ -32,6 +34,8 @@ class Event(Struct, tag_field="type", kw_only=True, omit_defaults=True, gc=False
 
 
 class SessionStart(Event, tag="session/start"):
+    """The first event of every log."""
+
     format: int
     id: str
     origin: str  # the first log's id, which every fork keeps
@@ -79,15 +83,21 @@ class Erasure(Struct, frozen=True, omit_defaults=True, cache_hash=True):
 
 
 class SessionErase(Event, tag="session/erase"):
+    """A turn was erased, here or in another log of the notebook."""
+
     erasure: Erasure
 
 
 class ModelSelect(Event, tag="model/select"):
+    """The route and effort of the next turns were set."""
+
     selection: Selection
     line: str = ""  # the `%chat model` line that it came from
 
 
 class ModelLearn(Event, tag="model/learn"):
+    """A refusal taught these facts about a model."""
+
     route: str
     facts: dict[str, Any]
 
@@ -138,13 +148,13 @@ class CellShown(Event, tag="cell/shown"):
 
 
 class CellOrder(Event, tag="cell/order"):
-    """Format 1 only."""
+    """The entries in the notebook's order. Format 1 only."""
 
     entries: list[EntryId]
 
 
 class CellSaved(Event, tag="cell/saved"):
-    """Format 1 only."""
+    """The saved notebook has these entries. Format 1 only."""
 
     entries: list[EntryId]
 
@@ -158,14 +168,20 @@ class CellRemove(Event, tag="cell/remove"):
 
 
 class RequestSystem(Event, tag="request/system"):
+    """A system prompt, logged the first time that it is used."""
+
     text: str
 
 
 class RequestTools(Event, tag="request/tools"):
+    """A list of tools, logged the first time that it is used."""
+
     tools: tuple[ToolSpec, ...]
 
 
 class HistorySummary(Event, tag="history/summary"):
+    """A text that stands for the oldest turns in a request."""
+
     text: str
     covers: list[tuple[int, int]]  # turn versions in order, as runs of (first, last)
     route: str = ""  # its writer; none for a digest
@@ -226,6 +242,8 @@ class TurnEvent(Event, kw_only=True):
 
 
 class TurnStart(TurnEvent, tag="turn/start"):
+    """A version begins."""
+
     turn: int
     selection: Selection
     key: str  # digest of prompt, attachments, options and system prompt
@@ -239,6 +257,8 @@ class TurnStart(TurnEvent, tag="turn/start"):
 
 
 class TurnEnd(TurnEvent, tag="turn/end"):
+    """A version is over, finished or not."""
+
     status: Status
     error: str = ""
     notes: tuple[str, ...] = ()
@@ -247,24 +267,32 @@ class TurnEnd(TurnEvent, tag="turn/end"):
 
 
 class TurnChoose(TurnEvent, tag="turn/choose"):
-    pass
+    """This version is now the turn."""
 
 
 class StepEvent(TurnEvent, kw_only=True):
+    """An event of one request of a version, or of the tools that its reply called."""
+
     step: int
 
 
 class MessageEvent(StepEvent, kw_only=True):
+    """An event that holds a message of the history."""
+
     message: Message
 
 
 class UserMessage(MessageEvent, tag="user/message"):
+    """A prompt, a hook's message or a notice."""
+
     previous: str = ""  # for a notice, the route that it says wrote the turns above
     # Logged after the turn: the prompt as its cell now reads, or with attachments that it lacked.
     later: Literal["", "edited", "restored"] = ""
 
 
 class AssistantMessage(MessageEvent, tag="assistant/message"):
+    """A reply, whole or partial."""
+
     usage: Usage | None = None
     cost: float | None = None
     first_token: float | None = None  # seconds
@@ -273,11 +301,15 @@ class AssistantMessage(MessageEvent, tag="assistant/message"):
 
 
 class ToolResult(MessageEvent, tag="tool/result"):
+    """What a tool returned or raised."""
+
     seconds: float = 0.0
     later: bool = False  # logged after its turn: as hooks left it, or with a secret masked
 
 
 class ToolStart(StepEvent, tag="tool/start"):
+    """A tool is about to run."""
+
     call_id: str
     tool: str
 
@@ -323,6 +355,8 @@ HEADER_PARAMS = ("effort", "temperature", "max_output")
 
 
 class RequestError(StepEvent, tag="request/error"):
+    """A refusal that was retried, or a failed summary."""
+
     text: str
     retry: bool = False
 

@@ -8,6 +8,8 @@ from notebook_chat.conversation.messages import Usage
 
 
 class ModelFacts(Struct, frozen=True, omit_defaults=True):
+    """A model's limits, abilities and prices."""
+
     context: int | None = None
     max_output: int | None = None
     vision: bool | None = None
@@ -36,6 +38,7 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     extras: bool = True  # takes optional fields: cache hints, usage and reasoning summaries
 
     def cost(self, usage: Usage) -> float | None:
+        """The price of this usage in US dollars, if the prices are known."""
         if self.input_price is None or self.output_price is None:
             return None
         read = self.input_price if self.cache_read_price is None else self.cache_read_price

@@ -10,6 +10,7 @@ DRAFT = ".draft-"
 
 
 def make_folder(folder: Path) -> None:
+    """Makes a folder. A log folder is owner-only, and git ignores it."""
     if folder.name != LOG_FOLDER:
         folder.mkdir(parents=True, exist_ok=True)
         return
@@ -27,6 +28,7 @@ def spare_folder(folder: Path) -> Path:
 
 
 def replace_file(path: Path, data: bytes) -> None:
+    """Writes a file whole or not at all, through a draft beside it."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=_draft_prefix(path))
     try:
         with open(descriptor, "wb") as file:
@@ -50,7 +52,7 @@ def _draft_prefix(path: Path) -> str:
 
 
 def first_line(path: Path) -> bytes:
-    """As much of it as a log's can be. Empty if the file cannot be read."""
+    """The first line of a file, up to 1,000 bytes. Empty if it cannot be read."""
     try:
         with path.open("rb") as file:
             return next(iter(file.read(1000).splitlines()), b"")

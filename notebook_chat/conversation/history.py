@@ -1,4 +1,4 @@
-"""History: the part of a record that a request is built from."""
+"""History: the turns of a log that a request is built from."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain, takewhile
@@ -26,6 +26,8 @@ Readings = Mapping[Version, Reading]
 
 
 class History(Struct):
+    """The chosen versions of a conversation's turns, in order, with their messages."""
+
     versions: list[Version]
     passages: list[list[MessageEvent]]  # one for each version
     system: str
@@ -65,6 +67,7 @@ def history_of(
 
 
 def history_from(contents: LogContents, entries: Iterable[Entry], readings: Readings) -> History:
+    """The history that these entries make, after their `forget` and `compact` lines."""
     versions: list[Version] = []
     forgotten: set[int] = set()
     system, compactions = "", []
@@ -96,7 +99,7 @@ def history_from(contents: LogContents, entries: Iterable[Entry], readings: Read
 
 
 def mark_in(version: Version, readings: Readings) -> int:
-    """What stands for it in a fingerprint, with any edit of its prompt."""
+    """The number that stands for a version in a fingerprint, with any edit of its prompt."""
     reading = readings.get(version)
     return version.mark + int(reading.edit, 16) if reading and reading.edit else version.mark
 
@@ -111,13 +114,17 @@ def covered_versions(summary: HistorySummary) -> list[int]:
 
 
 def as_runs(versions: Iterable[Version]) -> list[tuple[int, int]]:
-    runs: list[tuple[int, int]] = []
-    for version in versions:
-        if runs and runs[-1][1] + 1 == version.id:
-            runs[-1] = runs[-1][0], version.id
-        else:
-            runs.append((version.id, version.id))
-    return runs
+    """The versions' numbers in the form of a summary's `covers`."""
+    return as_ranges(version.id for version in versions)
+
+
+def as_ranges(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    """Each stretch of consecutive numbers as (first, last)."""
+    ranges: list[tuple[int, int]] = []
+    for number in numbers:
+        first = ranges.pop()[0] if ranges and ranges[-1][1] + 1 == number else number
+        ranges.append((first, number))
+    return ranges
 
 
 def listings(headers: Sequence[RequestHeader]) -> Iterator[tuple[RequestHeader, list[int]]]:

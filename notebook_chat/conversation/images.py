@@ -1,4 +1,4 @@
-"""Pictures brought into the one form that every provider accepts."""
+"""A log's images: put in the one form that every provider accepts, and stored beside it by hash."""
 
 import hashlib
 import io
@@ -41,7 +41,10 @@ def check_pixels(width: float, height: float, name: str) -> None:
 
 
 def prepare_image(data: bytes, name: str) -> tuple[Image, bytes]:
-    """Upright, opaque, scaled down and without metadata. The same input gives the same bytes."""
+    """Makes an image upright, opaque, small enough and free of metadata.
+
+    The same input gives the same bytes.
+    """
     from PIL.Image import DecompressionBombError
     from PIL.Image import open as open_picture
 
@@ -83,7 +86,7 @@ def _normalise(picture: "Picture") -> "Picture":
 
 
 def small_and_upright(picture: "Picture") -> "Picture":
-    """A copy: the picture that it is given stays as it is."""
+    """A scaled-down, upright copy of the picture."""
     from PIL import ImageOps
 
     picture = _eight_bit(picture)
@@ -106,7 +109,7 @@ def _eight_bit(picture: "Picture") -> "Picture":
 
 
 def _flatten(picture: "Picture") -> "Picture":
-    """On white, unless all that is drawn is light, as in a plot made for a dark theme."""
+    """Puts it on white, or on black if all that is drawn is light, as in a dark theme's plot."""
     from PIL.Image import new
 
     alpha = picture.getchannel("A")
@@ -127,6 +130,7 @@ def _encode(picture: "Picture", is_photo: bool) -> tuple[Literal["image/png", "i
 
 
 def images_in(message: Message) -> list[Image]:
+    """The images of a message and of its attachments, less those that are missing."""
     images = (*(each.image for each in message.attachments), *message.images)
     return [image for image in images if image and not image.missing]
 
@@ -140,7 +144,10 @@ def _file_name(image: Image) -> str:
 
 
 class Blobs:
-    """An image is held in memory until a logged message refers to it and the log is written."""
+    """The image files of one log.
+
+    An image is held in memory until a logged message refers to it and the log is written.
+    """
 
     def __init__(self, log: Path) -> None:
         self._folder = blob_folder(log)
@@ -148,6 +155,7 @@ class Blobs:
         self._unwritten: dict[str, bytes] = {}
 
     def add(self, data: bytes, name: str) -> Image:
+        """Prepares an image and stages it, until `keep` or `drop_staged`."""
         image, prepared = prepare_image(data, name)
         self._staged[_file_name(image)] = prepared
         return image
@@ -163,6 +171,7 @@ class Blobs:
         return True
 
     def keep(self, images: Iterable[Image]) -> None:
+        """Marks staged images to be written with the log."""
         for name in map(_file_name, images):
             if name in self._staged:
                 self._unwritten[name] = self._staged.pop(name)
@@ -199,11 +208,12 @@ class Blobs:
         self._folder = blob_folder(log)
 
     def forget_all_but(self, images: Iterable[Image]) -> None:
-        """Of those that are waiting to be written."""
+        """Drops the other images from those that are waiting to be written."""
         kept = set(map(_file_name, images))
         self._unwritten = {name: data for name, data in self._unwritten.items() if name in kept}
 
     def erase_all_but(self, images: Iterable[Image]) -> None:
+        """Deletes the files of the other images."""
         kept = set(map(_file_name, images))
         for path in self._folder.glob("*"):
             if path.name.startswith(DRAFT) or (path.name not in kept and len(path.stem) == 64):

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from types import FrameType
 
-_PATIENCE_SECONDS = 1.0
+_FORCE_AFTER_SECONDS = 1.0
 
 
 class _Holder:
-    """Stands in for the handler of SIGINT."""
+    """A handler of SIGINT that holds an interrupt for the real one."""
 
     def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
         self.handler = handler
@@ -28,7 +28,7 @@ class _Holder:
             self.handler(signal.SIGINT, _frame)
         elif self.since is None:
             self.since = time.monotonic()
-        elif not self.firm and time.monotonic() > self.since + _PATIENCE_SECONDS:
+        elif not self.firm and time.monotonic() > self.since + _FORCE_AFTER_SECONDS:
             self.release()
 
     def release(self) -> None:
@@ -44,7 +44,7 @@ def _handler() -> object:
 
 @contextmanager
 def interrupts_deferred(*, firm: bool = False) -> Iterator[None]:
-    """An interrupt is raised by `raise_if_interrupted`, or else when the outermost block ends.
+    """Holds an interrupt until `raise_if_interrupted`, or the end of the outermost block.
 
     Unless the block is `firm`, a user who has waited a second can force it with another.
     """
@@ -68,7 +68,7 @@ def interrupts_deferred(*, firm: bool = False) -> Iterator[None]:
 
 
 def uninterrupted() -> AbstractContextManager[None]:
-    """For short work that must be done whole, such as a write to the log."""
+    """Holds every interrupt, for short work that must be done whole, such as a write."""
     return interrupts_deferred(firm=True)
 
 
@@ -79,7 +79,7 @@ def raise_if_interrupted() -> None:
 
 @contextmanager
 def interruptible() -> Iterator[None]:
-    """For the user's code and for waits on the user, where an interrupt is raised at once."""
+    """Lets an interrupt through at once, for the user's code and for waits on the user."""
     holder = _handler()
     if not isinstance(holder, _Holder) or holder.firm:
         yield

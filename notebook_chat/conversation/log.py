@@ -1,4 +1,4 @@
-"""A session's log: its events in memory, folded as they come, and on disk when flushed."""
+"""A conversation's log: its events in memory, and on disk once they are flushed."""
 
 import errno
 import os
@@ -12,18 +12,10 @@ from typing import TypeVar
 
 import msgspec
 
+from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.blanking import blanked, erased_by
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.erasures import Ledger
-from notebook_chat.conversation.events import (
-    FORMAT,
-    Erasure,
-    Event,
-    MessageEvent,
-    SessionErase,
-    SessionFork,
-    SessionStart,
-)
 from notebook_chat.conversation.files import spare_folder
 from notebook_chat.conversation.images import Blobs, images_in
 from notebook_chat.conversation.interrupts import uninterrupted
@@ -32,7 +24,7 @@ from notebook_chat.conversation.reader import read_contents, upgrade
 from notebook_chat.conversation.writer import InUse, Writer
 from notebook_chat.errors import ChatError
 
-E = TypeVar("E", bound=Event)
+E = TypeVar("E", bound=ev.Event)
 _encode_lines = msgspec.json.Encoder().encode_lines
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS)
 _FORKED = (
@@ -42,19 +34,23 @@ _FORKED = (
 
 
 class Forked(ChatError):
-    """Only one process can write a log, and a child's turns would never reach its parent."""
+    """Raised when a forked process uses its parent's log.
+
+    Only one process can write a log, and a child's turns would never reach its parent.
+    """
 
     def __init__(self, *told: str) -> None:
         super().__init__(*told or [_FORKED])
 
 
 def new_log_path(folder: Path, name: str) -> Path:
+    """A path in the folder, made of `name` and a new random suffix."""
     stem = re.sub(r"-[0-9a-f]{6}$", "", name)[:60]
     return folder.resolve() / f"{stem}-{os.urandom(3).hex()}.jsonl"
 
 
 class Log:
-    """Opening reads and nothing more. The file is made and locked by the first `flush`."""
+    """One log file and its contents. Opening only reads; the first `flush` makes and locks it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -63,7 +59,7 @@ class Log:
         self.notes: list[str] = []  # for the user, when the log has had to move
         self.ledger = Ledger(path)
         self.outdated = False  # the file has text that is erased here
-        self._heard: list[Erasure] = []  # from the ledger, and not yet applied
+        self._unapplied: list[ev.Erasure] = []  # from the ledger, and not yet applied
         self._writer: Writer | None = None
         self._lock, self._process = threading.RLock(), os.getpid()
         try:
@@ -76,26 +72,27 @@ class Log:
         self._size, self._written = len(data), len(self.contents.events)
         if not self.contents.events:
             name = os.urandom(16).hex()
-            self.append(SessionStart(FORMAT, name, name))
+            self.append(ev.SessionStart(ev.FORMAT, name, name))
         elif self.contents.format == 1:
             self.append(upgrade(self.contents.events))
         self.catch_up()
 
     @property
-    def start(self) -> SessionStart:
-        return self.contents.event(0, SessionStart)
+    def start(self) -> ev.SessionStart:
+        return self.contents.event(0, ev.SessionStart)
 
     def refuse_if_forked(self) -> None:
-        """Call it before taking any lock, which a thread of the parent may have held."""
+        """Raises `Forked` in a child. Call it before any lock, which the parent may have held."""
         if os.getpid() != self._process:
             raise Forked
 
     def append(self, event: E) -> E:
+        """Numbers an event and applies it, in memory only."""
         self.refuse_if_forked()
         with self._lock, uninterrupted():
             event.seq, event.time = len(self.contents.events), round(time.time(), 3)
             self.contents.apply(event)
-            if isinstance(event, MessageEvent):
+            if isinstance(event, ev.MessageEvent):
                 self.blobs.keep(images_in(event.message))
         return event
 
@@ -103,8 +100,8 @@ class Log:
         """Writes what is new. After a failure it is all still here, for the next flush."""
         self.refuse_if_forked()
         with self._lock, uninterrupted():
-            self._heard += self.ledger.news()
-            if any(erased_by(self.contents, erasure) for erasure in self._heard):
+            self._unapplied += self.ledger.read_new()
+            if any(erased_by(self.contents, erasure) for erasure in self._unapplied):
                 raise ChatError(
                     "Another kernel or program has just erased a turn of this conversation, "
                     "so nothing more was sent.\nRun the cell again."
@@ -129,7 +126,7 @@ class Log:
                 self._write(sync)
                 return
             before = self.path.name
-            self._step_aside(self.path.parent)
+            self._fork_into(self.path.parent)
             self.notes.append(
                 f"Another kernel or program is using {before}, "
                 f"so this conversation goes on in a copy, {self.path.name}."
@@ -140,7 +137,7 @@ class Log:
             if self._writer or error.errno not in _READ_ONLY:
                 raise
             folder = self.path.parent
-            self._step_aside(spare_folder(folder))
+            self._fork_into(spare_folder(folder))
             self.notes.append(f"Cannot write in {folder}, so the log is {self.path}.")
         self._write(sync)
 
@@ -175,7 +172,7 @@ class Log:
             "Nothing is sent until it can be written. Put that right and run the cell again."
         )
 
-    def _step_aside(self, folder: Path) -> None:
+    def _fork_into(self, folder: Path) -> None:
         """Forks, and still answers to the old name."""
         known = self.paths
         self.fork(new_log_path(folder, self.path.stem))
@@ -185,7 +182,7 @@ class Log:
         """Goes on in a new file, and leaves the old one as it is."""
         self.start.id = os.urandom(16).hex()
         if path.parent != self.path.parent:
-            self.append(SessionFork(str(self.path)))
+            self.append(ev.SessionFork(str(self.path)))
             self.ledger.folders[:0] = Ledger(path).folders
         self.paths = {path}
         self._start_over(path)
@@ -195,10 +192,10 @@ class Log:
         self.blobs.move(path, self._images())
         self.path, self._size, self._torn, self._written = path, 0, b"", 0
 
-    def erase(self, erasure: Erasure) -> None:
-        """Takes effect here at once, and in the file at the next flush.
+    def erase(self, erasure: ev.Erasure) -> None:
+        """Blanks an erasure's turn here at once, and in the file at the next flush.
 
-        If any event changes, `record` is a new object, and so is all that it holds.
+        If any event changes, `contents` is a new object, and so is all that it holds.
         """
         with self._lock, uninterrupted():
             gone, is_new = erased_by(self.contents, erasure), erasure not in self.contents.erasures
@@ -211,20 +208,20 @@ class Log:
                     self.contents, self.outdated = contents, True
                     self.blobs.forget_all_but(self._images())
             if is_new:
-                self.append(SessionErase(erasure))
+                self.append(ev.SessionErase(erasure))
 
     def catch_up(self) -> None:
         """Applies the purges of other processes. Not while a turn is under way: see `erase`."""
         self.refuse_if_forked()
         with self._lock, uninterrupted():
-            heard, self._heard = [*self._heard, *self.ledger.news()], []
-            for erasure in heard:
+            unapplied, self._unapplied = [*self._unapplied, *self.ledger.read_new()], []
+            for erasure in unapplied:
                 if erasure.origin == self.start.origin or erased_by(self.contents, erasure):
                     self.erase(erasure)
 
     def _images(self) -> Iterator[Image]:
         for event in self.contents.events:
-            if isinstance(event, MessageEvent):
+            if isinstance(event, ev.MessageEvent):
                 yield from images_in(event.message)
 
     def close(self) -> None:

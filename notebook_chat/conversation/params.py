@@ -10,7 +10,10 @@ from notebook_chat.errors import ChatError
 
 
 class Params(Struct, frozen=True, omit_defaults=True, kw_only=True):
-    """None leaves one to the server. A cell's options and a request both extend this."""
+    """The sampling parameters. None leaves one to the server.
+
+    A cell's options and a request both extend this.
+    """
 
     effort: str | None = None
     temperature: float | None = None

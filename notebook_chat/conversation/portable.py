@@ -1,4 +1,7 @@
-"""A version as it travels in a cell's output: its messages, and the id that is made from them."""
+"""Values and versions in a form that is the same on every machine, and digests of that form.
+
+It is how a version travels in a record, and what its id is made from.
+"""
 
 import hashlib
 import json
@@ -15,7 +18,10 @@ from notebook_chat.text.plain import shortened, text_digest
 
 
 def plain(value: object) -> Any:
-    """As JSON has it. Whether msgspec leaves out an empty tuple differs between installations."""
+    """A value as JSON has it, without empty lists in its dicts.
+
+    Whether msgspec leaves out an empty tuple differs between installations.
+    """
     return _without_empty_lists(msgspec.to_builtins(value))
 
 
@@ -42,7 +48,7 @@ def portable_events(version: Version) -> list[MessageEvent]:
 
 
 def portable_messages(version: Version) -> list[Message]:
-    """With nothing that the cell hides: no attachment's content, signature or end of a result.
+    """A version's messages without what its cell hides: attachments, state, a result's end.
 
     A prompt that was sent as typed is left to the cell, so that what is cut from there is gone.
     """
@@ -69,10 +75,12 @@ def _portable(message: Message) -> Message:
 
 
 def began(version: Version) -> float:
+    """When the version was first asked, in whichever log."""
     return version.start.copied.began if version.start.copied else version.start.time
 
 
 def content_id(version: Version) -> str:
+    """The id of a version, which is the same in every log and record that has it."""
     return id_of(began(version), version.prompt, portable_messages(version))
 
 
@@ -81,7 +89,10 @@ def id_of(time: float, prompt: str, messages: Sequence[Message]) -> str:
 
 
 def mark_of(version: Version, content: str) -> int:
-    """Format 1 built its fingerprints from version numbers, and its turns must still replay."""
+    """The number that stands for a version in the fingerprint of a history.
+
+    In format 1 it is the version's number, so that the turns of that format still replay.
+    """
     if version.start.copied:
         return version.start.copied.mark
     return version.id if version.format == 1 else int(content[:12], 16)

@@ -22,8 +22,8 @@ from notebook_chat.conversation.writer import InUse
 from notebook_chat.errors import ChatError
 
 
-class Report(Struct):
-    """Of the files other than the logs that were given."""
+class PurgeReport(Struct):
+    """What a purge did in files other than the logs that it was given."""
 
     erased: list[Path] = []
     left: dict[Path, str] = {}  # logs that still have the text, and why
@@ -43,8 +43,11 @@ class Report(Struct):
         return "\n".join([*lines, "Put that right and purge again, or delete the file."])
 
 
-def purge(logs: Sequence[Log], erasure: ev.Erasure) -> Report:
-    """`logs` are those that this process has open. A purge that is done already writes nothing."""
+def purge(logs: Sequence[Log], erasure: ev.Erasure) -> PurgeReport:
+    """Erases a turn from `logs`, which this process has open, and from the files near them.
+
+    A purge that is done already writes nothing.
+    """
     holding = [log for log in logs if erased_by(log.contents, erasure)]
     ledgers = [log.ledger for log in logs]
     for log in logs:
@@ -62,7 +65,7 @@ def purge(logs: Sequence[Log], erasure: ev.Erasure) -> Report:
         if log.outdated:
             log.flush(sync=True)
 
-    report = Report()
+    report = PurgeReport()
     for path in _logs_near(logs):
         _erase_from(path, erasure, report)
     for export in (each for ledger in ledgers for each in ledger.exports()):
@@ -93,7 +96,7 @@ def _logs_near(logs: Sequence[Log]) -> list[Path]:
     return sorted(resolved - {log.path for log in logs})
 
 
-def _erase_from(path: Path, erasure: ev.Erasure, report: Report) -> None:
+def _erase_from(path: Path, erasure: ev.Erasure, report: PurgeReport) -> None:
     try:
         status = path.stat()
         if status.st_size and not log_id(first_line(path)):
@@ -109,7 +112,7 @@ def _erase_from(path: Path, erasure: ev.Erasure, report: Report) -> None:
                     path.unlink(missing_ok=True)
                 elif log.outdated:
                     log.write_in_place()
-                    # A notebook goes on with the newest of its logs, and this must not become that.
+                    # The file keeps its time, as a notebook goes on with the newest of its logs.
                     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
                     report.erased.append(path)
                     return
@@ -121,7 +124,7 @@ def _erase_from(path: Path, erasure: ev.Erasure, report: Report) -> None:
             report.left[path] = f"it cannot be written: {error.strerror}"
         if path in report.left:
             with suppress(OSError):
-                Ledger(path).begin(erasure)  # whoever has it open must hear of this
+                Ledger(path).begin(erasure)  # tells whoever has it open
             return
     # A fork's images are written before its events, so a kill can leave them unclaimed.
     unclaimed = [f"{image}*" for image in erasure.images if image.encode() not in data]
@@ -129,7 +132,7 @@ def _erase_from(path: Path, erasure: ev.Erasure, report: Report) -> None:
         _remove(blob_folder(path).glob(pattern), report)
 
 
-def _remove(paths: Iterable[Path], report: Report) -> None:
+def _remove(paths: Iterable[Path], report: PurgeReport) -> None:
     for path in paths:
         try:
             path.unlink(missing_ok=True)

@@ -9,10 +9,9 @@ import msgspec
 
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.contents import LogContents
-from notebook_chat.conversation.events import FORMAT, AnyEvent, SessionStart, SessionUpgrade
 from notebook_chat.errors import ChatError
 
-decode_event = msgspec.json.Decoder(AnyEvent).decode
+decode_event = msgspec.json.Decoder(ev.AnyEvent).decode
 DAMAGE = (ValueError, LookupError, RecursionError)
 
 _OPENING = b'{"type":"session/start"'
@@ -30,7 +29,7 @@ class _FirstLine(msgspec.Struct):
 
 
 def read_contents(data: bytes, path: Path) -> tuple[LogContents, bytes]:
-    """The record, and the end of `data` that a kill or a power cut left unfinished."""
+    """Parses a log. Also gives the end of `data` that a kill or power cut left unfinished."""
     text = data.removeprefix(codecs.BOM_UTF8)
     whole = text.rstrip(b"\0") or text  # a power cut can leave zeros
     last = max(whole.rfind(b"\n"), whole.rfind(b"\r")) + 1
@@ -47,9 +46,9 @@ def read_contents(data: bytes, path: Path) -> tuple[LogContents, bytes]:
                     raise ValueError(
                         f"event {len(contents.events)} should be here, not {event.seq}"
                     )
-                if not event.seq and not isinstance(event, SessionStart):
+                if not event.seq and not isinstance(event, ev.SessionStart):
                     raise ValueError("the log does not begin with session/start")
-                if isinstance(event, SessionUpgrade):
+                if isinstance(event, ev.SessionUpgrade):
                     _check_known(event.format, number, path)
                 contents.apply(event)
         except DAMAGE as error:
@@ -61,7 +60,7 @@ def read_contents(data: bytes, path: Path) -> tuple[LogContents, bytes]:
 
 
 def log_id(first_line: bytes) -> str:
-    """Empty unless that is the first line of a log."""
+    """The id in a log's first line. Empty if it is no such line."""
     first = _decode_first(first_line.removeprefix(codecs.BOM_UTF8))
     return first.id if first else ""
 
@@ -93,10 +92,10 @@ def _check_format(line: bytes, path: Path) -> None:
 
 
 def _check_known(version: int, line: int, path: Path) -> None:
-    if not 1 <= version <= FORMAT:
+    if not 1 <= version <= ev.FORMAT:
         raise ChatError(
             f"{path} has log format {version} (line {line}), and this notebook_chat reads formats "
-            f"up to {FORMAT}.\nThe file is as it was. Upgrade notebook_chat to open it."
+            f"up to {ev.FORMAT}.\nThe file is as it was. Upgrade notebook_chat to open it."
         )
 
 

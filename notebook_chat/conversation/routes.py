@@ -9,6 +9,8 @@ EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class Selection(Struct, frozen=True, omit_defaults=True):
+    """A route, with the reasoning effort to ask of it."""
+
     route: str
     effort: str | None = None
 

@@ -1,22 +1,10 @@
-"""What the fold of a log is made of: entries, turns, their versions, and steps."""
+"""What a log's contents are made of: entries, turns, their versions, and steps."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
-from notebook_chat.conversation.events import (
-    AssistantCheckpoint,
-    AssistantMessage,
-    CellCommand,
-    CellRun,
-    MessageEvent,
-    RequestHeader,
-    ToolResult,
-    TurnEnd,
-    TurnEvent,
-    TurnStart,
-    UserMessage,
-)
+from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.conversation.routes import route_notice
 
@@ -28,32 +16,33 @@ class Step(Struct, eq=False):
     """One request and the tools that its reply called."""
 
     number: int
-    offered: list[UserMessage] = []
-    notices: dict[str, UserMessage] = {}  # by previous route
-    header: RequestHeader | None = None
-    checkpoints: list[AssistantCheckpoint] = []
-    reply: AssistantMessage | None = None
-    results: list[ToolResult] = []
+    offered: list[ev.UserMessage] = []
+    notices: dict[str, ev.UserMessage] = {}  # by previous route
+    header: ev.RequestHeader | None = None
+    checkpoints: list[ev.AssistantCheckpoint] = []
+    reply: ev.AssistantMessage | None = None
+    results: list[ev.ToolResult] = []
 
 
 def is_answer(message: Message) -> bool:
+    """Whether a reply has text or calls. Only such a reply is history."""
     return bool(message.calls) or (message.text != "" and not message.text.isspace())
 
 
 class Version(Struct, eq=False):
     """One run of a turn."""
 
-    start: TurnStart
-    events: list[TurnEvent]
+    start: ev.TurnStart
+    events: list[ev.TurnEvent]
     routes: Mapping[str, int]  # the numbers that give routes their colours
     prompt: str  # digest of the prompt as typed
     format: int
     steps: dict[int, Step] = {}
-    end: TurnEnd | None = None
+    end: ev.TurnEnd | None = None
     # The replies of the steps that got one. Only those steps are history.
-    replies: list[AssistantMessage] = []
-    edits: dict[Message, MessageEvent] = {}
-    cached: tuple[str, list[MessageEvent]] | None = None
+    replies: list[ev.AssistantMessage] = []
+    edits: dict[Message, ev.MessageEvent] = {}
+    cached: tuple[str, list[ev.MessageEvent]] | None = None
     mark: int = 0  # stands for it in the fingerprint of a history
 
     @property
@@ -92,7 +81,7 @@ class Version(Struct, eq=False):
         return "was refused or filtered" if ending == "refusal" else ""
 
     @property
-    def opening(self) -> list[UserMessage]:
+    def opening(self) -> list[ev.UserMessage]:
         """The prompt as hooks left it."""
         return self.steps[self.replies[0].step].offered if self.replies else []
 
@@ -100,12 +89,12 @@ class Version(Struct, eq=False):
     def attachments(self) -> tuple[Attachment, ...]:
         return tuple(each for event in self.opening for each in event.message.attachments)
 
-    def events_to_end(self) -> list[TurnEvent]:
+    def events_to_end(self) -> list[ev.TurnEvent]:
         """Its events up to its end. Later turns log notices and choices under it too."""
         last = self.end.seq if self.end else None
         return [event for event in self.events if last is None or event.seq <= last]
 
-    def passage(self, previous: str) -> list[MessageEvent]:
+    def passage(self, previous: str) -> list[ev.MessageEvent]:
         """Its messages as history has them after a turn by the route `previous`.
 
         Notices follow from the authors. One that has not been logged yet has `seq` 0.
@@ -114,38 +103,38 @@ class Version(Struct, eq=False):
             self.cached = previous, self._passage(previous)
         return self.cached[1]
 
-    def passage_with(self, opening: Sequence[Message], previous: str) -> list[MessageEvent]:
+    def passage_with(self, opening: Sequence[Message], previous: str) -> list[ev.MessageEvent]:
         """The passage with other messages in place of its prompt."""
         step = self.replies[0].step
         edits = (
             self.edits.get(each)
-            or UserMessage(later="edited", message=each, version=self.id, step=step)
+            or ev.UserMessage(later="edited", message=each, version=self.id, step=step)
             for each in opening
         )
         return [*edits, *self.passage(previous)[len(self.opening) :]]
 
-    def event_as(self, event: MessageEvent, message: Message) -> MessageEvent:
+    def event_as(self, event: ev.MessageEvent, message: Message) -> ev.MessageEvent:
         """The event for another message in place of one of its own."""
         if message == event.message:
             return event
         step = event.step
-        edit: MessageEvent
+        edit: ev.MessageEvent
         if message.role == "user":
-            edit = UserMessage(later="edited", message=message, version=self.id, step=step)
+            edit = ev.UserMessage(later="edited", message=message, version=self.id, step=step)
         else:
-            kind = ToolResult if message.role == "tool" else AssistantMessage
+            kind = ev.ToolResult if message.role == "tool" else ev.AssistantMessage
             edit = kind(later=True, message=message, version=self.id, step=step)
         return self.edits.get(message, edit)
 
-    def _passage(self, previous: str) -> list[MessageEvent]:
-        events: list[MessageEvent] = []
+    def _passage(self, previous: str) -> list[ev.MessageEvent]:
+        events: list[ev.MessageEvent] = []
         for reply in self.replies:
             step = self.steps[reply.step]
             events += step.offered
             if notice := route_notice(previous, reply.message.route):
                 events.append(
                     step.notices.get(previous)
-                    or UserMessage(previous, message=notice, version=self.id, step=step.number)
+                    or ev.UserMessage(previous, message=notice, version=self.id, step=step.number)
                 )
             events.append(reply)
             events += step.results
@@ -156,13 +145,15 @@ class Version(Struct, eq=False):
 class Entry(Struct, eq=False):
     """Something that a cell put in the conversation."""
 
-    run: CellRun
+    run: ev.CellRun
     made: float = 0.0
     owner: str = ""  # the origin of the main log of the notebook whose cell it is
     removed: bool = False  # its cell has run since, and did not make it
 
 
 class Turn(Entry, eq=False):
+    """A prompt's place in the conversation, with every version of it."""
+
     versions: list[Version] = []
     chosen: Version | None = None  # the one in history
     latest: Version | None = None  # the one last asked or chosen, whose route the cell keeps
@@ -190,7 +181,7 @@ class Turn(Entry, eq=False):
 class Directive(Entry, eq=False):
     """A line magic that holds for the turns below it."""
 
-    command: CellCommand | None = None
+    command: ev.CellCommand | None = None
 
 
 def answered_in(entries: Iterable[Entry], context: int) -> bool:

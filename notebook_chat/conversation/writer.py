@@ -31,7 +31,7 @@ def lock_path(log: Path) -> Path:
 
 
 def take_lock(log: Path) -> Lock:
-    """Raises InUse, and does not wait."""
+    """Locks a log for writing. Raises InUse, and does not wait."""
     if lock := _flock(lock_path(log)):
         return lock
     from filelock import FileLock, Timeout
@@ -53,16 +53,16 @@ else:
     import fcntl
 
     class _Flock:
-        """A forked child shares the lock, so it closes its descriptor without unlocking."""
+        """A lock by `flock`. A forked child shares it, so it closes without unlocking."""
 
         def __init__(self, descriptor: int) -> None:
-            self._close = weakref.finalize(self, _let_go, descriptor, os.getpid())
+            self._close = weakref.finalize(self, _unlock_and_close, descriptor, os.getpid())
             _held.add(self)
 
         def release(self) -> None:
             self._close()
 
-    def _let_go(descriptor: int, process: int) -> None:
+    def _unlock_and_close(descriptor: int, process: int) -> None:
         try:
             if os.getpid() == process:
                 fcntl.flock(descriptor, fcntl.LOCK_UN)
@@ -70,7 +70,7 @@ else:
             os.close(descriptor)
 
     def _flock(path: Path) -> Lock | None:
-        """None where the file system has no such lock."""
+        """Takes a lock by `flock`. None where the file system has no such lock."""
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -87,7 +87,7 @@ else:
         return lock
 
     def _leave_to_parent() -> None:
-        """Otherwise a worker that outlives a killed kernel would keep its log locked."""
+        """Drops a child's locks, or one that outlives a killed kernel keeps its log locked."""
         for lock in list(_held):
             lock.release()
 
@@ -160,6 +160,7 @@ class Writer:
         self._line_open = False
 
     def rewrite(self, data: bytes) -> None:
+        """Replaces the whole file, and removes its drafts."""
         remove_drafts(self._path)
         self._close_file()  # Windows cannot replace an open file
         try:

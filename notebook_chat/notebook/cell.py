@@ -23,10 +23,14 @@ Outputs = Sequence[Mapping[str, Any]]  # as in a notebook file
 
 
 class Cell(Struct, eq=False, dict=True):
+    """A cell's text, and the records in its outputs."""
+
     id: str
     type: str = "code"
     source: str = ""
-    stamps: Sequence[bytes | str | OutputRecord] = ()  # its outputs' records, perhaps still JSON
+    raw_records: Sequence[
+        bytes | str | OutputRecord
+    ] = ()  # its outputs' records, perhaps still JSON
     shows: Set[str] = frozenset()  # its outputs' types and media types
     count: int | None = None
     pending: bool = False  # it is queued or running, and this is what it showed before
@@ -38,7 +42,7 @@ class Cell(Struct, eq=False, dict=True):
 
     @cached_property
     def prompt(self) -> str | None:
-        """None unless it is a chat cell."""
+        """The prompt of a chat cell. None for any other cell."""
         parts = parse_chat_cell(self.source) if self.type == "code" else None
         return prompt_in(parts.body) if parts else None
 
@@ -53,9 +57,9 @@ class Cell(Struct, eq=False, dict=True):
     @cached_property
     def _read(self) -> tuple[list[OutputRecord], str]:
         records, problem = [], ""
-        for stamp in self.stamps:
+        for raw in self.raw_records:
             try:
-                records.append(stamp if isinstance(stamp, OutputRecord) else parse_record(stamp))
+                records.append(raw if isinstance(raw, OutputRecord) else parse_record(raw))
             except BadRecord as error:
                 problem = str(error)
         return records, problem
@@ -111,6 +115,7 @@ class Run(Struct, eq=False, dict=True, weakref=True):
         return Cell(self.id, "code", self.source, self.records, shows, self.count, run=self)
 
     def forget_cell(self) -> None:
+        """Drops the cached `cell`, after a change to the run."""
         vars(self).pop("cell", None)
 
 

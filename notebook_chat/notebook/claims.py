@@ -14,8 +14,11 @@ from notebook_chat.notebook.syntax import has_magic
 from notebook_chat.text.plain import text_digest
 
 
-def find_entry(on_page: PageEntries, run: Run, kind: str, text: str) -> Entry | None:
-    """What the prompt or line stood for before: by the log, by a record, or by its text."""
+def recover_entry(on_page: PageEntries, run: Run, kind: str, text: str) -> Entry | None:
+    """Finds what the prompt or line stood for before: by the log, a record, or its text.
+
+    What only a record has is copied into the log.
+    """
     log, page, digest = on_page.log, on_page.page, text_digest(text)
     cell = page.cell(run.id)
     assert cell
@@ -23,11 +26,11 @@ def find_entry(on_page: PageEntries, run: Run, kind: str, text: str) -> Entry | 
     if entry := _own_entry(log, run, kind, digest, on_page.own, is_erased):
         return entry
     if kind == "turn":
-        entry = _recorded_turn(on_page, cell, run, text)
+        entry = _take_recorded_turn(on_page, cell, run, text)
     elif kind == "compact":
-        entry = _recorded_summary(on_page, cell, digest)
+        entry = _take_recorded_summary(on_page, cell, digest)
     else:
-        entry = _recorded_line(on_page, cell, run, kind, digest)
+        entry = _take_recorded_line(on_page, cell, run, kind, digest)
     orphans = () if entry else on_page.ownership.orphans(page)
     same = (each for each in orphans if (each.run.kind, each.run.text) == (kind, digest))
     return entry or next((each for each in same if on_page.ownership.is_lost(each.run.cell)), None)
@@ -36,13 +39,13 @@ def find_entry(on_page: PageEntries, run: Run, kind: str, text: str) -> Entry | 
 def _own_entry(
     log: Log, run: Run, kind: str, text: str, shown: Container[Entry], is_erased: bool
 ) -> Entry | None:
-    """One that an earlier run of the cell made."""
+    """The entry that an earlier run of the cell made."""
     own = (
         entry
         for name, entry in log.contents.cells.get(run.id, {}).items()
         if entry.run.kind == kind
         and (log, name) not in run.claimed
-        # A line typed again in a scratch cell is a new line.
+        # A removed line is not reused: typed again in a scratch cell, it is a new line.
         and (kind == "turn" or not entry.removed)
         # A reworded prompt is a new turn, or the line that purged the old one would purge it too.
         and (is_erased or not log.contents.erasures.has_emptied(entry))
@@ -55,18 +58,18 @@ def _own_entry(
     return min(own, key=rank, default=None)
 
 
-def _recorded_turn(on_page: PageEntries, cell: Cell, run: Run, prompt: str) -> Entry | None:
-    """A turn that Python code asked. Its record has only the digest of the prompt."""
+def _take_recorded_turn(on_page: PageEntries, cell: Cell, run: Run, prompt: str) -> Entry | None:
+    """Takes in a turn that Python code asked, whose record has only the prompt's digest."""
     log, digest = on_page.log, text_digest(prompt)
     for record in cell.records:
         if record.called and record.answers and record.prompt == digest:
-            version = on_page.replies.shown(cell, record, prompt)
+            version = on_page.replies.take_version(cell, record, prompt)
             if version and (log, version.start.turn) not in run.claimed:
                 return log.contents.turns[version.start.turn]
     return None
 
 
-def _recorded_summary(on_page: PageEntries, cell: Cell, digest: str) -> Entry | None:
+def _take_recorded_summary(on_page: PageEntries, cell: Cell, digest: str) -> Entry | None:
     log, name = on_page.log, new_directive_id()
     if summary := take_summary(log, cell, on_page.history_above()):
         log.append(CellRun(name, cell.id, "compact", text=digest))
@@ -74,12 +77,12 @@ def _recorded_summary(on_page: PageEntries, cell: Cell, digest: str) -> Entry | 
     return log.contents.entries.get(name)
 
 
-def _recorded_line(
+def _take_recorded_line(
     on_page: PageEntries, cell: Cell, run: Run, kind: str, digest: str
 ) -> Entry | None:
-    """The `%chat model` or `forget` line that the cell's output says it had."""
+    """Takes in the `%chat model` or `forget` line that the cell's output says it had."""
     log, cells = on_page.log, on_page.page.positions
-    lines = [line for record in cell.records for line in record.lines if line.kind == kind]
+    lines = [line for line in cell.recorded_lines if line.kind == kind]
     for line in sorted(lines, key=lambda line: line.digest != digest):
         entry = log.contents.entries.get(line.id)
         if entry is None and line.id and (line.selection if kind == "model" else line.turn):

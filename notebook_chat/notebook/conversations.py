@@ -1,4 +1,4 @@
-"""The sessions of one notebook: its main log, and those that `new` and `open` lead on to."""
+"""The conversations of one notebook: the main one, and those that `new` and `open` lead on to."""
 
 import os
 from contextlib import suppress
@@ -25,6 +25,8 @@ _CELLS_NOTED = 8
 
 
 class Conversations:
+    """Finds, starts, opens and deletes a notebook's conversations."""
+
     def __init__(self, notebook: Notebook) -> None:
         self.notebook = notebook
 
@@ -38,19 +40,21 @@ class Conversations:
         if notebook.mode == "terminal":
             return self._activate(notebook.logs.open(notebook.new_path()))
         main = notebook.logs.main or self._open_main()
-        parts, here = notebook.parts()
+        parts, here = notebook.divide_page()
         self._bind(main)
         if here is parts[0]:
             return self._activate(main)
-        return self._activate(notebook.logs.open_link(here.link or self._stand_in(main, here)))
+        return self._activate(notebook.logs.open_link(here.link or self._assume_link(main, here)))
 
     def new(self) -> Conversation:
-        return self._link(None)
+        """Starts a conversation for the cells below, as `%chat new` does."""
+        return self._switch_to(None)
 
     def open(self, name: str) -> Conversation:
+        """Goes on with a conversation or log file of that name, as `%chat open` does."""
         text = f"{LOG_FOLDER}/{name.removesuffix('.jsonl')}.jsonl"
-        if earlier := self._recorded_return(text):
-            return self._link(earlier, text)
+        if earlier := self._resolve_recorded_return(text):
+            return self._switch_to(earlier, text)
         path = named_log(self.notebook.logs.folder / LOG_FOLDER, name) or Path(
             os.path.expanduser(name)
         )
@@ -59,33 +63,33 @@ class Conversations:
                 f"There is no session or file called {name}.\n"
                 "%chat sessions lists the sessions. To start a file, give a name ending in .jsonl."
             )
-        return self._link(Path(os.path.realpath(path)))
+        return self._switch_to(Path(os.path.realpath(path)))
 
-    def _recorded_return(self, text: str) -> Path | None:
-        """The conversation above that the line went back to. In a copy it has another name."""
+    def _resolve_recorded_return(self, text: str) -> Path | None:
+        """Finds the log above that the line went back to. In a copy it has another name."""
         notebook, run = self.notebook, self.notebook.running()
         if run is None or notebook.mode == "terminal":
             return None
         cell, digest = notebook.page().cell(run.id), text_digest(text)
-        lines = (line for record in cell.records for line in record.lines) if cell else ()
+        lines = cell.recorded_lines if cell else ()
         back_to = next(
             (line.line for line in lines if (line.kind, line.digest) == (LINK, digest)), ""
         )
         if not back_to:
             return None
-        return self._path_of_part(notebook.logs.main or self._main_or_clean(), back_to)
+        return self._resolve_part(notebook.logs.main or self._open_main_or_new(), back_to)
 
-    def _path_of_part(self, main: Conversation, name: str) -> Path | None:
+    def _resolve_part(self, main: Conversation, name: str) -> Path | None:
         if name == FIRST_PART:
             return main.path
-        parts, here = self.notebook.parts()
+        parts, here = self.notebook.divide_page()
         part = next((each for each in parts[: parts.index(here) + 1] if each.name == name), None)
         if part is None or (part.link is None and part.back_to):
             return None
-        return self.notebook.logs.path_of(part.link or self._stand_in(main, part))
+        return self.notebook.logs.path_of(part.link or self._assume_link(main, part))
 
     def delete(self, name: str) -> bool:
-        """Tells whether there was such a session."""
+        """Deletes a conversation's log, and tells whether there was one of that name."""
         notebook = self.notebook
         notebook.workspace.turns.refuse_if_busy()
         if notebook.settings.offline:
@@ -142,7 +146,7 @@ class Conversations:
         return main
 
     def _assume_unsaved(self, page: Page) -> None:
-        """What an earlier kernel ran after the last save is taken to be still in the notebook."""
+        """Takes what an earlier kernel ran after the last save to be still in the notebook."""
         notebook = self.notebook
         entries = [
             entry
@@ -156,7 +160,7 @@ class Conversations:
         notebook.runs.assume(((name, sources[name]) for name in cells), page.save)
 
     def _replace_main(self, deleted: Conversation) -> None:
-        """The links outlive the main log, or the sessions after it would be cut adrift."""
+        """Starts a main log with the deleted one's links, so later logs are still found."""
         main = self._start_main(self.notebook.new_path())
         for link in links_in(deleted.log):
             assert link.command
@@ -168,6 +172,7 @@ class Conversations:
             main.save()
 
     def _fork(self, main: Conversation, page: Page) -> None:
+        """Copies the logs of a notebook that was copied or moved, and points the links there."""
         notebook, bound = self.notebook, main.log.contents.bound
         old_folder = (
             Path(bound.notebook).parent if bound and bound.notebook else notebook.logs.folder
@@ -204,7 +209,7 @@ class Conversations:
             conversation.save()
 
     def _resume_newest_selection(self, main: Conversation) -> None:
-        """The selection is in the log that was in use when it was made."""
+        """Resumes the newer selection of the main log and the one last written."""
         notebook, conversations = self.notebook, [main]
         links = sorted(links_in(main.log), key=lambda link: _modified(notebook.logs.path_of(link)))
         with suppress(ChatError):
@@ -213,6 +218,7 @@ class Conversations:
         max(selected, key=lambda pair: pair[0].time if pair[0] else 0)[1].resume_selection()
 
     def _bind(self, main: Conversation) -> None:
+        """Logs which notebook file the main log belongs to, if that has changed."""
         notebook, bound = self.notebook, main.log.contents.bound
         path = str(notebook.file.path) if notebook.file else ""
         if notebook.mode == "notebook" and (bound is None or bound.notebook != path):
@@ -220,10 +226,10 @@ class Conversations:
             if bound:
                 main.save_if_possible()
 
-    def _stand_in(self, main: Conversation, part: Part) -> Directive:
-        """A link for a line that has not run here. It opens no path that the line names."""
+    def _assume_link(self, main: Conversation, part: Part) -> Directive:
+        """Logs a link for a line that has not run here. It opens no path that the line names."""
         name, cell = part.name or new_directive_id(), part.starts_in or Cell("")
-        earlier = self._path_of_part(main, part.back_to) if part.back_to else None
+        earlier = self._resolve_part(main, part.back_to) if part.back_to else None
         target = earlier or self.notebook.new_path()
         if name in main.log.contents.entries and name not in main.log.contents.links:
             raise ChatError("The break above this cell has a damaged record.\nUse %chat new.")
@@ -241,8 +247,11 @@ class Conversations:
         page = self.notebook.page()
         return tuple(cell.id for cell in page.cells[: page.positions.get(cell_id)][-_CELLS_NOTED:])
 
-    def _link(self, path: Path | None, text: str = "") -> Conversation:
-        """`text` tells the line from others, if not the path."""
+    def _switch_to(self, path: Path | None, text: str = "") -> Conversation:
+        """Links the running line to the log at `path`, or to a new one, and activates it.
+
+        `text` tells the line from others, if the path does not.
+        """
         notebook, run = self.notebook, self.notebook.running()
         notebook.workspace.turns.refuse_if_busy()
         if notebook.mode == "terminal":
@@ -251,7 +260,7 @@ class Conversations:
             conversation.save()
             return self._activate(conversation)
 
-        main = notebook.logs.main or self._main_or_clean()
+        main = notebook.logs.main or self._open_main_or_new()
         self._bind(main)
         if path:
             notebook.logs.open(path)  # a file that cannot be opened must not become the link
@@ -282,8 +291,8 @@ class Conversations:
         here = page.positions.get(run.id, len(page.cells)) if run else len(page.cells)
         return tuple(sorted(owners_of(conversation.log, page.cells[here:])))
 
-    def _main_or_clean(self) -> Conversation:
-        """`new` and `open` are the way past a main log that is damaged."""
+    def _open_main_or_new(self) -> Conversation:
+        """Opens the main log, or a new one, so that `new` and `open` get past damage."""
         try:
             return self._open_main()
         except ChatError:

@@ -19,7 +19,7 @@ from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Page, Run
 from notebook_chat.notebook.grammar import COMMANDS, parse, read_number
 from notebook_chat.notebook.parts import Part
-from notebook_chat.notebook.replies import Replies, Surroundings
+from notebook_chat.notebook.replies import NotebookServices, Replies
 from notebook_chat.notebook.syntax import MagicLine, has_magic, is_lasting, unquoted
 from notebook_chat.prompt.fit import LONGEST_SUMMARY
 from notebook_chat.prompt.summary import digest
@@ -27,21 +27,23 @@ from notebook_chat.text.plain import text_digest
 
 
 class Ownership:
+    """Which entries of a log are this notebook's, where no cell on the page has their id."""
+
     def __init__(self, log: Log, *, headless: bool) -> None:
         self._log, self._headless = log, headless
         self.shown_before = list(log.contents.shown)  # when this kernel opened the log
         # For a log that `%chat open` named, the owners whose entries are this notebook's.
         self.owners: Set[str] | None = None
         self._lost: set[str] = set()  # cells that may be on the page under another id
-        self._met = False
+        self._has_seen_page = False
 
-    def meet(self, page: Page, ran_before: Set[str]) -> None:
-        """Ids are lost if the page has none of the log's, as with a notebook format before 4.5."""
+    def note_lost_ids(self, page: Page, ran_before: Set[str]) -> None:
+        """Marks the log's cell ids as lost if the page has none, as before nbformat 4.5."""
         cells, on_page = self._log.contents.cells.keys(), page.positions.keys()
-        unknown = on_page.isdisjoint(cells) and not (self._met and on_page & ran_before)
-        if unknown or (self._headless and not self._met):
+        unknown = on_page.isdisjoint(cells) and not (self._has_seen_page and on_page & ran_before)
+        if unknown or (self._headless and not self._has_seen_page):
             self._lost.update(cells)
-        self._met = True
+        self._has_seen_page = True
 
     def is_lost(self, cell_id: str) -> bool:
         return cell_id in self._lost or not is_lasting(cell_id)
@@ -86,9 +88,11 @@ def owners_of(log: Log, cells: Sequence[Cell]) -> set[str]:
 
 
 class PageEntries:
-    """One log's share of a page. Making it logs whatever the cells show and the log lacks."""
+    """One log's entries on a page: those above the running cell, its own, and those below."""
 
-    def __init__(self, log: Log, page: Page, notebook: Surroundings, ownership: Ownership) -> None:
+    def __init__(
+        self, log: Log, page: Page, notebook: NotebookServices, ownership: Ownership
+    ) -> None:
         self.log, self.contents, self.page = log, log.contents, page
         self._notebook, self.ownership = notebook, ownership
         self._entries: dict[Entry, None] = {}
@@ -100,7 +104,10 @@ class PageEntries:
         self.opens = ""  # the link whose break the running cell's reply shows
 
     def read(self, parts: Sequence[Part], ours: Set[Part], here: Part, run: Run | None) -> None:
-        """`ours` are the parts that lead to this log, and `here` the one that is running."""
+        """Goes down the cells, and logs whatever they show and the log lacks.
+
+        `ours` are the parts that lead to this log, and `here` the one that is running.
+        """
         start = stop = None
         chat_above, running = False, self.page.cell(run.id) if run else None
         for part in parts:
@@ -113,7 +120,7 @@ class PageEntries:
                 elif is_ours and cell.type == "code":
                     self._add_code(cell, [] if is_running else part.lines.get(cell.id, cell.lines))
                 elif cell.type == "code" and cell.prompt is None and cell.id in self.contents.cells:
-                    # Python code can hold a session, and use it below a `%chat new`.
+                    # Its calls count here too: code can keep a `Session` past a `%chat new`.
                     self._extend(each for each in self._made_by(cell) if not each.run.magic)
                 if is_running:
                     start, stop = before, len(self._entries)
@@ -146,17 +153,17 @@ class PageEntries:
     def _add_chat_cell(self, cell: Cell, opens: str) -> None:
         if not (cell.reply or cell.id in self.contents.cells):
             self._adopt(cell)
-        if turn := self.replies.turn_of(cell, opens):
+        if turn := self.replies.sync_turn(cell, opens):
             self._entries[turn] = None
 
     def _add_code(self, cell: Cell, lines: list[MagicLine]) -> None:
-        """What its code made when it last ran, and its `%chat` lines as they read now."""
+        """Adds what its code made when it last ran, and its `%chat` lines as they read now."""
         if cell.id not in self.contents.cells:
             self._adopt(cell)
         made = self._made_by(cell) if cell.id in self.contents.cells else []
-        asked = cell.stamps and any(record.called for record in cell.records)
+        asked = cell.raw_records and any(record.called for record in cell.records)
         if asked and not any(isinstance(entry, Turn) for entry in made):
-            self._notebook.left_out(cell, "only running its code can tell the prompt")
+            self._notebook.report_left_out(cell, "only running its code can tell the prompt")
         if lines and "error" not in cell.shows:
             ran = Counter(e.run.kind for e in made if e.run.source == cell.digest)
             written = Counter(line.kind for line in lines)
@@ -185,7 +192,7 @@ class PageEntries:
         return sorted(made, key=lambda entry: entry.run.index)
 
     def _adopt(self, cell: Cell) -> None:
-        """Where ids do not last, a cell takes over the entries of one that had the same text."""
+        """Gives a cell the entries of one that had the same text, where ids do not last."""
         if self._orphans is None:
             self._orphans = defaultdict(list)
             for entry in self.ownership.orphans(self.page):
@@ -198,14 +205,14 @@ class PageEntries:
                 self.log.append(replace(run, cell=cell.id))
 
     def _add_as_written(self, cell: Cell, lines: list[MagicLine]) -> None:
-        """Lines that were edited and not run, or that came with the notebook."""
+        """Adds lines that were edited and not run, or that came with the notebook."""
         for index, line in enumerate(lines):
             entries = self.contents.cells.get(cell.id, {}).values()
             known = (e for e in entries if e.run.kind == line.kind and e not in self._entries)
             entry = next((e for e in known if isinstance(e, Directive) and not e.removed), None)
             name = str(entry.run.entry) if entry else new_directive_id()
             with suppress(ChatError):
-                if meant := self._meaning(cell, line, name, entry):
+                if meant := self._interpret(cell, line, name, entry):
                     text, command = meant
                     run = ev.CellRun(name, cell.id, line.kind, index, text, cell.digest, True)
                     if entry is None or (entry.run.text, entry.run.source) != (text, run.source):
@@ -215,10 +222,10 @@ class PageEntries:
                     settle(self.log, made, command)
                     self._entries[made] = None
 
-    def _meaning(
+    def _interpret(
         self, cell: Cell, line: MagicLine, name: str, entry: Directive | None
     ) -> tuple[str, ev.CellCommand] | None:
-        """The digest that running the line would log, and what the line stands for."""
+        """Works out a line's digest and command. For `compact`, it logs the summary."""
         earlier = entry.command if entry else None
         if line.kind == "system":
             text, _ = system_text(unquoted(line.rest), self._notebook.workspace.secrets.search())
@@ -232,7 +239,7 @@ class PageEntries:
             return None
         number = read_number(arguments[0], "turn") if arguments else None
         text = text_digest(forget_text(number, "purge" in given))
-        recorded = (each for record in cell.records for each in record.lines)
+        recorded = cell.recorded_lines
         if entry and earlier and entry.run.text == text:
             number = earlier.turn
         elif meant := next((each.turn for each in recorded if each.digest == text), 0):
@@ -249,7 +256,7 @@ class PageEntries:
 
 def take_summary(log: Log, cell: Cell, history: History) -> int:
     """Logs the summary that a `%chat compact` cell shows, if it is of the turns above it."""
-    for line in (line for record in cell.records for line in record.lines):
+    for line in cell.recorded_lines:
         if line.kind == "compact" and line.context in history.contexts[1:]:
             turns = history.contexts.index(line.context, 1)
             # A digest quotes attachments, so its record has no text.
@@ -264,7 +271,7 @@ def take_summary(log: Log, cell: Cell, history: History) -> int:
 def _with_foreign(
     order: list[Entry], shown: list[Entry], is_foreign: Callable[[Entry], bool]
 ) -> list[Entry]:
-    """An entry that is no cell's stays after the one that it followed."""
+    """The order with the entries that are no cell's, each after the one that it followed."""
     placed = set(order)
     after: defaultdict[Entry | None, list[Entry]] = defaultdict(list)
     last = None
@@ -277,6 +284,7 @@ def _with_foreign(
 
 
 def _splice(old: list[Entry], new: list[Entry]) -> ev.CellShown:
+    """The smallest `cell/shown` event that turns one order into the other."""
     start, most = 0, min(len(old), len(new))
     while start < most and old[start] is new[start]:
         start += 1

@@ -1,4 +1,4 @@
-"""Finding the erasures that concern a notebook, so that no cell brings erased text back."""
+"""FoundLog the erasures that concern a notebook, so that no cell brings erased text back."""
 
 from collections.abc import Iterable
 from itertools import chain
@@ -15,10 +15,10 @@ from notebook_chat.text.plain import text_digest
 
 
 def erasure_for(record: OutputRecord, erasures: Erasures) -> ev.Erasure | None:
-    """One whose text is in the record, or in its output."""
-    stamped = erasures.by_turn.get(record.turn) if record.format == 1 else None
+    """The erasure, if any, whose text is in the record or in its output."""
+    by_number = erasures.by_turn.get(record.turn) if record.format == 1 else None
     found = chain(
-        [stamped if stamped and stamped.origin == record.origin else None],
+        [by_number if by_number and by_number.origin == record.origin else None],
         (erasures.of_version(answer.began, record.prompt) for answer in record.answers),
         (erasures.of_context(e.context) for e in record.lines if e.kind == "compact" and e.text),
         (each for first, last in record.shows for each in erasures if first <= each.turn <= last),
@@ -56,9 +56,9 @@ def recognise_erasures(log: Log, cell: Cell | None, prompt: str, *, headless: bo
 
 
 def _erasures_shown(pages: Iterable[Page], ledger: Ledger) -> list[ev.Erasure]:
-    """Those that the cells' records tell of, and those of the folder whose turn a cell shows."""
+    """The erasures that the cells' records hold, and the folder's whose turn a cell shows."""
     cells = [cell for page in pages for cell in page.cells]
-    records = [record for cell in cells if cell.stamps for record in cell.records]
+    records = [record for cell in cells if cell.raw_records for record in cell.records]
     found = [record.erasure for record in records]
     found += (line.erasure for record in records for line in record.lines)
     if ledger.erasures:
@@ -71,26 +71,29 @@ def _erasures_shown(pages: Iterable[Page], ledger: Ledger) -> list[ev.Erasure]:
 
 
 def _erasures_near(log: Log, prompt: str) -> list[ev.Erasure]:
-    """Those of the folder's logs that have been asked this prompt.
+    """The erasures of the folder's logs that have been asked this prompt.
 
     A headless run may not be told which notebook it is, so its prompts are the evidence.
     """
     unknown = [each for each in log.ledger.erasures.values() if each not in log.contents.erasures]
     digests = prompt_digests(prompt)
     origins = {
-        seen.origin
-        for seen in (log_infos(log.ledger.folders[0]) if unknown else ())
-        if any(run.kind == "turn" and run.text == digests[0] for run in seen.runs.values())
+        info.origin
+        for info in (log_infos(log.ledger.folders[0]) if unknown else ())
+        if any(run.kind == "turn" and run.text == digests[0] for run in info.runs.values())
     }
     return [each for each in unknown if each.origin in origins or set(digests) & set(each.prompts)]
 
 
 def _purged_in_format1(log: Log, cell: Cell, prompt: str) -> ev.Erasure | None:
-    """Whether the prompt has changed since cannot be told, so it is taken to be the purged one."""
+    """The erasure for the cell's turn, if format 1 purged that.
+
+    Whether the prompt has changed since cannot be told, so it is taken to be the purged one.
+    """
     contents = log.contents
     own = list(contents.cells.get(cell.id, {}).values())
-    stamped = (contents.turns.get(e.turn) for e in cell.records if e.origin == log.start.origin)
-    for turn in (*own, *stamped):
+    by_number = (contents.turns.get(e.turn) for e in cell.records if e.origin == log.start.origin)
+    for turn in (*own, *by_number):
         if not isinstance(turn, Turn) or turn.number in contents.erasures.by_turn:
             continue
         if not turn.run.text and contents.erasures.has_emptied(turn):

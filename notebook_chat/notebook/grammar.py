@@ -11,6 +11,8 @@ from notebook_chat.text.wording import did_you_mean
 
 
 class Option(NamedTuple):
+    """One flag of a magic."""
+
     flag: str
     value: str = ""  # its placeholder; none for a switch
     about: str = ""
@@ -26,6 +28,8 @@ class Option(NamedTuple):
 
 
 class Command(NamedTuple):
+    """One `%chat` subcommand."""
+
     name: str
     arguments: tuple[str, ...]  # placeholders; optional ones are in brackets
     about: str

@@ -1,4 +1,4 @@
-"""The logs in a folder: listing them, finding one by name, and deleting one."""
+"""The logs in a folder: listing them, finding a notebook's or a named one, and deleting one."""
 
 import os
 import re
@@ -26,6 +26,8 @@ _IDENTIFYING = re.compile(rb'\{"type":"(?:session/start|session/bind|cell/run)"[
 
 
 class LogInfo(Struct):
+    """Whose a log is and which cells it has, read without opening it."""
+
     path: Path
     modified: float
     id: str = ""
@@ -41,30 +43,30 @@ class LogInfo(Struct):
 def log_info(path: Path) -> LogInfo | None:
     """Reads only the lines that say whose log it is. Damage is left for opening to report."""
     try:
-        seen, data = LogInfo(path, path.stat().st_mtime), path.read_bytes()
+        info, data = LogInfo(path, path.stat().st_mtime), path.read_bytes()
     except OSError:
         return None
     for line in _IDENTIFYING.findall(data):
         with suppress(*DAMAGE):
             event = decode_event(line)
             if isinstance(event, ev.CellRun):
-                seen.runs[event.entry] = event
+                info.runs[event.entry] = event
             elif isinstance(event, ev.SessionBind):
-                seen.bound = event
+                info.bound = event
             elif isinstance(event, ev.SessionStart):
-                seen.id, seen.origin = event.id, event.origin
-    return seen
+                info.id, info.origin = event.id, event.origin
+    return info
 
 
 def logs_in(folder: Path) -> list[Path]:
-    """Those in a log folder, and those that went elsewhere because it was read-only."""
+    """The logs in a log folder, and those that went elsewhere because it was read-only."""
     places = (folder, spare_folder(folder))
     return [path for place in places for path in place.glob("*.jsonl") if path.is_file()]
 
 
 def log_infos(folder: Path) -> list[LogInfo]:
-    """Newest first."""
-    return sorted(filter(None, map(log_info, logs_in(folder))), key=lambda seen: -seen.modified)
+    """The info of each log in a log folder, newest first."""
+    return sorted(filter(None, map(log_info, logs_in(folder))), key=lambda info: -info.modified)
 
 
 def named_log(folder: Path, name: str) -> Path | None:
@@ -73,14 +75,15 @@ def named_log(folder: Path, name: str) -> Path | None:
 
 def copies_of(path: Path) -> list[Path]:
     """The other logs and the exports that have some of a log's conversation."""
-    seen, ledger = log_info(path), Ledger(path)
-    origin = seen.origin if seen else ""
+    info, ledger = log_info(path), Ledger(path)
+    origin = info.origin if info else ""
     logs = (each.path for each in log_infos(ledger.folders[0]) if each.origin == origin)
     exports = (Path(each.path) for each in ledger.exports() if each.origin == origin)
     return [each for each in (*logs, *exports) if each != path and os.path.exists(each)]
 
 
 def delete_log(path: Path) -> None:
+    """Deletes a log with its images and drafts, unless another kernel is using it."""
     try:
         lock = take_lock(path)
         try:
@@ -99,6 +102,8 @@ def delete_log(path: Path) -> None:
 
 
 class Overview(NamedTuple):
+    """One row of `%chat sessions`."""
+
     path: Path
     modified: float
     notebook: str
@@ -107,95 +112,103 @@ class Overview(NamedTuple):
 
 
 def overviews(folder: Path, current: Log) -> list[Overview]:
-    """Newest first, without the logs in which nothing was ever asked."""
+    """An overview of each log, newest first, without those in which nothing was ever asked."""
     found = log_infos(folder)
-    notebooks = {seen.origin: Path(seen.bound.notebook).name for seen in found if seen.bound}
+    notebooks = {info.origin: Path(info.bound.notebook).name for info in found if info.bound}
 
-    def overview(seen: LogInfo) -> Overview:
+    def overview(info: LogInfo) -> Overview:
         try:
-            contents = (current if seen.path.resolve() == current.path else Log(seen.path)).contents
+            contents = (current if info.path.resolve() == current.path else Log(info.path)).contents
         except ChatError:
-            return Overview(seen.path, seen.modified, "", None, "")
+            return Overview(info.path, info.modified, "", None, "")
         history = history_of(contents)
         opening = history.passages[0][0].message.text if history.passages else ""
-        bound = seen.bound  # a log that `%chat new` made knows only its notebook's main log
+        bound = info.bound  # a log that `%chat new` made knows only its notebook's main log
         name = Path(bound.notebook).name if bound else notebooks.get(contents.opened.owner, "")
-        return Overview(seen.path, seen.modified, name, len(history.versions), opening)
+        return Overview(info.path, info.modified, name, len(history.versions), opening)
 
-    return [overview(seen) for seen in found if seen.turns or seen.path.resolve() == current.path]
+    return [overview(info) for info in found if info.turns or info.path.resolve() == current.path]
 
 
-class Finding(Struct, frozen=True):
+class FoundLog(Struct, frozen=True):
+    """The main log that a notebook goes on with, if any, and what to tell the user."""
+
     log: Path | None = None
     fork: bool = False  # the log is another notebook's, or in another folder
     note: str = ""
 
 
-def find_log(path: Path | None, folder: Path, started_in: Path, page: Page) -> Finding:
-    """`folder` is the notebook's."""
+def find_log(path: Path | None, folder: Path, started_in: Path, page: Page) -> FoundLog:
+    """Finds the main log of the notebook at `path`, in `folder`.
+
+    The path is only a hint, as notebooks are renamed and copied. The cells are the evidence.
+    """
     nearby = log_infos(folder / LOG_FOLDER)
-    logs = [seen for seen in nearby if seen.bound]
+    logs = [info for info in nearby if info.bound]
     name = path.name if path else ""
-    namesakes = [seen for seen in logs if _notebook(seen).name == name]
-    for seen in namesakes:
-        known = page.positions.keys() & (seen.bound.cells if seen.bound else ())
-        if known or _evidence(seen, page) or (path and _same_prompts(seen, path)):
-            return Finding(seen.path)
+    namesakes = [info for info in logs if _notebook(info).name == name]
+    for info in namesakes:
+        known = page.positions.keys() & (info.bound.cells if info.bound else ())
+        if known or _evidence(info, page) or (path and _same_prompts(info, path)):
+            return FoundLog(info.path)
 
     # After a move, the kernel goes on starting in the old folder for a while.
-    left_behind = log_infos(started_in / LOG_FOLDER) if started_in != folder else []
+    in_old_folder = log_infos(started_in / LOG_FOLDER) if started_in != folder else []
     matches = [
-        (evidence, seen)
-        for seen in logs + left_behind
-        if seen.bound and (evidence := _evidence(seen, page))
+        (evidence, info)
+        for info in logs + in_old_folder
+        if info.bound and (evidence := _evidence(info, page))
     ]
     if matches:
         best = max(matches, key=lambda match: (match[0], match[1].modified))[1]
         original = read_saved(folder / _notebook(best).name if best in logs else _notebook(best))
         if original and _evidence(best, original):
             note = f"This notebook is a copy of {_notebook(best).name}, and so is its conversation."
-            return Finding(best.path, fork=True, note=note)
-        return Finding(best.path, fork=best not in logs)
+            return FoundLog(best.path, fork=True, note=note)
+        return FoundLog(best.path, fork=best not in logs)
 
-    replies = [cell.reply for cell in page.cells if cell.reply]
+    replies = page.replies
     lines = (line for cell in page.cells for line in cell.lines)
     if any(reply.answers for reply in replies) or any(line.kind == LINK for line in lines):
-        return Finding()  # it has its conversation with it, or says where that is
+        return FoundLog()  # it has its conversation with it, or says where that is
     shown = {reply.origin for reply in replies}
-    candidates = [*(seen for seen in nearby if seen.origin in shown), *namesakes]
-    if earlier := next((seen for seen in candidates if seen.turns), None):
+    candidates = [*(info for info in nearby if info.origin in shown), *namesakes]
+    if earlier := next((info for info in candidates if info.turns), None):
         hint = f"To go on with an earlier one instead: %chat open {earlier.path.stem}"
     elif shown:
         hint = f"If the earlier one is in another {LOG_FOLDER} folder: %chat open PATH_TO_ITS_LOG"
     else:
-        return Finding()
-    return Finding(note=f"This is a new conversation. {hint}")
+        return FoundLog()
+    return FoundLog(note=f"This is a new conversation. {hint}")
 
 
-def _notebook(seen: LogInfo) -> Path:
-    return Path(seen.bound.notebook if seen.bound else "")
+def _notebook(info: LogInfo) -> Path:
+    return Path(info.bound.notebook if info.bound else "")
 
 
-def _evidence(seen: LogInfo, page: Page) -> int:
+def _evidence(info: LogInfo, page: Page) -> int:
     """How much of a notebook is in a log.
 
     A record counts only if no cell can, as a cell that is pasted into another notebook has one.
     """
-    runs = seen.runs.values()
+    runs = info.runs.values()
     by_id = sum(is_lasting(run.cell) and run.cell in page.positions for run in runs)
-    records = [cell.reply for cell in page.cells if cell.reply]
-    ours = [record for record in records if record.origin == seen.origin]
+    records = page.replies
+    ours = [record for record in records if record.origin == info.origin]
     if by_id or len(ours) == len(records):
-        return by_id + sum(1 + (record.log == seen.id) for record in ours)
+        return by_id + sum(1 + (record.log == info.id) for record in ours)
     return 0
 
 
-def _same_prompts(seen: LogInfo, path: Path) -> bool:
-    """The same prompt in another notebook is no proof, so text counts only under one name."""
+def _same_prompts(info: LogInfo, path: Path) -> bool:
+    """Whether the notebook at `path` has a chat cell that the log has.
+
+    The same prompt in another notebook is no proof, so ask this only of a log of the same name.
+    """
     saved = read_saved(path)
     digests = {cell.digest for cell in saved.cells} if saved else set()
     return any(
         run.kind == "turn" and run.source in digests
-        for run in seen.runs.values()
+        for run in info.runs.values()
         if not (saved and saved.has_ids and is_lasting(run.cell))
     )

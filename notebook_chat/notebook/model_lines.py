@@ -1,7 +1,8 @@
-"""`%chat model` lines that run again unchanged, and must not undo a choice made after them.
+"""What `%chat model` lines select, above all those that run again unchanged.
 
-Such a line selects its model for the rest of its cell. Run by hand, it is a choice like any other.
-After a restart, in the set-up cell and in Run All, the earlier selection is then put back.
+Such a line must not undo a choice made after it. It selects its model for the rest of its cell. Run
+by hand, it is a choice like any other. After a restart, in the set-up cell and in Run All, the
+earlier selection is then put back.
 """
 
 from collections.abc import Container, Iterable, Mapping
@@ -16,6 +17,8 @@ _Choice = tuple[Selection, str]  # with the line that it came from
 
 
 class ModelLines:
+    """The `%chat model` lines that this kernel has run, and the selections they replaced."""
+
     def __init__(self, selector: Selector, logs: Iterable[Log]) -> None:
         self._selector, self._logs = selector, logs
         self._ran: dict[str, bool] = {}  # the lines that this kernel has run: whether each was new
@@ -46,6 +49,7 @@ class ModelLines:
         return self._selector.selection if edited else None
 
     def repeat(self, selection: Selection, line: str) -> None:
+        """Selects an unchanged line's model for now, and keeps the choice that it replaces."""
         selector = self._selector
         if not self._is_temporary():
             chosen = selector.selection if selector.line != DEFAULT else None
@@ -54,7 +58,10 @@ class ModelLines:
         self._temporary = selection, line
 
     def begin(self, run: Run) -> None:
-        """Only the second cell of Run All can tell that it is one."""
+        """Starts a cell. In Run All, it selects again a line that gave way in the first cell.
+
+        Only the second cell of Run All can tell that it is one.
+        """
         if run.batch and not self._in_batch:
             self._selector.picked = False  # Run All moves no cell to another model
             if self._if_run_all:
@@ -84,7 +91,7 @@ class ModelLines:
         return self._restore()
 
     def _end_turn(self, run: Run, *, live: bool) -> None:
-        """At the end of a cell with a turn. Without the plugin, a replay is the sign of Run All."""
+        """Restores the earlier choice in Run All. Without the plugin, a replay is its sign."""
         if self._earlier and self._is_temporary() and not self._held:
             if run.batch or (self._selector.replayed and not live):
                 self._restore()

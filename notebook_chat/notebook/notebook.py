@@ -17,7 +17,7 @@ from notebook_chat.conversation.routes import Selection
 from notebook_chat.conversation.turns import Entry, Version, answered_in
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Page, Run
-from notebook_chat.notebook.claims import claim, find_entry, remove_stale_entries
+from notebook_chat.notebook.claims import claim, recover_entry, remove_stale_entries
 from notebook_chat.notebook.entries import Ownership, PageEntries, owners_of
 from notebook_chat.notebook.erasures import (
     recognise_erasures,
@@ -65,10 +65,11 @@ class Notebook(Placement):
         raise NotImplementedError
 
     def footer_of(self, version: Version) -> Footer:
+        """The footer that a reply shows, for its record."""
         raise NotImplementedError
 
     def redraw(self, cell: Cell, log: Log, version: Version, opens: str) -> None:
-        """The cell shows that version under another turn's number, or with the wrong break."""
+        """Draws again a reply that shows another turn's number, or the wrong break."""
         raise NotImplementedError
 
     def tell(self, note: str) -> None:
@@ -77,24 +78,29 @@ class Notebook(Placement):
     # The page
 
     def identify(self, mode: Mode, path: Path | None) -> None:
-        """What runs this kernel. It can be told anew until a log is opened."""
+        """Sets what runs this kernel, and its file. It can be set anew until a log is opened."""
         self.mode, self.headless = mode, mode == "headless"
         if mode != "terminal" and path and self.file is None:
             self.file = NotebookFile(path)
             self.logs.folder = path.parent if mode == "notebook" else self.logs.folder
 
     def saved(self) -> Page | None:
+        """The notebook as it was last saved, if it has a file that can be read."""
         return self.file.read(self.runs.ids.keys()) if self.file else None
 
     def last_save(self) -> int:
+        """The time of the last save in nanoseconds, or 0."""
         return self.file.modified() if self.file and not self.headless else 0
 
     def page(self) -> Page:
         """The cells as they are now: from the front end if it can tell, else from the file."""
         return self.runs.page(lambda: self.live_page() or self.saved(), in_order=self.headless)
 
-    def parts(self) -> tuple[list[Part], Part]:
-        """The page between its `%chat new` and `open` lines, and the part of the running cell."""
+    def divide_page(self) -> tuple[list[Part], Part]:
+        """Cuts the page at its `%chat new` and `open` lines, which may open their logs.
+
+        Gives the parts, and that of the running cell.
+        """
         assert self.logs.main
         page, main = self.page(), self.logs.main.log
         links = [
@@ -108,7 +114,8 @@ class Notebook(Placement):
     def last_reply(self, cell: Cell) -> Cell | None:
         return self.runs.last_reply(cell)
 
-    def left_out(self, cell: Cell, why: str) -> None:
+    def report_left_out(self, cell: Cell, why: str) -> None:
+        """Tells the user, once, that a reply above the running cell is not in history."""
         run, positions = self.runs.current, self.page().positions
         number = positions[cell.id] + 1
         if (cell.id, why) not in self._told and run and number <= positions[run.id]:
@@ -121,6 +128,7 @@ class Notebook(Placement):
     # The logs
 
     def new_path(self) -> Path:
+        """A path for a new log, named after the notebook."""
         named = self.file and self.mode == "notebook"
         name = self.file.path.stem if self.file and named else "chat"
         return new_log_path(self.logs.folder / LOG_FOLDER, name)
@@ -143,6 +151,7 @@ class Notebook(Placement):
         return self.mode == "notebook" and log.path.parent.name != LOG_FOLDER
 
     def changed(self) -> None:
+        """Tells the listeners that a conversation has changed."""
         for listener in list(self.listeners):
             listener()
 
@@ -162,15 +171,15 @@ class Notebook(Placement):
         known, on_page = self._entries.get(log, (None, None))
         if on_page and self.workspace.turns.busy and on_page.contents is log.contents:
             return on_page
-        if not self.workspace.turns.busy and known is not self.parts()[0]:
+        if not self.workspace.turns.busy and known is not self.divide_page()[0]:
             pages = (self.page(), self.saved() if self.headless else None)
             share_erasures(log, self.logs, filter(None, pages))
-        parts, here = self.parts()
+        parts, here = self.divide_page()
         if on_page is None or known is not parts or on_page.contents is not log.contents:
             ours = [part for part in parts if self._leads_to(part, parts, log)]
             ownership, page = self._ownership[log], self.page()
             ownership.owners = self._owners(log, ours)
-            ownership.meet(page, self.runs.ended.keys())
+            ownership.note_lost_ids(page, self.runs.ended.keys())
             on_page = PageEntries(log, page, self, ownership)
             on_page.read(parts, set(ours), here, self.runs.current)
             self._entries[log] = parts, on_page
@@ -187,7 +196,9 @@ class Notebook(Placement):
                 self._entries.pop(log)
             return super().place(log, kind, text)
         digest = text_digest(text)
-        found = find_entry(on_page, run, kind, text) if on_page else self._next_link(log, run)
+        found = (
+            recover_entry(on_page, run, kind, text) if on_page else self._take_next_link(log, run)
+        )
         unchanged = found is not None and found.run.text == digest
         if found:
             name = found.run.entry
@@ -235,7 +246,7 @@ class Notebook(Placement):
         return part is parts[0] and self.logs.main is not None and log is self.logs.main.log
 
     def _owners(self, log: Log, parts: list[Part]) -> set[str] | None:
-        """None unless a `%chat open` line brought the log, with what others have put in it."""
+        """Under which owners this notebook is in a log that `%chat open` brought, else None."""
         command = parts[0].link.command if parts and parts[0].link else None
         if command is None or command.name != "open":
             return None
@@ -243,9 +254,9 @@ class Notebook(Placement):
             return {self.owner, *owners_of(log, parts[0].cells)}
         return {self.owner, *command.owners} if command.owners or not self.headless else None
 
-    def _next_link(self, main: Log, run: Run) -> Entry | None:
-        """The link of the running cell's next `%chat new` or `open` line, if it has one."""
-        parts, here = self.parts()
+    def _take_next_link(self, main: Log, run: Run) -> Entry | None:
+        """Finds or logs the link of the running cell's next `%chat new` or `open` line."""
+        parts, here = self.divide_page()
         following = next(iter(parts[parts.index(here) + 1 :]), None)
         if following is None or run.id not in following.lines:
             return None
@@ -274,6 +285,7 @@ class Notebook(Placement):
         self._model_lines.begin(run)
 
     def end(self, run: Run) -> None:
+        """Ends a run, and logs what it deleted or no longer makes."""
         self.runs.end(run, self.last_save())
         for conversation in self.logs.opened if self.mode == "notebook" else ():
             log = conversation.log

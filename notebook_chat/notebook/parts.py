@@ -30,6 +30,7 @@ class Part(Struct, eq=False):
 
 
 def links_in(main: Log) -> list[Directive]:
+    """The links of a main log that lead to a log."""
     lines = main.contents.links.values()
     return [line for line in lines if line.command and line.command.text]
 
@@ -98,7 +99,7 @@ def _lines_by_cell(
             or (link.command and link.command.name in written[index : index + 1])
         ]
         parts = [Part(link, str(link.run.entry)) for link in own]
-        lines = [line for record in cell.records for line in record.lines if line.kind == LINK]
+        lines = [line for line in cell.recorded_lines if line.kind == LINK]
         for index in range(len(own), len(written)):
             recorded = lines[index] if index < len(lines) else None
             name = recorded.id if recorded else _by_text(page, cell, free)
@@ -132,7 +133,7 @@ def _breaks(
     known = {str(link.run.entry): link for link in links_in(main) if link.run.entry not in placed}
     shown: dict[str, int] = {}
     for position, cell in enumerate(page.cells):
-        name = cell.reply.opens if cell.stamps and cell.reply else ""
+        name = cell.reply.opens if cell.raw_records and cell.reply else ""
         if name and name not in placed and not _is_displaced(page, position, known.get(name), main):
             shown.setdefault(name, position)
     breaks: defaultdict[int, list[Part]] = defaultdict(list)
@@ -159,7 +160,7 @@ def _is_displaced(page: Page, position: int, link: Directive | None, main: Log) 
 def _unmarked_position(
     page: Page, link: Directive, cells_of: Callable[[Directive], Set[str]]
 ) -> int:
-    """For a link whose line is gone, and whose break no reply shows."""
+    """Where the part of a link starts whose line is gone, and whose break no reply shows."""
     assert link.command
     after = link.command.after
     if after == ():

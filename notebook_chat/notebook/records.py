@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.erasures import is_erased
+from notebook_chat.conversation.history import as_ranges
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.portable import began, id_of, portable_events, portable_messages
@@ -27,7 +28,6 @@ SEVERAL_TURNS = 10**9
 
 Name = Annotated[str, Meta(pattern=r"\A[0-9a-f]{0,64}\Z|\Asetting\Z")]
 Number = Annotated[int, Meta(ge=0, le=10**9)]
-Fingerprint = ev.Fingerprint
 _ROUTE = re.compile(r"[^\s/]{1,100}/[^\n]{1,400}")
 
 
@@ -36,7 +36,7 @@ class Answer(Struct, frozen=True, omit_defaults=True):
 
     id: Name
     began: float
-    mark: Fingerprint
+    mark: ev.Fingerprint
     selection: Selection
     footer: ev.Footer
     messages: Annotated[list[Message], Meta(max_length=20_000)] = []
@@ -58,14 +58,14 @@ class LineRecord(Struct, frozen=True, omit_defaults=True):
     selection: Selection | None = None
     line: Name = ""  # for `open`, the earlier link that it goes back to
     text: Annotated[str, Meta(max_length=100_000)] = ""  # the note on a switch, or a summary
-    context: Fingerprint = 0
+    context: ev.Fingerprint = 0
     route: str = ""  # the summary's writer
     turn: Number = 0  # the one that is forgotten
     erasure: ev.Erasure | None = None
 
 
 class OutputRecord(Struct, frozen=True, omit_defaults=True):
-    """Format 1 has only `log`, `origin` and `turn`."""
+    """What an output's metadata holds. Format 1 has only `log`, `origin` and `turn`."""
 
     format: int = 1
     log: Name = ""
@@ -73,7 +73,7 @@ class OutputRecord(Struct, frozen=True, omit_defaults=True):
     turn: Number = 0
     prompt: Name = ""
     key: Name = ""
-    context: Fingerprint = 0
+    context: ev.Fingerprint = 0
     options: ev.Options = ev.Options()
     line: Name = ""
     opens: Name = ""
@@ -95,7 +95,7 @@ class OutputRecord(Struct, frozen=True, omit_defaults=True):
 
 
 class BadRecord(Exception):
-    """Says what is wrong with it, as the end of a sentence."""
+    """A record cannot be used. The message says why, as the end of a sentence."""
 
 
 class _Format(Struct):
@@ -103,6 +103,7 @@ class _Format(Struct):
 
 
 def parse_record(data: bytes | str) -> OutputRecord:
+    """Reads and checks a record. Raises BadRecord."""
     if len(data) > MAX_RECORD_BYTES:
         raise BadRecord("is over the limit of 20 MB")
     try:
@@ -158,7 +159,7 @@ def _check_routes(selection: Selection | None, *routes: str) -> None:
 def reply_record(
     log: Log, version: Version, footer_of: Callable[[Version], ev.Footer], opens: str, key: str = ""
 ) -> OutputRecord:
-    """`key` replaces the version's own."""
+    """The record of a version and those compared with it. `key` replaces the version's own."""
     start, turn = version.start, log.contents.turns[version.start.turn]
     compared = turn.compared_with(version) if version.replies else []
     local = all(map(_stayed_local, compared))
@@ -212,7 +213,10 @@ def _answer(version: Version, footer: ev.Footer, local: bool) -> Answer:
 def lines_record(
     lines: Sequence[Directive], links: Sequence[Directive], main: str
 ) -> OutputRecord | None:
-    """For the lines of a cell. `links` are all of the notebook's, and `main` names its main log."""
+    """The record of a cell's `%chat` lines, if any of them needs one.
+
+    `links` are all of the notebook's, and `main` names its main log.
+    """
     records = []
     for line in lines:
         name, digest, command = str(line.run.entry), line.run.text, line.command
@@ -236,18 +240,16 @@ def lines_record(
 
 
 def summary_record(summary: ev.HistorySummary, context: int) -> OutputRecord:
+    """The record of the output of `%chat compact`."""
     text = summary.text if summary.route else ""
     line = LineRecord("", "compact", "", None, "", text, context, summary.route)
     return OutputRecord(ev.FORMAT, turn=SEVERAL_TURNS, lines=[line])
 
 
 def view_record(logs: Iterable[Log]) -> OutputRecord | None:
-    """For an output that may quote any turn of these logs, so that a purge can find it."""
+    """The record of an output that may quote any turn of these logs, for a purge to find."""
     versions = (version for log in logs for version in log.contents.versions.values())
-    runs: list[tuple[int, int]] = []
-    for number in sorted({version.start.turn for version in versions if not is_erased(version)}):
-        first = runs.pop()[0] if runs and runs[-1][1] + 1 == number else number
-        runs.append((first, number))
+    runs = as_ranges(sorted({each.start.turn for each in versions if not is_erased(each)}))
     return OutputRecord(ev.FORMAT, turn=SEVERAL_TURNS, shows=runs) if runs else None
 
 

@@ -1,4 +1,4 @@
-"""Which version of which turn a chat cell shows."""
+"""Which version of which turn a chat cell shows, and copying one from its record into a log."""
 
 import base64
 import re
@@ -31,7 +31,7 @@ _MOST_TURNS = 1_000_000  # a record with a larger number is renumbered
 _FIGURE = re.compile(r'"data:image/(?:png|jpeg);base64,([A-Za-z0-9+/=]+)"')
 
 
-class Surroundings(Protocol):
+class NotebookServices(Protocol):
     """What is needed of a notebook besides its cells."""
 
     workspace: Workspace
@@ -39,23 +39,23 @@ class Surroundings(Protocol):
     def open_logs(self) -> Sequence[Log]: ...
     def footer_of(self, version: Version) -> ev.Footer: ...
     def last_reply(self, cell: Cell) -> Cell | None: ...
-    def left_out(self, cell: Cell, why: str) -> None: ...
+    def report_left_out(self, cell: Cell, why: str) -> None: ...
     def redraw(self, cell: Cell, log: Log, version: Version, opens: str) -> None: ...
 
 
-class _Held(NamedTuple):
+class _Stored(NamedTuple):
     log: Log
     version: Version
 
 
 def next_number(page: Page, logs: Sequence[Log]) -> int:
-    """For a new turn. No reply on the page has it, whichever conversation that is in."""
-    records = [record for cell in page.cells if cell.stamps for record in cell.records]
+    """A number for a new turn, which no reply on the page has in any conversation."""
+    records = [record for cell in page.cells if cell.raw_records for record in cell.records]
     # A `%chat forget` line may name a turn whose cell is gone.
     numbers = [*(each.turn for each in records), *(line.turn for r in records for line in r.lines)]
     shown = (number for number in numbers if number <= _MOST_TURNS)
     number = 1 + max([0, *shown, *(max(log.contents.turns, default=0) for log in logs)])
-    # A `%chat forget --purge` line that runs again must find no new turn under its number.
+    # Erased numbers are skipped, or a `%chat forget --purge` run again would take the new turn.
     while any(number in log.contents.erasures.by_turn for log in logs):
         number += 1
     return number
@@ -65,23 +65,26 @@ class Replies:
     """Makes one log hold, as the chosen version of a turn of its own, what each cell shows."""
 
     def __init__(
-        self, log: Log, page: Page, notebook: Surroundings, taken: Callable[[Entry], bool]
+        self, log: Log, page: Page, notebook: NotebookServices, taken: Callable[[Entry], bool]
     ) -> None:
         self._log, self._contents, self._page = log, log.contents, page
         self._notebook, self._taken = notebook, taken
         self.readings: dict[Version, Reading] = {}
 
-    def turn_of(self, cell: Cell, opens: str) -> Turn | None:
-        """None if the cell adds nothing. `opens` is the link whose break its reply should show."""
+    def sync_turn(self, cell: Cell, opens: str) -> Turn | None:
+        """Makes what the cell shows the chosen version of a turn, and gives that turn.
+
+        None if the cell adds nothing. `opens` is the link whose break its reply should show.
+        """
         if not cell.prompt or cell.prompt.isspace():
             return None
         if cell.reply:
-            version = self.shown(cell, cell.reply, cell.prompt)
+            version = self.take_version(cell, cell.reply, cell.prompt)
         elif cell.problem:
-            self._notebook.left_out(cell, f"its record {cell.problem}")
+            self._notebook.report_left_out(cell, f"its record {cell.problem}")
             return None
         else:
-            version = self._unshown(cell, cell.prompt)
+            version = self._recall_unshown(cell, cell.prompt)
         if version is None:
             return None
         turn = self._contents.turns[version.start.turn]
@@ -89,7 +92,7 @@ class Replies:
             self._log.append(ev.TurnChoose(version=version.id))
         if shown := cell.reply:
             renumbered = shown.turn != turn.number
-            # A stamp of format 1 gives way to a record, so that the reply can travel.
+            # A format 1 record has no answers. It is replaced, so that the reply can travel.
             if renumbered or shown.opens != opens or not shown.answers:
                 self._notebook.redraw(cell, self._log, version, opens)
         copied, digest = version.start.copied, cell.prompt_digest
@@ -100,76 +103,80 @@ class Replies:
             self.readings[version] = Reading(typed=self._edited(cell.prompt, version))
         return turn
 
-    def shown(self, cell: Cell, shown: OutputRecord, prompt: str) -> Version | None:
-        """The version of a record in that cell, which is copied into the log if need be."""
+    def take_version(self, cell: Cell, shown: OutputRecord, prompt: str) -> Version | None:
+        """Finds the version of a record in that cell, or copies it into the log."""
         if shown.answers and erasure_for(shown, self._contents.erasures):
             return None
-        held = None
+        stored = None
         if not (content := shown.id):
-            if (held := self._stamped(cell, shown)) is None:
+            if (stored := self._find_format1(cell, shown)) is None:
                 return None
-            content = held.version.end.id if held.version.end else ""
+            content = stored.version.end.id if stored.version.end else ""
         versions = self._contents.by_content.get(content, ())
         for version in versions:
             turn = self._contents.turns[version.start.turn]
             if turn.run.cell == cell.id and version.replies and not self._taken(turn):
                 return version
-        holders = [
-            _Held(log, version)
+        copies = [
+            _Stored(log, version)
             for log in (self._log, *self._notebook.open_logs())
             for version in log.contents.by_content.get(content, ())
         ]
-        if not all(each.version.replies for each in holders):
+        if not all(each.version.replies for each in copies):
             return None  # it was purged
         for version in versions:
             turn = self._contents.turns[version.start.turn]
             owner = self._page.cell(turn.run.cell)
             if not self._taken(turn) and not (owner and owner.prompt):
-                self._log.append(self._run(cell, turn.number, version.prompt))
+                self._log.append(self._cell_run(cell, turn.number, version.prompt))
                 return version
-        if held:
-            shown = reply_record(held.log, held.version, self._notebook.footer_of, "")
-        return self._copy(cell, shown, prompt, holders)
+        if stored:
+            shown = reply_record(stored.log, stored.version, self._notebook.footer_of, "")
+        return self._copy(cell, shown, prompt, copies)
 
-    def _stamped(self, cell: Cell, stamp: OutputRecord) -> _Held | None:
-        """A stamp of format 1 names only the turn, so the cell's text tells which version."""
-        logs = [self._log] if self._log.start.origin == stamp.origin else self._notebook.open_logs()
+    def _find_format1(self, cell: Cell, record: OutputRecord) -> _Stored | None:
+        """Finds a format 1 record's version by the cell's text, as it names only the turn."""
+        logs = (
+            [self._log] if self._log.start.origin == record.origin else self._notebook.open_logs()
+        )
         for log in logs:
-            if log.start.origin == stamp.origin and (turn := log.contents.turns.get(stamp.turn)):
+            if log.start.origin == record.origin and (turn := log.contents.turns.get(record.turn)):
                 version = _answer_to(turn, cell.prompt_digest, format=1) or turn.chosen
-                return _Held(log, version) if version else None
-        self._notebook.left_out(cell, "an earlier notebook_chat wrote it, and its log is not here")
+                return _Stored(log, version) if version else None
+        self._notebook.report_left_out(
+            cell, "an earlier notebook_chat wrote it, and its log is not here"
+        )
         return None
 
-    def _unshown(self, cell: Cell, prompt: str) -> Version | None:
-        """The last answer to this cell and text, for a cell whose output has no record."""
+    def _recall_unshown(self, cell: Cell, prompt: str) -> Version | None:
+        """Finds the last answer to this cell and text, where the output has no record."""
         entries = reversed(self._contents.cells.get(cell.id, {}).values())
         turns = (each for each in entries if isinstance(each, Turn) and not self._taken(each))
         version = next(filter(None, (_answer_to(each, cell.prompt_digest) for each in turns)), None)
         before = None if version else self._notebook.last_reply(cell)
         if before and before.reply and before.reply.prompt == cell.prompt_digest:
-            version = self.shown(cell, before.reply, prompt)
+            version = self.take_version(cell, before.reply, prompt)
         has_text = "text/plain" in cell.shows and not cell.records
         if version:
             self.readings[version] = Reading(hidden=not has_text)
         elif has_text:
-            self._notebook.left_out(cell, "its output has lost its record")
+            self._notebook.report_left_out(cell, "its output has lost its record")
         return version
 
-    def _copy(self, cell: Cell, shown: OutputRecord, prompt: str, holders: list[_Held]) -> Version:
-        number = self._number(cell, shown, holders)
+    def _copy(self, cell: Cell, shown: OutputRecord, prompt: str, copies: list[_Stored]) -> Version:
+        number = self._pick_number(cell, shown, copies)
         typed = Typed(masked(Message("user", prompt), self._secrets).text, text_digest(prompt))
         return copy_turn(
             self._log,
-            self._run(cell, number, shown.prompt),
+            self._cell_run(cell, number, shown.prompt),
             shown,
             typed,
             partial(self._page.outputs, cell),
-            holders[0].log if holders else None,
+            copies[0].log if copies else None,
         )
 
-    def _number(self, cell: Cell, shown: OutputRecord, holders: list[_Held]) -> int:
-        """The number that the reply shows, unless another turn has it."""
+    def _pick_number(self, cell: Cell, shown: OutputRecord, copies: list[_Stored]) -> int:
+        """Picks the number that the reply shows, unless another turn has it."""
         number, logs = shown.turn, self._notebook.open_logs()
         if turn := self._contents.turns.get(number):
             free = turn.run.cell == cell.id and not self._taken(turn)
@@ -177,14 +184,14 @@ class Replies:
         else:
             others = {log for log in logs if number in log.contents.turns}
             free = self._first_cells.get(number, cell) is cell and number <= _MOST_TURNS
-            free = free and others <= {each.log for each in holders}
+            free = free and others <= {each.log for each in copies}
         return number if free else next_number(self._page, [self._log, *logs])
 
-    def _run(self, cell: Cell, number: int, prompt: str) -> ev.CellRun:
+    def _cell_run(self, cell: Cell, number: int, prompt: str) -> ev.CellRun:
         return ev.CellRun(number, cell.id, "turn", 0, prompt, cell.digest, cell.prompt is not None)
 
     def _edited(self, prompt: str, version: Version) -> Message:
-        """An attachment stays as long as the prompt still mentions it."""
+        """The cell's prompt as a message, with the attachments that it still mentions."""
         held, secrets = version.attachments, with_earlier(self._secrets, version, prompt)
         kept = tuple(
             each
@@ -233,7 +240,7 @@ def copy_turn(
     """
     has_figures = any(message.images for each in record.answers for message in each.messages)
     figures = list(figures_in(outputs())) if has_figures and original is None else []
-    whole = [_messages(log, answer, figures, original) for answer in record.answers]
+    whole = [_restore_messages(log, answer, figures, original) for answer in record.answers]
     context = log.contents.erasures.context_now(record.context)
     first = len(log.contents.versions) + 1
     with uninterrupted():
@@ -250,13 +257,13 @@ def copy_turn(
             start.group = first if len(record.answers) > 1 else 0
             about = answer.began, answer.mark, answer.footer, source, opening
             start.copied = ev.Copied(*about, answer.local, answer.format)
-            for event in (start, *_events(number, messages, answer)):
+            for event in (start, *_copied_events(number, messages, answer)):
                 log.append(event)
         log.append(ev.TurnChoose(version=first + record.kept))
     return log.contents.versions[first + record.kept]
 
 
-def _events(version: int, messages: list[Message], answer: Answer) -> Iterator[ev.Event]:
+def _copied_events(version: int, messages: list[Message], answer: Answer) -> Iterator[ev.Event]:
     step, seconds = 1, iter(answer.seconds)
     for message in messages:
         if message.role == "user":
@@ -271,7 +278,7 @@ def _events(version: int, messages: list[Message], answer: Answer) -> Iterator[e
     )
 
 
-def _messages(
+def _restore_messages(
     log: Log, answer: Answer, figures: list[bytes], original: Log | None
 ) -> list[Message]:
     messages = answer.messages

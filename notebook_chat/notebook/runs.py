@@ -11,6 +11,8 @@ _NO_CELLS = Page([])
 
 
 class Runs:
+    """The running cell, and the last run of every other."""
+
     def __init__(self, is_erased: Callable[[Cell], bool]) -> None:
         self._is_erased = is_erased
         self.current: Run | None = None
@@ -46,7 +48,7 @@ class Runs:
         self.revise(run, save)
 
     def revise(self, run: Run, save: int) -> None:
-        """The run's outputs have changed."""
+        """Notes that the run's outputs have changed."""
         run.save, self._changes = save, self._changes + 1
         run.forget_cell()
 
@@ -110,10 +112,11 @@ class Runs:
                 page = Page(cells, read.outputs, read.live, read.save)
         if not in_order:
             page.guessed = page.positions.keys() - read.positions.keys()
-        self._replies.update((cell.id, cell) for cell in cells if cell.stamps and cell.reply)
+        self._replies.update((cell.id, cell) for cell in cells if cell.raw_records and cell.reply)
         return page
 
     def _live(self, cell: Cell, run: Run | None, seen: int) -> Cell:
+        """A cell of the live page, with the run's outputs if the page does not have them yet."""
         if run is None or not (cell.pending or 0 < seen < run.revision):
             return cell
         if cell.pending and run is not self.current and self.is_running(run.id):
@@ -121,9 +124,12 @@ class Runs:
         left = run.cell
         if cell.source == run.source:
             return left
-        return Cell(cell.id, cell.type, cell.source, left.stamps, left.shows, left.count, run=run)
+        return Cell(
+            cell.id, cell.type, cell.source, left.raw_records, left.shows, left.count, run=run
+        )
 
     def _read_earlier(self, saved: Page, ended: dict[str, Run]) -> list[Cell]:
+        """The cells of a page that was read earlier, with the runs and deletions since."""
         newer = {
             name: run.cell
             for name, run in ended.items()
@@ -141,7 +147,7 @@ class Runs:
         return cells
 
     def _place(self, run: Run, page: Page) -> int:
-        """An unsaved cell goes last, but a remedy for a failed chat cell goes above that."""
+        """Where an unsaved cell goes: last, or above a failed chat cell if it is a remedy."""
         place = len(page.cells)
         if has_magic(run.source, "forget") or has_magic(run.source, "compact"):
             for index, cell in reversed(list(enumerate(page.cells))):

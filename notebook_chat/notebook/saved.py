@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from notebook_chat.notebook.cell import Cell, Outputs, Page
-from notebook_chat.notebook.syntax import FLEETING
+from notebook_chat.notebook.syntax import TEMPORARY_ID
 
 _SIBLINGS_TRIED = 10
 _UNREADABLE = (OSError, ValueError, RecursionError)
@@ -55,18 +55,23 @@ class _FileOutputs(Struct):
 
 
 def parse_notebook(read: Callable[[], bytes], *, colab: bool = False) -> Page:
-    """`read` is called again for a cell's outputs, so that a large notebook is not held."""
+    """Parses a notebook file into a page.
+
+    `read` is called again for a cell's outputs, so that a large notebook is not held.
+    """
     cells = []
     seen: Counter[str] = Counter()
     for saved in msgspec.json.decode(read(), type=_File).cells:
-        stamps = [bytes(each.metadata.notebook_chat) for each in saved.outputs if each.metadata]
+        raw_records = [
+            bytes(each.metadata.notebook_chat) for each in saved.outputs if each.metadata
+        ]
         shows = {kind for each in saved.outputs for kind in (each.output_type, *each.data)}
         colab_id = saved.metadata.id if colab and saved.metadata else None
         cell = Cell(str(colab_id or saved.id), saved.cell_type, "".join(saved.source))
-        cell.stamps, cell.shows = list(filter(None, stamps)), shows
+        cell.raw_records, cell.shows = list(filter(None, raw_records)), shows
         cell.count = saved.execution_count
         if not cell.id or cell.id in seen:  # an old format, or a merge gone wrong
-            cell.id = f"{FLEETING}{cell.digest}-{seen[cell.digest]}"
+            cell.id = f"{TEMPORARY_ID}{cell.digest}-{seen[cell.digest]}"
             seen[cell.digest] += 1
         seen[cell.id] += 1
         cells.append(cell)
@@ -84,7 +89,7 @@ def parse_notebook(read: Callable[[], bytes], *, colab: bool = False) -> Page:
 
 
 def read_saved(path: Path) -> Page | None:
-    """None if there is no notebook to read there, as in the middle of a save."""
+    """The notebook at `path`. None if there is none to read, as in the middle of a save."""
     try:
         status = path.stat()
         return _parsed(path, status.st_mtime_ns, status.st_size, status.st_ino)
@@ -104,7 +109,7 @@ def _bytes_of(path: Path) -> bytes:
 
 
 class NotebookFile:
-    """Follows a notebook through renames, of which a running kernel is not told."""
+    """A notebook's file, followed through renames, of which a running kernel is not told."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -28,12 +28,15 @@ class ChatCell(NamedTuple):
 
 
 class MagicLine(NamedTuple):
+    """A `%chat` line that shapes the conversation."""
+
     kind: str  # of the entry that it makes
     name: str
     rest: str
 
 
 def source_digest(source: str) -> str:
+    """A digest of a cell's text, the same from the plugin as from the file."""
     return text_digest(source.replace("\r\n", "\n").strip()[: LONGEST_CODE // 4])
 
 
@@ -52,6 +55,7 @@ def split_chat_cell(source: str) -> tuple[str, str] | None:
 
 
 def prompt_in(body: str) -> str:
+    """The prompt in a chat cell's body, without the blank lines around it."""
     return re.sub(r"\A(?:[ \t]*\n)+", "", body.replace("\r\n", "\n")).rstrip("\n")
 
 
@@ -102,8 +106,9 @@ def has_magic(source: str, kind: str) -> bool:
     return re.search(rf"(?m)^{_INDENT}{magic}(?!\S)", source) is not None
 
 
-FLEETING = "~"  # marks an id that no notebook file lists
+TEMPORARY_ID = "~"  # marks an id that no notebook file lists
 
 
 def is_lasting(cell_id: str) -> bool:
-    return bool(cell_id) and not cell_id.startswith(FLEETING)
+    """Whether a cell id is one that the notebook's file keeps."""
+    return bool(cell_id) and not cell_id.startswith(TEMPORARY_ID)

@@ -21,6 +21,8 @@ _MOST_CELLS = 500
 
 
 class Activity:
+    """Copies what running cells print, display and raise."""
+
     def __init__(self, shell: "InteractiveShell", runs: Runs) -> None:
         self._shell: Any = shell
         self._runs = runs
@@ -34,7 +36,7 @@ class Activity:
     def start(self) -> None:
         if self._undo_start:
             return
-        # People often load the extension to ask about the error that they have just had.
+        # The last error is kept, as people often load the extension to ask about it.
         earlier = getattr(sys, "last_value", None)
         if not self.shown and earlier and not isinstance(earlier, ChatError):
             self.earlier_error = format_error(earlier)
@@ -53,7 +55,7 @@ class Activity:
             self._undo_start.pop()()
 
     def before_cell(self, info: Any) -> None:
-        # Magics and front ends run code of their own, which is kept out of the history.
+        # Code outside the history is skipped: magics and front ends run it, not the user.
         if not info.store_history:
             return
         self._end_cell()
@@ -89,7 +91,7 @@ class Activity:
         original = getattr(owner, name)
 
         def watched(*args: Any, **kwargs: Any) -> Any:
-            # In a terminal a display is printed, and would be recorded a second time.
+            # Copying is paused: a terminal prints a display, which would be kept twice.
             shown = self._running[1] if self._running else Shown()
             shown.transcript.paused = True
             try:
@@ -116,12 +118,15 @@ class Activity:
 
 
 def _copy_writes(stream: Any, transcript: Transcript) -> Callable[[], None]:
-    """The stream stays the same object, since libraries keep it and check its class."""
-    original, record = stream.write, transcript.write
+    """Copies a stream's writes to a transcript, and returns the undo.
+
+    The stream stays the same object, since libraries keep it and check its class.
+    """
+    original, copy = stream.write, transcript.write
 
     def write(text: str) -> Any:
         written = original(text)
-        record(text)
+        copy(text)
         return written
 
     return patch(stream, "write", write)

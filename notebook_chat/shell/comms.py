@@ -24,7 +24,10 @@ def on_main_thread() -> bool:
 
 
 class CommInterceptor:
-    """Made while a cell runs. Every callback runs on the main thread, in order of arrival."""
+    """Takes our own messages off the kernel's queue.
+
+    Make it while a cell runs. Every callback runs on the main thread, in order of arrival.
+    """
 
     def __init__(self, shell: Any, on_report: Callable[[dict[str, Any]], None]) -> None:
         self._on_report = on_report  # for the plugin's messages
@@ -60,7 +63,7 @@ class CommInterceptor:
         """Runs `work` after the messages that have arrived so far. Any thread may call it."""
         self._waiting.append(work)
         if loop := getattr(self._kernel, "io_loop", None):
-            # The caller's context names a request that will be over by then.
+            # It runs in an empty context, as the caller's names a request that will be over.
             Context().run(loop.add_callback, self._when_free)
 
     def pump(self) -> None:
@@ -70,7 +73,7 @@ class CommInterceptor:
         with uninterrupted():
             self._pumping = True
             try:
-                self._work_off()
+                self._run_queued()
             finally:
                 self._pumping = False
 
@@ -93,9 +96,9 @@ class CommInterceptor:
 
     def _when_free(self) -> None:
         with suppress(KeyboardInterrupt):  # it would end the kernel's loop
-            self._work_off()
+            self._run_queued()
 
-    def _work_off(self) -> None:
+    def _run_queued(self) -> None:
         if self._unread() and self._stream:
             from zmq import POLLIN
 

@@ -44,16 +44,17 @@ def publish_status(kernel: Any, status: str, parent: dict[str, Any] | None = Non
 
 
 def refuse_input(kernel: Any) -> Undo:
+    """Makes `input()` fail instead of waiting for the user."""
     return patch(kernel, "_allow_stdin", False)
 
 
 def divert_tracebacks(shell: Any, receive: Callable[[BaseException], None]) -> Undo:
-    """For the errors that magics such as `%run` show and do not raise."""
+    """Hands `receive` the errors that magics such as `%run` show and do not raise."""
     return patch(shell, "_showtraceback", lambda _kind, error, _lines: receive(error))
 
 
 def styled_widget(kind: Any, classes: tuple[str, ...], traits: dict[str, Any]) -> Any:
-    """`add_class` would send one more message for each class."""
+    """Makes a widget with these CSS classes. `add_class` would send a message for each."""
     return kind(_dom_classes=classes, **traits)
 
 

@@ -82,7 +82,7 @@ class OutputEraser:
         return updated
 
     def _clear_in(self, cell: Cell, erasures: Erasures, updated: set[str]) -> Erasure | None:
-        """Returns an erasure whose text the cell may show even so."""
+        """Replaces a cell's erased outputs. Returns an erasure that it may show even so."""
         left = None
         if cell.pending or self._notebook.runs.is_running(cell.id):
             return None

@@ -16,7 +16,7 @@ from notebook_chat.notebook.cell import Page, Run
 from notebook_chat.notebook.notebook import Mode
 from notebook_chat.notebook.runs import Runs
 from notebook_chat.notebook.saved import parse_notebook
-from notebook_chat.notebook.syntax import FLEETING
+from notebook_chat.notebook.syntax import TEMPORARY_ID
 from notebook_chat.shell.compat import colab_notebook
 from notebook_chat.text.plain import text_digest
 
@@ -25,7 +25,10 @@ _VS_CODE_HANDLE = re.compile(r"#[W-Za-f]([0-6]{1,10})s")  # cells are numbered a
 
 
 class Identity:
-    """Reads the execute request itself, since the cell that loads the extension fires no event."""
+    """Tells the mode, the notebook's path and the running cell from the execute request.
+
+    It reads the request itself, since the cell that loads the extension fires no event.
+    """
 
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell, self._process = shell, os.getpid()
@@ -35,7 +38,10 @@ class Identity:
 
     @property
     def can_see_request(self) -> bool:
-        """Every magic and `session()` asks this first, so it is where a fork is turned away."""
+        """Whether the caller is on the kernel's main thread. Raises `Forked` in a child.
+
+        Every magic and `session()` asks this first, so it is where a fork is turned away.
+        """
         process = os.getpid()
         if process != self._process:
             raise Forked
@@ -44,8 +50,8 @@ class Identity:
         on_main_thread = threading.current_thread() is threading.main_thread()
         return self.kernel is not None and is_ours and on_main_thread
 
-    def new_run(self) -> Run | None:
-        """The run of the request in hand, the first time that it is asked for."""
+    def take_run(self) -> Run | None:
+        """Makes the run of the request in hand. None if that was taken already."""
         request = self.kernel.get_parent() if self.kernel else {}
         if request is self.request or request.get("msg_type") != "execute_request":
             return None
@@ -53,20 +59,23 @@ class Identity:
         if content.get("silent"):
             return None
         self.request, cell_id = request, self._cell_id(metadata)
-        run = self.unnamed_run(content["code"]) if not cell_id else Run(cell_id, content["code"])
+        run = (
+            self.make_unnamed_run(content["code"]) if not cell_id else Run(cell_id, content["code"])
+        )
         run.deleted = tuple(map(str, metadata.get("deletedCells") or ()))
         if handle := _VS_CODE_HANDLE.search(str(metadata.get("cellId"))):
             run.index = int(handle[1], 7)
         run.is_cell = bool(cell_id or content.get("store_history", True))
         return run
 
-    def unnamed_run(self, source: str) -> Run:
-        return Run(f"{FLEETING}{self._this_kernel}-{next(self._unnamed)}", source)
+    def make_unnamed_run(self, source: str) -> Run:
+        """Makes a run with a temporary id, for a front end that names no cells."""
+        return Run(f"{TEMPORARY_ID}{self._this_kernel}-{next(self._unnamed)}", source)
 
     def _cell_id(self, metadata: Message) -> str:
         cell_id = str(metadata.get("cellId") or (metadata.get("colab") or {}).get("cell_id") or "")
         if ":" in cell_id:  # VS Code sends a URI, which names another cell after reopening
-            return f"{FLEETING}{self._this_kernel}-{text_digest(cell_id)}"
+            return f"{TEMPORARY_ID}{self._this_kernel}-{text_digest(cell_id)}"
         return cell_id
 
     @property
@@ -86,6 +95,7 @@ class Identity:
         return named if isinstance(named, str) else os.environ.get("JPY_SESSION_NAME", "")
 
     def notebook_path(self, cwd: Path) -> Path | None:
+        """The notebook's file, as far as the front end tells it."""
         names = [self._session_name()]
         if self.mode() == "headless":
             # nbval and papermill inherit the session name of whatever started them.
@@ -100,6 +110,8 @@ class Identity:
 
 
 class Colab:
+    """The notebook as Colab shows it, asked for once in each cell."""
+
     def __init__(self) -> None:
         self._asked_by: Run | None = None
         self._page: Page | None = None

@@ -1,4 +1,4 @@
-"""The notebook that an IPython shell is running."""
+"""An IPython shell as the `Host` and the `Placement` of its conversations."""
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -35,6 +35,8 @@ _MOST_RECORDS = 200  # of `ask` in one cell
 
 
 class ShellSettings(Settings, Protocol):
+    """The settings that only a shell has."""
+
     run_code: Literal["ask", "always", "never"]
     controls: bool
 
@@ -86,6 +88,8 @@ class ShellHost(Host):
 
 
 class ShellNotebook(Notebook):
+    """The notebook that an IPython shell runs. It turns the shell's events into runs."""
+
     def __init__(
         self, shell: InteractiveShell, settings: ShellSettings, observer: Callable[[], TurnObserver]
     ) -> None:
@@ -102,7 +106,7 @@ class ShellNotebook(Notebook):
         self._tracker: CodeTracker | None = None
 
     def open_comms(self) -> CommInterceptor:
-        """Made on first need, while a cell runs."""
+        """Starts intercepting messages, on first need. Call it while a cell runs."""
         self._comms = self._comms or CommInterceptor(self.shell, self._on_report)
         return self._comms
 
@@ -117,7 +121,7 @@ class ShellNotebook(Notebook):
     def take_request(self) -> None:
         """Begins the run of the kernel's execute request, unless that has been done."""
         identity = self.identity
-        if identity.can_see_request and (run := identity.new_run()):
+        if identity.can_see_request and (run := identity.take_run()):
             if not self.logs.opened:
                 path = None if self.file else identity.notebook_path(self.started_in)
                 self.identify(identity.mode(), path)
@@ -131,17 +135,17 @@ class ShellNotebook(Notebook):
         if self.identity.kernel:
             self.take_request()
         elif info.store_history:
-            self.begin(self.identity.unnamed_run(info.raw_cell or ""))
+            self.begin(self.identity.make_unnamed_run(info.raw_cell or ""))
         run = self.runs.current
         is_own = run is not None and run.source == info.raw_cell
         if run and is_own and (self._tracker or run.source.startswith(RAN_IN_CHAT)):
             self.load_tracker().before_cell(run)
 
     def after_cell(self, result: ExecutionResult | None, on_kept: Callable[[], None]) -> None:
-        """`on_kept` is called if the cell's `%chat model` line gave way to a later choice."""
+        """Ends the run. Calls `on_kept` if its `%chat model` line gave way to a later choice."""
         self.take_request()
         run = self.runs.current
-        # Code that a cell runs, as `%%capture` does, ends with this event too.
+        # Only the cell's own end counts. Code that it runs, as `%%capture` does, fires this too.
         if not (run and result and result.info and result.info.raw_cell == run.source):
             return
         run.failed, run.count = not result.success, result.execution_count
@@ -158,7 +162,7 @@ class ShellNotebook(Notebook):
         self.end(run)
 
     def _add_records(self, run: Run, main: Log) -> None:
-        """For what the cell's lines and Python calls did, which has no output to carry a record."""
+        """Adds records of what the cell's lines and Python calls did, which have no output."""
         entries = [(log, log.contents.entries[name]) for log, name in run.claimed]
         lines = [entry for _, entry in entries if isinstance(entry, Directive)]
         if lines and (record := lines_record(lines, links_in(main), self.logs.relative(main.path))):
@@ -196,7 +200,7 @@ class ShellNotebook(Notebook):
         return cell
 
     def place(self, log: Log, kind: str, text: str) -> tuple[Entry, bool]:
-        # ipykernel 7 runs the next queued cell while it shuts down, with nobody to see the reply.
+        # Nothing is sent in a shutdown: ipykernel 7 runs the next queued cell, and nobody sees it.
         if kind in ("turn", "compact") and self.shell.exit_now:
             raise ChatError("The kernel is shutting down, so nothing was sent.")
         return super().place(log, kind, text)
@@ -221,7 +225,7 @@ class ShellNotebook(Notebook):
         self.screen.redraw(cell, log, version, opens)
 
     def load_tracker(self) -> "CodeTracker":
-        """Made on first need, so that a notebook without tools does not pay for it."""
+        """Makes the code tracker on first need, so a notebook without tools does not load it."""
         from notebook_chat.shell.tools.tracker import CodeTracker
 
         self._tracker = self._tracker or CodeTracker(self, self.shell)
@@ -232,7 +236,7 @@ class ShellNotebook(Notebook):
         return saved.outputs(cell) if saved else ()
 
     def _on_report(self, message: dict[str, Any]) -> None:
-        """A page speaks outside the queue of cells: it has connected, changed or been clicked."""
+        """Handles a report from outside the queue: a page connected, changed or was clicked."""
         report = self.plugin.take(message, queued=False)
         if report is None:
             return

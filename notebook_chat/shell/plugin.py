@@ -23,11 +23,13 @@ from notebook_chat.shell.comms import CommInterceptor
 from notebook_chat.text.plain import clean
 
 _MOST_STATES = 32
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _MOST_PAGES = 8
 
 
 class ReportedCell(Struct):
+    """A cell as the plugin sends it. `stamps` are its outputs' records, as JSON."""
+
     id: str
     type: str = ""  # none for a cell that was too large to send unasked
     source: str = ""
@@ -67,6 +69,8 @@ Fetch = Callable[[Sequence[str], bool], list[ReportedCell] | None]
 
 
 class LivePage:
+    """The notebook as one browser page shows it, built up from that page's reports."""
+
     def __init__(self, fetch: Fetch, saved_outputs: Callable[[Cell], Outputs]) -> None:
         self._fetch, self._saved_outputs = fetch, saved_outputs
         self._states: dict[int, _State] = {}  # those that a later report may build on
@@ -75,7 +79,7 @@ class LivePage:
         self._page: Page | None = None
 
     def take(self, report: Report, *, keep: bool) -> bool:
-        """False if it builds on a report that this kernel does not have."""
+        """Applies a report. False if it builds on one that this kernel does not have."""
         state = self._states.pop(report.base, None) if report.base else {}
         if state is not None:
             self._states[report.base] = state
@@ -93,6 +97,7 @@ class LivePage:
         return state is not None
 
     def read(self) -> Page:
+        """Gives the newest state, after fetching the cells that were too large to send."""
         if self._page is None:
             state = self._newest
             if state is None or not self._complete(state):
@@ -119,6 +124,8 @@ class LivePage:
 
 
 class Plugin:
+    """The kernel's end of the link to the plugin, with a `LivePage` for each browser page."""
+
     def __init__(
         self,
         kernel: Any,
@@ -162,7 +169,7 @@ class Plugin:
         return report
 
     def send(self, action: str, page: str, **fields: Any) -> int:
-        """Returns the message's serial number. No comm is open for it, so other clients drop it."""
+        """Sends a message, and returns its serial. It has no comm, so other clients drop it."""
         serial = next(self._serials)
         data = {"action": action, "page": page, "serial": serial, **fields}
         content = {"comm_id": METADATA_KEY, "data": data}
@@ -176,10 +183,10 @@ class Plugin:
         ticket = self.send("fetch", page, cells=list(cells), outputs=outputs)
         pieces = self._answers[ticket] = []
         try:
-            received, deadline = 0, time.monotonic() + _PATIENCE_SECONDS
+            received, deadline = 0, time.monotonic() + _TIMEOUT_SECONDS
             while not (pieces and pieces[-1].last):
                 if len(pieces) > received:
-                    received, deadline = len(pieces), time.monotonic() + _PATIENCE_SECONDS
+                    received, deadline = len(pieces), time.monotonic() + _TIMEOUT_SECONDS
                 if time.monotonic() > deadline:
                     return None
                 time.sleep(0.002)

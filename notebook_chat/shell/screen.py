@@ -1,4 +1,7 @@
-"""Our outputs in cells, kept on the page through reloads and later changes."""
+"""Our outputs in cells: making them, and keeping them on the page through reloads and changes.
+
+They are made so that they survive a restart and compare equal under nbval.
+"""
 
 import os
 from collections.abc import Mapping
@@ -42,7 +45,7 @@ def reply_output(
 
 
 def widget_view(widget: Any) -> Bundle:
-    """With no text beside it, which nbval would compare."""
+    """The output that shows a widget. It has no text, which nbval would compare."""
     return {"application/vnd.jupyter.widget-view+json": widget.get_view_spec()}
 
 
@@ -62,6 +65,8 @@ class Output:
 
 
 class Screen:
+    """Displays our outputs, and changes them later through the plugin or by their display id."""
+
     def __init__(self, shell: Any, notebook: Notebook, plugin: Plugin) -> None:
         self._shell, self._notebook, self._plugin = shell, notebook, plugin
         self.outputs: WeakKeyDictionary[Run, list[Output]] = WeakKeyDictionary()
@@ -70,7 +75,7 @@ class Screen:
         self._missed: dict[str, Any] = {}  # cells that lost their request, and when that was told
 
     def add(self, bundle: Bundle, record: OutputRecord | None = None) -> Output:
-        """Shows it in the running cell."""
+        """Shows an output in the running cell."""
         output = Output(self._notebook.running(), bundle, record)
         self._shell.display_pub.publish(bundle, output.metadata, transient=output.transient)
         if run := output.run:
@@ -114,7 +119,7 @@ class Screen:
             self.replace(cell.id, record.id, Output(None, bundle, record))
 
     def begin(self, request: dict[str, Any]) -> None:
-        """A cell that was queued before a reload, or before it was cut, is still shown."""
+        """Picks the page to mirror a cell to, if it was queued before a reload or a cut."""
         self._mirror = ""
         with suppress(TypeError, KeyError):
             page, sent = self._plugin.name, request["header"]["date"]
@@ -124,7 +129,7 @@ class Screen:
                 self._mirror = page
 
     def end(self, run: Run, error: BaseException | None, inserted: list[str]) -> None:
-        """`inserted` is the code that the cell puts below itself."""
+        """Mirrors the cell's last state. `inserted` is the code that it puts below itself."""
         if self._mirror and run in self.outputs:
             self._show(self._mirror, run, error=error, inserted=inserted)
         self._mirror = ""
@@ -157,6 +162,7 @@ class Screen:
             self._show(self._mirror, run, running=True)
 
     def replace(self, cell_id: str, earlier: str, output: Output, page: str | None = None) -> int:
+        """Has the plugin replace the cell's output whose record has the id `earlier`."""
         fields = {"cell": cell_id, "earlier": earlier, "output": output.as_saved()}
         return self._plugin.send("replace", self._plugin.name if page is None else page, **fields)
 
