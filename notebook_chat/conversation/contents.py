@@ -9,15 +9,15 @@ from notebook_chat.conversation.portable import content_id, mark_of
 from notebook_chat.conversation.turns import Directive, Entry, Step, Turn, Version, is_answer
 
 E = TypeVar("E", bound=ev.Event)
-_FOLDS: dict[type, Callable[[Any, Any], None]] = {}
+_HANDLERS: dict[type, Callable[[Any, Any], None]] = {}
 
 
-def _folds(kind: type[E]) -> Callable[[Callable[[Any, E], None]], Callable[[Any, E], None]]:
+def _applies(kind: type[E]) -> Callable[[Callable[[Any, E], None]], Callable[[Any, E], None]]:
     """Registers a method as the one that applies events of this kind."""
 
-    def register(fold: Callable[[Any, E], None]) -> Callable[[Any, E], None]:
-        _FOLDS[kind] = fold
-        return fold
+    def register(handler: Callable[[Any, E], None]) -> Callable[[Any, E], None]:
+        _HANDLERS[kind] = handler
+        return handler
 
     return register
 
@@ -55,8 +55,8 @@ class LogContents:
         """Adds the next event. Raises LookupError if it does not fit those before it."""
         if isinstance(event, ev.MessageEvent) and not event.type.startswith(event.message.role):
             raise LookupError(f"{event.type} holds a message of the role {event.message.role}")
-        if fold := _FOLDS.get(type(event)):
-            fold(self, event)
+        if handler := _HANDLERS.get(type(event)):
+            handler(self, event)
         if isinstance(event, ev.TurnEvent) and event.version:
             version = self.versions[event.version]
             version.events.append(event)
@@ -81,39 +81,39 @@ class LogContents:
             raise LookupError("an edited message holds a reply's state")
         self.versions[event.version].edits[event.message] = event
 
-    @_folds(ev.SessionStart)
+    @_applies(ev.SessionStart)
     def _begin(self, event: ev.SessionStart) -> None:
         self.format = event.format
 
-    @_folds(ev.SessionUpgrade)
+    @_applies(ev.SessionUpgrade)
     def _upgrade(self, event: ev.SessionUpgrade) -> None:
         self.format, self.shown = event.format, [self.entries[name] for name in event.entries]
 
-    @_folds(ev.SessionOpen)
+    @_applies(ev.SessionOpen)
     def _open(self, event: ev.SessionOpen) -> None:
         self.opened = event
 
-    @_folds(ev.SessionBind)
+    @_applies(ev.SessionBind)
     def _bind(self, event: ev.SessionBind) -> None:
         self.bound = event
 
-    @_folds(ev.SessionErase)
+    @_applies(ev.SessionErase)
     def _erase(self, event: ev.SessionErase) -> None:
         self.erasures.add(event.erasure)
 
-    @_folds(ev.ModelSelect)
+    @_applies(ev.ModelSelect)
     def _select(self, event: ev.ModelSelect) -> None:
         self.selected = event
 
-    @_folds(ev.ModelLearn)
+    @_applies(ev.ModelLearn)
     def _learn(self, event: ev.ModelLearn) -> None:
         self.learned[event.route] = self.learned.get(event.route, {}) | event.facts
 
-    @_folds(ev.ProviderConsent)
+    @_applies(ev.ProviderConsent)
     def _consent(self, event: ev.ProviderConsent) -> None:
         self.consents.append((self.opened.owner, event))
 
-    @_folds(ev.CellRun)
+    @_applies(ev.CellRun)
     def _run(self, event: ev.CellRun) -> None:
         name = event.entry
         if entry := self.entries.get(name):
@@ -131,7 +131,7 @@ class LogContents:
         self.cells.setdefault(event.cell, {})[name] = entry
         entry.run, entry.removed, entry.owner = event, False, self.opened.owner
 
-    @_folds(ev.CellCommand)
+    @_applies(ev.CellCommand)
     def _command(self, event: ev.CellCommand) -> None:
         line = self.entries[event.entry]
         if not isinstance(line, Directive):
@@ -140,30 +140,30 @@ class LogContents:
             self.event(event.summary, ev.HistorySummary)
         line.command = event
 
-    @_folds(ev.CellShown)
+    @_applies(ev.CellShown)
     def _show(self, event: ev.CellShown) -> None:
         self.shown[event.start : event.stop] = [self.entries[name] for name in event.entries]
 
-    @_folds(ev.CellRemove)
+    @_applies(ev.CellRemove)
     def _remove(self, event: ev.CellRemove) -> None:
         entry = self.entries[event.entry]
         entry.removed = entry.removed or event.reason == "replaced"
 
-    @_folds(ev.RequestSystem)
+    @_applies(ev.RequestSystem)
     def _system(self, event: ev.RequestSystem) -> None:
         self.systems[event.text] = event.seq
 
-    @_folds(ev.RequestTools)
+    @_applies(ev.RequestTools)
     def _tools(self, event: ev.RequestTools) -> None:
         self.tool_lists.append(event)
 
-    @_folds(ev.HistorySummary)
+    @_applies(ev.HistorySummary)
     def _summary(self, event: ev.HistorySummary) -> None:
         if not all(0 < first <= last <= len(self.versions) for first, last in event.covers):
             raise LookupError("a summary covers turns that are not in the log")
         self.summaries.append(event)
 
-    @_folds(ev.TurnStart)
+    @_applies(ev.TurnStart)
     def _start(self, event: ev.TurnStart) -> None:
         if event.version != len(self.versions) + 1:
             raise LookupError("versions are numbered out of order")
@@ -176,7 +176,7 @@ class LogContents:
         self.routes.setdefault(event.selection.route, len(self.routes))
         turn.versions.append(version)
 
-    @_folds(ev.TurnEnd)
+    @_applies(ev.TurnEnd)
     def _end(self, event: ev.TurnEnd) -> None:
         version = self.versions[event.version]
         version.end = event
@@ -186,7 +186,7 @@ class LogContents:
         if version.start.tentative and version.replies and not version.shortfall:
             self.turns[version.start.turn].chosen = version
 
-    @_folds(ev.TurnChoose)
+    @_applies(ev.TurnChoose)
     def _choose(self, event: ev.TurnChoose) -> None:
         version = self.versions[event.version]
         turn = self.turns[version.start.turn]
@@ -194,7 +194,7 @@ class LogContents:
         if version.replies:
             turn.chosen = turn.kept[version.start.group] = version
 
-    @_folds(ev.UserMessage)
+    @_applies(ev.UserMessage)
     def _user(self, event: ev.UserMessage) -> None:
         if event.message.source == "notice":
             self._ensure_step(event).notices[event.previous] = event
@@ -205,7 +205,7 @@ class LogContents:
         else:
             self._ensure_step(event).offered.append(event)
 
-    @_folds(ev.RequestHeader)
+    @_applies(ev.RequestHeader)
     def _header(self, event: ev.RequestHeader) -> None:
         self.listed[event.keep :] = event.add
         self.headers.append(event)
@@ -213,11 +213,11 @@ class LogContents:
         if not event.until:
             self._ensure_step(event).header = event
 
-    @_folds(ev.AssistantCheckpoint)
+    @_applies(ev.AssistantCheckpoint)
     def _checkpoint(self, event: ev.AssistantCheckpoint) -> None:
         self._ensure_step(event).checkpoints.append(event)
 
-    @_folds(ev.AssistantMessage)
+    @_applies(ev.AssistantMessage)
     def _reply(self, event: ev.AssistantMessage) -> None:
         if event.later:
             self._edit(event)
@@ -234,7 +234,7 @@ class LogContents:
             if event.message.calls or not version.start.tentative:
                 self.turns[version.start.turn].chosen = version
 
-    @_folds(ev.ToolResult)
+    @_applies(ev.ToolResult)
     def _result(self, event: ev.ToolResult) -> None:
         if event.later:
             self._edit(event)

@@ -23,6 +23,8 @@ class InUse(Exception):
 
 
 class Lock(Protocol):
+    """A held lock on a log."""
+
     def release(self) -> None: ...
 
 

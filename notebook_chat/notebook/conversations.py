@@ -287,7 +287,7 @@ class Conversations:
 
     def _owners_in(self, conversation: Conversation) -> tuple[str, ...]:
         notebook, run = self.notebook, self.notebook.running()
-        page = (notebook.saved() if notebook.headless else None) or notebook.page()
+        page = (notebook.read_saved() if notebook.headless else None) or notebook.page()
         here = page.positions.get(run.id, len(page.cells)) if run else len(page.cells)
         return tuple(sorted(owners_of(conversation.log, page.cells[here:])))
 

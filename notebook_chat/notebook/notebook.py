@@ -60,7 +60,7 @@ class Notebook(Placement):
         """The run whose code is calling, if any is."""
         raise NotImplementedError
 
-    def live_page(self) -> Page | None:
+    def read_live_page(self) -> Page | None:
         """The notebook as the front end shows it now, if it can tell."""
         raise NotImplementedError
 
@@ -84,8 +84,8 @@ class Notebook(Placement):
             self.file = NotebookFile(path)
             self.logs.folder = path.parent if mode == "notebook" else self.logs.folder
 
-    def saved(self) -> Page | None:
-        """The notebook as it was last saved, if it has a file that can be read."""
+    def read_saved(self) -> Page | None:
+        """Reads the notebook as it was last saved, following a rename of its file."""
         return self.file.read(self.runs.ids.keys()) if self.file else None
 
     def last_save(self) -> int:
@@ -94,7 +94,9 @@ class Notebook(Placement):
 
     def page(self) -> Page:
         """The cells as they are now: from the front end if it can tell, else from the file."""
-        return self.runs.page(lambda: self.live_page() or self.saved(), in_order=self.headless)
+        return self.runs.page(
+            lambda: self.read_live_page() or self.read_saved(), in_order=self.headless
+        )
 
     def divide_page(self) -> tuple[list[Part], Part]:
         """Cuts the page at its `%chat new` and `open` lines, which may open their logs.
@@ -110,9 +112,6 @@ class Notebook(Placement):
         if self._parts is None or self._parts[0] != basis:
             self._parts = basis, *divide(page, main, self.runs.current, self.logs.read_cell_ids)
         return self._parts[1:]
-
-    def last_reply(self, cell: Cell) -> Cell | None:
-        return self.runs.last_reply(cell)
 
     def report_left_out(self, cell: Cell, why: str) -> None:
         """Tells the user, once, that a reply above the running cell is not in history."""
@@ -172,7 +171,7 @@ class Notebook(Placement):
         if on_page and self.workspace.turns.busy and on_page.contents is log.contents:
             return on_page
         if not self.workspace.turns.busy and known is not self.divide_page()[0]:
-            pages = (self.page(), self.saved() if self.headless else None)
+            pages = (self.page(), self.read_saved() if self.headless else None)
             share_erasures(log, self.logs, filter(None, pages))
         parts, here = self.divide_page()
         if on_page is None or known is not parts or on_page.contents is not log.contents:
@@ -219,7 +218,7 @@ class Notebook(Placement):
         if not self.headless:
             return super().is_followed(log, context)
         # The saved file and the log as it was opened stand for the cells below, yet to run.
-        saved = self.saved()
+        saved = self.read_saved()
         replies = saved.replies if saved else []
         now = log.contents.erasures.context_now
         return any(now(reply.context) == context for reply in replies) or answered_in(
@@ -289,10 +288,9 @@ class Notebook(Placement):
         self.runs.end(run, self.last_save())
         for conversation in self.logs.opened if self.mode == "notebook" else ():
             log = conversation.log
+            removed = remove_stale_entries(log, run)
             # A deletion is logged too, or a restart would take the cell for an unsaved one.
-            if remove_stale_entries(log, run) or not log.contents.cells.keys().isdisjoint(
-                run.deleted
-            ):
+            if removed or not log.contents.cells.keys().isdisjoint(run.deleted):
                 with suppress(ChatError):
                     self.follow(log)
                     conversation.save()

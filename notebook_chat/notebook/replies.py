@@ -22,6 +22,7 @@ from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Outputs, Page
 from notebook_chat.notebook.erasures import erasure_for
 from notebook_chat.notebook.records import Answer, OutputRecord, reply_record
+from notebook_chat.notebook.runs import Runs
 from notebook_chat.text.plain import text_digest
 from notebook_chat.text.secrets import Secrets
 
@@ -35,10 +36,10 @@ class NotebookServices(Protocol):
     """What is needed of a notebook besides its cells."""
 
     workspace: Workspace
+    runs: Runs
 
     def open_logs(self) -> Sequence[Log]: ...
     def footer_of(self, version: Version) -> ev.Footer: ...
-    def last_reply(self, cell: Cell) -> Cell | None: ...
     def report_left_out(self, cell: Cell, why: str) -> None: ...
     def redraw(self, cell: Cell, log: Log, version: Version, opens: str) -> None: ...
 
@@ -153,7 +154,7 @@ class Replies:
         entries = reversed(self._contents.cells.get(cell.id, {}).values())
         turns = (each for each in entries if isinstance(each, Turn) and not self._taken(each))
         version = next(filter(None, (_answer_to(each, cell.prompt_digest) for each in turns)), None)
-        before = None if version else self._notebook.last_reply(cell)
+        before = None if version else self._notebook.runs.last_reply(cell)
         if before and before.reply and before.reply.prompt == cell.prompt_digest:
             version = self.take_version(cell, before.reply, prompt)
         has_text = "text/plain" in cell.shows and not cell.records

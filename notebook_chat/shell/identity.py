@@ -2,7 +2,6 @@
 
 import os
 import re
-import threading
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -17,6 +16,7 @@ from notebook_chat.notebook.notebook import Mode
 from notebook_chat.notebook.runs import Runs
 from notebook_chat.notebook.saved import parse_notebook
 from notebook_chat.notebook.syntax import TEMPORARY_ID
+from notebook_chat.shell.comms import on_main_thread
 from notebook_chat.shell.compat import colab_notebook
 from notebook_chat.text.plain import text_digest
 
@@ -47,8 +47,7 @@ class Identity:
             raise Forked
         # A forked child that loads the extension finds its parent's kernel.
         is_ours = getattr(getattr(self.kernel, "session", None), "pid", process) == process
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        return self.kernel is not None and is_ours and on_main_thread
+        return self.kernel is not None and is_ours and on_main_thread()
 
     def take_run(self) -> Run | None:
         """Makes the run of the request in hand. None if that was taken already."""

@@ -205,7 +205,7 @@ class ShellNotebook(Notebook):
             raise ChatError("The kernel is shutting down, so nothing was sent.")
         return super().place(log, kind, text)
 
-    def live_page(self) -> Page | None:
+    def read_live_page(self) -> Page | None:
         if page := self.plugin.page:
             return page.read()
         return (
@@ -232,7 +232,7 @@ class ShellNotebook(Notebook):
         return self._tracker
 
     def _saved_outputs(self, cell: Cell) -> Outputs:
-        saved = self.saved()
+        saved = self.read_saved()
         return saved.outputs(cell) if saved else ()
 
     def _on_report(self, message: dict[str, Any]) -> None:

@@ -11,10 +11,10 @@ from tests.support.front_end import write_notebook
 ALL = ["one", "two", "three", "next"]
 
 
-def stamped(origin):
+def format1_outputs(origin):
     """The outputs of a reply of format 1."""
-    stamp = {"origin": origin, "turn": 1}
-    return [{"output_type": "display_data", "data": {}, "metadata": {"notebook_chat": stamp}}]
+    record = {"origin": origin, "turn": 1}
+    return [{"output_type": "display_data", "data": {}, "metadata": {"notebook_chat": record}}]
 
 
 def logs(folder):
@@ -126,7 +126,7 @@ def test_a_notebook_moved_to_another_folder_takes_its_conversation(three, tmp_pa
 
 
 def test_replies_whose_log_is_nowhere_near_are_pointed_out(notebook):
-    write_notebook(notebook.path, {"c1": "%%chat\none"}, {"c1": stamped("abc")})
+    write_notebook(notebook.path, {"c1": "%%chat\none"}, {"c1": format1_outputs("abc")})
     notebook.load().chat("c2", "next")
     assert "%chat open" in notebook.told[0]
     assert "cell 1 is not in the conversation: an earlier notebook_chat" in notebook.told[1]
@@ -137,7 +137,9 @@ def test_the_log_of_a_headless_run_is_offered_to_the_notebook_that_shows_it(open
     run.chat("c1", "one")
     notebook = open_notebook()
     write_notebook(
-        notebook.path, run.cells, {"c1": stamped(run.session._conversation.log.start.origin)}
+        notebook.path,
+        run.cells,
+        {"c1": format1_outputs(run.session._conversation.log.start.origin)},
     )
     notebook.load().chat("c2", "next")
     assert notebook.told[0].endswith(f"%chat open {run.session.path.stem}")
@@ -145,7 +147,7 @@ def test_the_log_of_a_headless_run_is_offered_to_the_notebook_that_shows_it(open
 
 def test_a_notebook_that_names_its_log_is_told_nothing(notebook, tmp_path):
     cells = {"o": f"%chat open {tmp_path / 'kept.jsonl'}", "c1": "%%chat\none"}
-    write_notebook(notebook.path, cells, {"c1": stamped("abc")})
+    write_notebook(notebook.path, cells, {"c1": format1_outputs("abc")})
     notebook.load().run("o")
     assert notebook.told == []
 
