@@ -1,11 +1,15 @@
-"""Pictures brought into the one form that every provider accepts."""
+"""A log's images: put in the one form that every provider accepts, and stored beside it by hash."""
 
 import hashlib
 import io
 import warnings
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from notebook_chat.conversation.messages import Image
+from notebook_chat.conversation.files import DRAFT, replace_file
+from notebook_chat.conversation.messages import Image, Message
 from notebook_chat.errors import ChatError
 
 if TYPE_CHECKING:
@@ -37,7 +41,10 @@ def check_pixels(width: float, height: float, name: str) -> None:
 
 
 def prepare_image(data: bytes, name: str) -> tuple[Image, bytes]:
-    """Upright, opaque, scaled down and without metadata. The same input gives the same bytes."""
+    """Makes an image upright, opaque, small enough and free of metadata.
+
+    The same input gives the same bytes.
+    """
     from PIL.Image import DecompressionBombError
     from PIL.Image import open as open_picture
 
@@ -79,7 +86,7 @@ def _normalise(picture: "Picture") -> "Picture":
 
 
 def small_and_upright(picture: "Picture") -> "Picture":
-    """A copy: the picture that it is given stays as it is."""
+    """A scaled-down, upright copy of the picture."""
     from PIL import ImageOps
 
     picture = _eight_bit(picture)
@@ -102,7 +109,7 @@ def _eight_bit(picture: "Picture") -> "Picture":
 
 
 def _flatten(picture: "Picture") -> "Picture":
-    """On white, unless all that is drawn is light, as in a plot made for a dark theme."""
+    """Puts it on white, or on black if all that is drawn is light, as in a dark theme's plot."""
     from PIL.Image import new
 
     alpha = picture.getchannel("A")
@@ -120,3 +127,94 @@ def _encode(picture: "Picture", is_photo: bool) -> tuple[Literal["image/png", "i
     # At this quality even pure noise of the largest size stays under the limit.
     picture.save(jpeg := io.BytesIO(), "JPEG", quality=88)
     return "image/jpeg", jpeg.getvalue()
+
+
+def images_in(message: Message) -> list[Image]:
+    """The images of a message and of its attachments, less those that are missing."""
+    images = (*(each.image for each in message.attachments), *message.images)
+    return [image for image in images if image and not image.missing]
+
+
+def blob_folder(log: Path) -> Path:
+    return log.with_suffix(".images")
+
+
+def _file_name(image: Image) -> str:
+    return f"{image.hash}.{image.media_type.removeprefix('image/')}"
+
+
+class Blobs:
+    """The image files of one log.
+
+    An image is held in memory until a logged message refers to it and the log is written.
+    """
+
+    def __init__(self, log: Path) -> None:
+        self._folder = blob_folder(log)
+        self._staged: dict[str, bytes] = {}
+        self._unwritten: dict[str, bytes] = {}
+
+    def add(self, data: bytes, name: str) -> Image:
+        """Prepares an image and stages it, until `keep` or `drop_staged`."""
+        image, prepared = prepare_image(data, name)
+        self._staged[_file_name(image)] = prepared
+        return image
+
+    def restore(self, image: Image, data: bytes) -> bool:
+        """Takes in the bytes of a known image, and tells whether they are that image's."""
+        if hashlib.sha256(data).hexdigest() != image.hash:
+            return False
+        read, _ = prepare_image(data, image.name)  # refuses what is over the limits
+        if (read.width, read.height, len(data)) != (image.width, image.height, image.size):
+            return False
+        self._unwritten[_file_name(image)] = data
+        return True
+
+    def keep(self, images: Iterable[Image]) -> None:
+        """Marks staged images to be written with the log."""
+        for name in map(_file_name, images):
+            if name in self._staged:
+                self._unwritten[name] = self._staged.pop(name)
+
+    def drop_staged(self) -> None:
+        self._staged.clear()
+
+    def read(self, image: Image) -> bytes:
+        name = _file_name(image)
+        if data := self._unwritten.get(name) or self._staged.get(name):
+            return data
+        path = self._folder / name
+        with suppress(OSError):
+            if path.is_file() and not path.is_symlink():
+                data = path.read_bytes()
+                if hashlib.sha256(data).hexdigest() == image.hash:
+                    return data
+        raise ChatError(
+            f"The image {image.name} is missing from {self._folder}, or is damaged.\n"
+            "Restore that folder, run the image's cell with --fresh, or %chat forget its turn."
+        )
+
+    def write(self) -> None:
+        for name, data in list(self._unwritten.items()):
+            self._folder.mkdir(mode=0o700, exist_ok=True)
+            replace_file(self._folder / name, data)
+            del self._unwritten[name]
+
+    def move(self, log: Path, images: Iterable[Image]) -> None:
+        """Follows a log that forks, with a copy of its images."""
+        for image in images:
+            with suppress(ChatError):
+                self._unwritten[_file_name(image)] = self.read(image)
+        self._folder = blob_folder(log)
+
+    def forget_all_but(self, images: Iterable[Image]) -> None:
+        """Drops the other images from those that are waiting to be written."""
+        kept = set(map(_file_name, images))
+        self._unwritten = {name: data for name, data in self._unwritten.items() if name in kept}
+
+    def erase_all_but(self, images: Iterable[Image]) -> None:
+        """Deletes the files of the other images."""
+        kept = set(map(_file_name, images))
+        for path in self._folder.glob("*"):
+            if path.name.startswith(DRAFT) or (path.name not in kept and len(path.stem) == 64):
+                path.unlink()

@@ -8,14 +8,14 @@ from msgspec import Struct
 
 from notebook_chat.conversation.events import EntryId
 from notebook_chat.conversation.log import Log
-from notebook_chat.notebook.records import BadRecord, OutputRecord, parse_record
+from notebook_chat.notebook.records import BadRecord, LineRecord, OutputRecord, parse_record
 from notebook_chat.notebook.syntax import (
     MagicLine,
     is_lasting,
     magic_lines,
+    parse_chat_cell,
     prompt_in,
     source_digest,
-    split_wrapped_chat_cell,
 )
 from notebook_chat.text.plain import text_digest
 
@@ -23,10 +23,14 @@ Outputs = Sequence[Mapping[str, Any]]  # as in a notebook file
 
 
 class Cell(Struct, eq=False, dict=True):
+    """A cell's text, and the records in its outputs."""
+
     id: str
     type: str = "code"
     source: str = ""
-    stamps: Sequence[bytes | str | OutputRecord] = ()  # its outputs' records, perhaps still JSON
+    raw_records: Sequence[
+        bytes | str | OutputRecord
+    ] = ()  # its outputs' records, perhaps still JSON
     shows: Set[str] = frozenset()  # its outputs' types and media types
     count: int | None = None
     pending: bool = False  # it is queued or running, and this is what it showed before
@@ -38,9 +42,9 @@ class Cell(Struct, eq=False, dict=True):
 
     @cached_property
     def prompt(self) -> str | None:
-        """None unless it is a chat cell."""
-        parts = split_wrapped_chat_cell(self.source) if self.type == "code" else None
-        return prompt_in(parts[1]) if parts else None
+        """The prompt of a chat cell. None for any other cell."""
+        parts = parse_chat_cell(self.source) if self.type == "code" else None
+        return prompt_in(parts.body) if parts else None
 
     @cached_property
     def prompt_digest(self) -> str:
@@ -53,9 +57,9 @@ class Cell(Struct, eq=False, dict=True):
     @cached_property
     def _read(self) -> tuple[list[OutputRecord], str]:
         records, problem = [], ""
-        for stamp in self.stamps:
+        for raw in self.raw_records:
             try:
-                records.append(stamp if isinstance(stamp, OutputRecord) else parse_record(stamp))
+                records.append(raw if isinstance(raw, OutputRecord) else parse_record(raw))
             except BadRecord as error:
                 problem = str(error)
         return records, problem
@@ -63,6 +67,11 @@ class Cell(Struct, eq=False, dict=True):
     @property
     def records(self) -> list[OutputRecord]:
         return self._read[0]
+
+    @property
+    def recorded_lines(self) -> list[LineRecord]:
+        """What its `%chat` lines stood for when it last ran, as its outputs tell."""
+        return [line for record in self.records for line in record.lines]
 
     @property
     def problem(self) -> str:
@@ -106,6 +115,7 @@ class Run(Struct, eq=False, dict=True, weakref=True):
         return Cell(self.id, "code", self.source, self.records, shows, self.count, run=self)
 
     def forget_cell(self) -> None:
+        """Drops the cached `cell`, after a change to the run."""
         vars(self).pop("cell", None)
 
 
@@ -127,6 +137,11 @@ class Page(Struct, eq=False, dict=True):
     @cached_property
     def has_ids(self) -> bool:
         return not self.cells or any(map(is_lasting, self.positions))
+
+    @property
+    def replies(self) -> list[OutputRecord]:
+        """The records of the replies that the chat cells show."""
+        return [cell.reply for cell in self.cells if cell.reply]
 
     def cell(self, cell_id: str) -> Cell | None:
         position = self.positions.get(cell_id)

@@ -1,22 +1,24 @@
 """Which entry of a log a running cell's prompt or line stands for."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container
 
 from msgspec.structs import replace
 
 from notebook_chat.agent.host import new_directive_id
-from notebook_chat.conversation.blanking import format1_erasure
-from notebook_chat.conversation.events import CellCommand, CellRemove, CellRun, EntryId, Erasure
+from notebook_chat.conversation.events import CellCommand, CellRemove, CellRun, EntryId
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.turns import Entry, Turn
+from notebook_chat.conversation.turns import Entry
 from notebook_chat.notebook.cell import Cell, Run
 from notebook_chat.notebook.entries import PageEntries, take_summary
 from notebook_chat.notebook.syntax import has_magic
 from notebook_chat.text.plain import text_digest
 
 
-def find_entry(on_page: PageEntries, run: Run, kind: str, text: str) -> Entry | None:
-    """What the prompt or line stood for before: by the log, by a record, or by its text."""
+def recover_entry(on_page: PageEntries, run: Run, kind: str, text: str) -> Entry | None:
+    """Finds what the prompt or line stood for before: by the log, a record, or its text.
+
+    What only a record has is copied into the log.
+    """
     log, page, digest = on_page.log, on_page.page, text_digest(text)
     cell = page.cell(run.id)
     assert cell
@@ -24,11 +26,11 @@ def find_entry(on_page: PageEntries, run: Run, kind: str, text: str) -> Entry | 
     if entry := _own_entry(log, run, kind, digest, on_page.own, is_erased):
         return entry
     if kind == "turn":
-        entry = _recorded_turn(on_page, cell, run, text)
+        entry = _take_recorded_turn(on_page, cell, run, text)
     elif kind == "compact":
-        entry = _recorded_summary(on_page, cell, digest)
+        entry = _take_recorded_summary(on_page, cell, digest)
     else:
-        entry = _recorded_line(on_page, cell, run, kind, digest)
+        entry = _take_recorded_line(on_page, cell, run, kind, digest)
     orphans = () if entry else on_page.ownership.orphans(page)
     same = (each for each in orphans if (each.run.kind, each.run.text) == (kind, digest))
     return entry or next((each for each in same if on_page.ownership.is_lost(each.run.cell)), None)
@@ -37,13 +39,13 @@ def find_entry(on_page: PageEntries, run: Run, kind: str, text: str) -> Entry | 
 def _own_entry(
     log: Log, run: Run, kind: str, text: str, shown: Container[Entry], is_erased: bool
 ) -> Entry | None:
-    """One that an earlier run of the cell made."""
+    """The entry that an earlier run of the cell made."""
     own = (
         entry
         for name, entry in log.contents.cells.get(run.id, {}).items()
         if entry.run.kind == kind
         and (log, name) not in run.claimed
-        # A line typed again in a scratch cell is a new line.
+        # A removed line is not reused: typed again in a scratch cell, it is a new line.
         and (kind == "turn" or not entry.removed)
         # A reworded prompt is a new turn, or the line that purged the old one would purge it too.
         and (is_erased or not log.contents.erasures.has_emptied(entry))
@@ -56,18 +58,18 @@ def _own_entry(
     return min(own, key=rank, default=None)
 
 
-def _recorded_turn(on_page: PageEntries, cell: Cell, run: Run, prompt: str) -> Entry | None:
-    """A turn that Python code asked. Its record has only the digest of the prompt."""
+def _take_recorded_turn(on_page: PageEntries, cell: Cell, run: Run, prompt: str) -> Entry | None:
+    """Takes in a turn that Python code asked, whose record has only the prompt's digest."""
     log, digest = on_page.log, text_digest(prompt)
     for record in cell.records:
         if record.called and record.answers and record.prompt == digest:
-            version = on_page.replies.shown(cell, record, prompt)
+            version = on_page.replies.take_version(cell, record, prompt)
             if version and (log, version.start.turn) not in run.claimed:
                 return log.contents.turns[version.start.turn]
     return None
 
 
-def _recorded_summary(on_page: PageEntries, cell: Cell, digest: str) -> Entry | None:
+def _take_recorded_summary(on_page: PageEntries, cell: Cell, digest: str) -> Entry | None:
     log, name = on_page.log, new_directive_id()
     if summary := take_summary(log, cell, on_page.history_above()):
         log.append(CellRun(name, cell.id, "compact", text=digest))
@@ -75,12 +77,12 @@ def _recorded_summary(on_page: PageEntries, cell: Cell, digest: str) -> Entry | 
     return log.contents.entries.get(name)
 
 
-def _recorded_line(
+def _take_recorded_line(
     on_page: PageEntries, cell: Cell, run: Run, kind: str, digest: str
 ) -> Entry | None:
-    """The `%chat model` or `forget` line that the cell's output says it had."""
+    """Takes in the `%chat model` or `forget` line that the cell's output says it had."""
     log, cells = on_page.log, on_page.page.positions
-    lines = [line for record in cell.records for line in record.lines if line.kind == kind]
+    lines = [line for line in cell.recorded_lines if line.kind == kind]
     for line in sorted(lines, key=lambda line: line.digest != digest):
         entry = log.contents.entries.get(line.id)
         if entry is None and line.id and (line.selection if kind == "model" else line.turn):
@@ -95,20 +97,6 @@ def _recorded_line(
     return None
 
 
-def purged_in_format1(log: Log, cell: Cell, prompt: str) -> Erasure | None:
-    """Whether the prompt has changed since cannot be told, so it is taken to be the purged one."""
-    contents = log.contents
-    own = list(contents.cells.get(cell.id, {}).values())
-    stamped = (contents.turns.get(e.turn) for e in cell.records if e.origin == log.start.origin)
-    for turn in (*own, *stamped):
-        if not isinstance(turn, Turn) or turn.number in contents.erasures.by_turn:
-            continue
-        if not turn.run.text and contents.erasures.has_emptied(turn):
-            is_another = any(entry.run.text == text_digest(prompt) for entry in own)
-            return None if is_another else format1_erasure(contents, turn, prompt)
-    return None
-
-
 def claim(log: Log, run: Run, kind: str, text: str, name: EntryId) -> Entry:
     """Logs that the running cell stands for the entry of that name, which may be new."""
     magic = has_magic(run.source, kind)
@@ -120,12 +108,15 @@ def claim(log: Log, run: Run, kind: str, text: str, name: EntryId) -> Entry:
     return log.contents.entries[name]
 
 
-def left_behind(log: Log, run: Run) -> Iterable[CellRemove]:
-    """For what the cell's code made before, and did not make in the run that has just ended."""
+def remove_stale_entries(log: Log, run: Run) -> bool:
+    """Removes what the cell made before and did not make in this run. Tells whether any went."""
+    removed = False
     for name, entry in list(log.contents.cells.get(run.id, {}).items()):
         made = entry.run
         if entry.removed or (log, name) in run.claimed or (made.magic and made.kind == "turn"):
             continue
-        # A cell that failed may not have got that far.
+        # After a failure an entry stays, unless its magic is gone: the cell may not have got to it.
         if not run.failed or (made.magic and not has_magic(run.source, made.kind)):
-            yield CellRemove(name, "replaced")
+            log.append(CellRemove(name, "replaced"))
+            removed = True
+    return removed

@@ -1,4 +1,4 @@
-"""The sessions of one notebook: its main log, and those that `new` and `open` lead on to."""
+"""The conversations of one notebook: the main one, and those that `new` and `open` lead on to."""
 
 import os
 from contextlib import suppress
@@ -14,10 +14,9 @@ from notebook_chat.conversation.files import LOG_FOLDER
 from notebook_chat.conversation.turns import Directive, Entry, Turn
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Page
-from notebook_chat.notebook.finding import find_log
-from notebook_chat.notebook.log_index import copies_of, delete_log, named_log
+from notebook_chat.notebook.entries import owners_of
+from notebook_chat.notebook.log_index import copies_of, delete_log, find_log, named_log
 from notebook_chat.notebook.notebook import Notebook
-from notebook_chat.notebook.ownership import owners_of
 from notebook_chat.notebook.parts import Part, links_in
 from notebook_chat.notebook.records import FIRST_PART
 from notebook_chat.text.plain import text_digest
@@ -26,73 +25,81 @@ _CELLS_NOTED = 8
 
 
 class Conversations:
+    """Finds, starts, opens and deletes a notebook's conversations."""
+
     def __init__(self, notebook: Notebook) -> None:
         self.notebook = notebook
 
     def open_current(self) -> Conversation:
         """Opens the conversation of the running cell, and makes it the active one."""
         notebook, run = self.notebook, self.notebook.running()
-        if self.notebook.active and (
+        if notebook.active and (
             notebook.workspace.turns.busy or run is None or notebook.mode == "terminal"
         ):
-            return self.notebook.active
+            return notebook.active
         if notebook.mode == "terminal":
-            return self._activate(notebook.open(notebook.new_path()))
-        main = notebook.main or self._open_main()
-        parts, here = notebook.parts()
+            return self._activate(notebook.logs.open(notebook.new_path()))
+        main = notebook.logs.main or self._open_main()
+        parts, here = notebook.divide_page()
         self._bind(main)
         if here is parts[0]:
             return self._activate(main)
-        return self._activate(notebook.target(here.link or self._stand_in(main, here)))
+        return self._activate(notebook.logs.open_link(here.link or self._assume_link(main, here)))
 
     def new(self) -> Conversation:
-        return self._link(None)
+        """Starts a conversation for the cells below, as `%chat new` does."""
+        return self._switch_to(None)
 
     def open(self, name: str) -> Conversation:
+        """Goes on with a conversation or log file of that name, as `%chat open` does."""
         text = f"{LOG_FOLDER}/{name.removesuffix('.jsonl')}.jsonl"
-        if earlier := self._recorded_return(text):
-            return self._link(earlier, text)
-        path = named_log(self.notebook.folder / LOG_FOLDER, name) or Path(os.path.expanduser(name))
+        if earlier := self._resolve_recorded_return(text):
+            return self._switch_to(earlier, text)
+        path = named_log(self.notebook.logs.folder / LOG_FOLDER, name) or Path(
+            os.path.expanduser(name)
+        )
         if not os.path.exists(path) and path.suffix != ".jsonl":
             raise ChatError(
                 f"There is no session or file called {name}.\n"
                 "%chat sessions lists the sessions. To start a file, give a name ending in .jsonl."
             )
-        return self._link(Path(os.path.realpath(path)))
+        return self._switch_to(Path(os.path.realpath(path)))
 
-    def _recorded_return(self, text: str) -> Path | None:
-        """The conversation above that the line went back to. In a copy it has another name."""
+    def _resolve_recorded_return(self, text: str) -> Path | None:
+        """Finds the log above that the line went back to. In a copy it has another name."""
         notebook, run = self.notebook, self.notebook.running()
         if run is None or notebook.mode == "terminal":
             return None
         cell, digest = notebook.page().cell(run.id), text_digest(text)
-        lines = (line for record in cell.records for line in record.lines) if cell else ()
+        lines = cell.recorded_lines if cell else ()
         back_to = next(
             (line.line for line in lines if (line.kind, line.digest) == (LINK, digest)), ""
         )
         if not back_to:
             return None
-        return self._path_of_part(notebook.main or self._main_or_clean(), back_to)
+        return self._resolve_part(notebook.logs.main or self._open_main_or_new(), back_to)
 
-    def _path_of_part(self, main: Conversation, name: str) -> Path | None:
+    def _resolve_part(self, main: Conversation, name: str) -> Path | None:
         if name == FIRST_PART:
             return main.path
-        parts, here = self.notebook.parts()
+        parts, here = self.notebook.divide_page()
         part = next((each for each in parts[: parts.index(here) + 1] if each.name == name), None)
         if part is None or (part.link is None and part.back_to):
             return None
-        return self.notebook.path_of(part.link or self._stand_in(main, part))
+        return self.notebook.logs.path_of(part.link or self._assume_link(main, part))
 
     def delete(self, name: str) -> bool:
-        """Tells whether there was such a session."""
+        """Deletes a conversation's log, and tells whether there was one of that name."""
         notebook = self.notebook
         notebook.workspace.turns.refuse_if_busy()
         if notebook.settings.offline:
             raise ChatError("Offline, nothing is written, so nothing can be deleted.")
-        path = named_log(notebook.folder / LOG_FOLDER, name)
+        path = named_log(notebook.logs.folder / LOG_FOLDER, name)
         if path is None:
             return False
-        conversation = next((each for each in notebook.opened if each.path == path.resolve()), None)
+        conversation = next(
+            (each for each in notebook.logs.opened if each.path == path.resolve()), None
+        )
         if conversation:
             conversation.log.close()
         copies = copies_of(path)
@@ -100,11 +107,10 @@ class Conversations:
         for copy in copies:
             notebook.tell(f"{copy} has some of that conversation too, and is as it was.")
         if conversation:
-            notebook.opened.remove(conversation)
-            self.notebook.active = (
-                None if conversation is self.notebook.active else self.notebook.active
-            )
-            if conversation is notebook.main:
+            notebook.logs.opened.remove(conversation)
+            if conversation is notebook.active:
+                notebook.active = None
+            if conversation is notebook.logs.main:
                 self._replace_main(conversation)
             notebook.changed()
         return True
@@ -121,7 +127,7 @@ class Conversations:
             return self._start_main(notebook.new_path())
         page = notebook.page()
         path = notebook.file.path if notebook.file else None
-        found = find_log(path, notebook.folder, notebook.started_in, page)
+        found = find_log(path, notebook.logs.folder, notebook.started_in, page)
         main = self._start_main(found.log or notebook.new_path())
         if found.fork:
             self._fork(main, page)
@@ -135,12 +141,12 @@ class Conversations:
 
     def _start_main(self, path: Path) -> Conversation:
         self.notebook.owner = ""
-        main = self.notebook.main = self.notebook.open(path)
+        main = self.notebook.logs.main = self.notebook.logs.open(path)
         self.notebook.owner = main.log.start.origin
         return main
 
     def _assume_unsaved(self, page: Page) -> None:
-        """What an earlier kernel ran after the last save is taken to be still in the notebook."""
+        """Takes what an earlier kernel ran after the last save to be still in the notebook."""
         notebook = self.notebook
         entries = [
             entry
@@ -154,7 +160,7 @@ class Conversations:
         notebook.runs.assume(((name, sources[name]) for name in cells), page.save)
 
     def _replace_main(self, deleted: Conversation) -> None:
-        """The links outlive the main log, or the sessions after it would be cut adrift."""
+        """Starts a main log with the deleted one's links, so later logs are still found."""
         main = self._start_main(self.notebook.new_path())
         for link in links_in(deleted.log):
             assert link.command
@@ -166,8 +172,11 @@ class Conversations:
             main.save()
 
     def _fork(self, main: Conversation, page: Page) -> None:
+        """Copies the logs of a notebook that was copied or moved, and points the links there."""
         notebook, bound = self.notebook, main.log.contents.bound
-        old_folder = Path(bound.notebook).parent if bound and bound.notebook else notebook.folder
+        old_folder = (
+            Path(bound.notebook).parent if bound and bound.notebook else notebook.logs.folder
+        )
         forks, main_path = [main], notebook.new_path()
         moved = {main.path: main_path}
         for link in links_in(main.log):
@@ -176,14 +185,16 @@ class Conversations:
             source = (old_folder / command.text).resolve()
             is_own = command.name == "new" and source.parent.name == LOG_FOLDER
             if is_own and source not in moved and source.exists():
-                forks.append(notebook.open(source))
+                forks.append(notebook.logs.open(source))
                 forks[-1].log.fork(notebook.new_path())
                 moved[source] = forks[-1].path
             if source in moved:
-                command = replace(command, text=notebook.relative(moved[source]))
+                command = replace(command, text=notebook.logs.relative(moved[source]))
                 main.log.append(command)
             asked = (
-                main.log.contents.cells.keys() if source == main.path else notebook.cells_in(link)
+                main.log.contents.cells.keys()
+                if source == main.path
+                else notebook.logs.read_cell_ids(link)
             )
             if page.positions.keys().isdisjoint({link.run.cell, *asked}):
                 main.log.append(replace(command, text=""))  # it came after the copy was made
@@ -198,15 +209,16 @@ class Conversations:
             conversation.save()
 
     def _resume_newest_selection(self, main: Conversation) -> None:
-        """The selection is in the log that was in use when it was made."""
+        """Resumes the newer selection of the main log and the one last written."""
         notebook, conversations = self.notebook, [main]
-        links = sorted(links_in(main.log), key=lambda link: _modified(notebook.path_of(link)))
+        links = sorted(links_in(main.log), key=lambda link: _modified(notebook.logs.path_of(link)))
         with suppress(ChatError):
-            conversations += map(notebook.target, links[-1:])
+            conversations += map(notebook.logs.open_link, links[-1:])
         selected = [(each.log.contents.selected, each) for each in conversations]
         max(selected, key=lambda pair: pair[0].time if pair[0] else 0)[1].resume_selection()
 
     def _bind(self, main: Conversation) -> None:
+        """Logs which notebook file the main log belongs to, if that has changed."""
         notebook, bound = self.notebook, main.log.contents.bound
         path = str(notebook.file.path) if notebook.file else ""
         if notebook.mode == "notebook" and (bound is None or bound.notebook != path):
@@ -214,10 +226,10 @@ class Conversations:
             if bound:
                 main.save_if_possible()
 
-    def _stand_in(self, main: Conversation, part: Part) -> Directive:
-        """A link for a line that has not run here. It opens no path that the line names."""
+    def _assume_link(self, main: Conversation, part: Part) -> Directive:
+        """Logs a link for a line that has not run here. It opens no path that the line names."""
         name, cell = part.name or new_directive_id(), part.starts_in or Cell("")
-        earlier = self._path_of_part(main, part.back_to) if part.back_to else None
+        earlier = self._resolve_part(main, part.back_to) if part.back_to else None
         target = earlier or self.notebook.new_path()
         if name in main.log.contents.entries and name not in main.log.contents.links:
             raise ChatError("The break above this cell has a damaged record.\nUse %chat new.")
@@ -226,7 +238,7 @@ class Conversations:
         )
         after = self._cells_above(part.cells[0].id)
         main.log.append(
-            CellCommand(name, "new", self.notebook.relative(target), after=after, assumed=True)
+            CellCommand(name, "new", self.notebook.logs.relative(target), after=after, assumed=True)
         )
         main.save_if_possible()
         return main.log.contents.links[name]
@@ -235,31 +247,36 @@ class Conversations:
         page = self.notebook.page()
         return tuple(cell.id for cell in page.cells[: page.positions.get(cell_id)][-_CELLS_NOTED:])
 
-    def _link(self, path: Path | None, text: str = "") -> Conversation:
-        """`text` tells the line from others, if not the path."""
+    def _switch_to(self, path: Path | None, text: str = "") -> Conversation:
+        """Links the running line to the log at `path`, or to a new one, and activates it.
+
+        `text` tells the line from others, if the path does not.
+        """
         notebook, run = self.notebook, self.notebook.running()
         notebook.workspace.turns.refuse_if_busy()
         if notebook.mode == "terminal":
-            conversation = notebook.open(path or notebook.new_path())
+            conversation = notebook.logs.open(path or notebook.new_path())
             self._take_selection(conversation)
             conversation.save()
             return self._activate(conversation)
 
-        main = notebook.main or self._main_or_clean()
+        main = notebook.logs.main or self._open_main_or_new()
         self._bind(main)
         if path:
-            notebook.open(path)  # a file that cannot be opened must not become the link
+            notebook.logs.open(path)  # a file that cannot be opened must not become the link
         line, earlier = place_directive(
-            main, LINK, text or (notebook.relative(path) if path else "")
+            main, LINK, text or (notebook.logs.relative(path) if path else "")
         )
         again = earlier and path is None
         conversation = (
-            notebook.target(line) if again else notebook.open(path or notebook.new_path())
+            notebook.logs.open_link(line)
+            if again
+            else notebook.logs.open(path or notebook.new_path())
         )
         if not (earlier and notebook.selector.selection):
             self._take_selection(conversation)
         command = CellCommand(str(line.run.entry), "open" if path else "new")
-        command.text = self.notebook.relative(path or conversation.path)
+        command.text = notebook.logs.relative(path or conversation.path)
         command.after = self._cells_above(run.id if run else "")
         if path:
             command.owners = earlier.owners if earlier else self._owners_in(conversation)
@@ -270,16 +287,16 @@ class Conversations:
 
     def _owners_in(self, conversation: Conversation) -> tuple[str, ...]:
         notebook, run = self.notebook, self.notebook.running()
-        page = (notebook.saved() if notebook.headless else None) or notebook.page()
+        page = (notebook.read_saved() if notebook.headless else None) or notebook.page()
         here = page.positions.get(run.id, len(page.cells)) if run else len(page.cells)
         return tuple(sorted(owners_of(conversation.log, page.cells[here:])))
 
-    def _main_or_clean(self) -> Conversation:
-        """`new` and `open` are the way past a main log that is damaged."""
+    def _open_main_or_new(self) -> Conversation:
+        """Opens the main log, or a new one, so that `new` and `open` get past damage."""
         try:
             return self._open_main()
         except ChatError:
-            return self.notebook.main or self._start_main(self.notebook.new_path())
+            return self.notebook.logs.main or self._start_main(self.notebook.new_path())
 
     def _take_selection(self, conversation: Conversation) -> None:
         if self.notebook.selector.recent:
