@@ -133,7 +133,7 @@ def _allowed(contents: LogContents) -> Iterator[int]:
     compared = [version for version in contents.versions.values() if version.start.group]
     groups = {version.start.group for version in compared if version.went_remote}
     for version in (version for version in compared if version.start.group in groups):
-        yield from (event.seq for event in version.recorded())
+        yield from (event.seq for event in version.events_to_end())
 
 
 def _line(turn: int, messages: Sequence[Message]) -> str:

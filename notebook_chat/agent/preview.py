@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.client.budget import budget_for
-from notebook_chat.conversation.blobs import images_in
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import MessageEvent, UserMessage
 from notebook_chat.conversation.history import History
+from notebook_chat.conversation.images import images_in
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import route_notice
 from notebook_chat.prompt.build import assemble

@@ -4,9 +4,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from notebook_chat.conversation.digests import plain, stable_digest
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.portable import plain, stable_digest
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import text_digest

@@ -10,8 +10,8 @@ from notebook_chat.conversation.portable import portable_events
 from notebook_chat.conversation.turns import Turn
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Run
-from notebook_chat.notebook.copying import figures_in
 from notebook_chat.notebook.notebook import Notebook
+from notebook_chat.notebook.replies import figures_in
 from notebook_chat.notebook.syntax import LONGEST_CODE, is_chat_only
 from notebook_chat.text.wording import ordinal
 from notebook_chat.values.content import Content
@@ -116,7 +116,7 @@ class CellsAbove:
         return None
 
     def _drawn_by_tools(self, cell: Cell) -> Iterator[bytes]:
-        for log in (conversation.log for conversation in self._notebook.opened):
+        for log in (conversation.log for conversation in self._notebook.logs.opened):
             for turn in log.contents.cells.get(cell.id, {}).values():
                 if isinstance(turn, Turn) and turn.chosen and turn in log.contents.shown:
                     results = (e for e in portable_events(turn.chosen) if isinstance(e, ToolResult))

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from notebook_chat.conversation.blobs import images_in
+from notebook_chat.conversation.images import images_in
 from notebook_chat.conversation.messages import Message
 
 

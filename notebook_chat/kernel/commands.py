@@ -140,7 +140,7 @@ class Commands:
     def _sessions(self) -> None:
         log = self._conversations.open_current().log
         self._notebook.follow(log)
-        listed = overviews(self._notebook.folder / LOG_FOLDER, log)
+        listed = overviews(self._notebook.logs.folder / LOG_FOLDER, log)
         self._presenter().conversations(listed, log.path)
 
     def _open(self, name: str) -> None:

@@ -56,7 +56,7 @@ def _words(notebook: Notebook, is_cell: bool, before: list[str], fragment: str) 
 
     match (wanted or arguments[0]).strip("[]"):
         case "ROUTE":
-            used = (route for each in notebook.opened for route in each.log.contents.routes)
+            used = (route for each in notebook.logs.opened for route in each.log.contents.routes)
             prefixes = (f"{name}/" for name in notebook.workspace.providers.available())
             return [*notebook.workspace.providers.known_routes(), *used, *prefixes]
         case "PROVIDER":
@@ -66,5 +66,5 @@ def _words(notebook: Notebook, is_cell: bool, before: list[str], fragment: str) 
         case "P":
             return list(PROTOCOLS)
         case "NAME" | "NAME_OR_FILE" if before[0] in ("open", "delete"):
-            return [path.stem for path in logs_in(notebook.folder / LOG_FOLDER)]
+            return [path.stem for path in logs_in(notebook.logs.folder / LOG_FOLDER)]
     return []

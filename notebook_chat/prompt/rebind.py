@@ -8,9 +8,9 @@ from itertools import accumulate
 import msgspec
 from msgspec.structs import replace
 
-from notebook_chat.conversation.blobs import images_in
 from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.images import images_in
 from notebook_chat.conversation.messages import Image, Message, ToolCall
 from notebook_chat.conversation.routes import model_of
 from notebook_chat.conversation.transcript import FOR_MODEL_WITHOUT_TOOLS, message_text

@@ -8,9 +8,9 @@ from functools import lru_cache
 
 import msgspec
 
-from notebook_chat.conversation.blobs import images_in
 from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.conversation.images import images_in
 from notebook_chat.conversation.messages import Message, ToolSpec
 from notebook_chat.text.plain import clip
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from notebook_chat.notebook.cell import Run
 from notebook_chat.shell.notebook import ShellNotebook
-from notebook_chat.shell.outputs import widget_view
-from notebook_chat.shell.screen import Output
+from notebook_chat.shell.screen import Output, widget_view
 
 if TYPE_CHECKING:
     from notebook_chat.ui.context import Replayed, WidgetContext
@@ -37,7 +36,7 @@ class NotebookUI:
 
     def __init__(self, notebook: ShellNotebook) -> None:
         self.notebook = notebook
-        self.comms, self.screen = notebook.comms(), notebook.screen
+        self.comms, self.screen = notebook.open_comms(), notebook.screen
         self.replayed: Replayed = defaultdict(set)
         self.actions: Actions | None = None
         self._toolbar: Toolbar | None = None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from notebook_chat.agent.observer import Answer, LiveTurn, Permission, TurnObserver, typed_answer
 from notebook_chat.conversation.interrupts import raise_if_interrupted, uninterrupted
 from notebook_chat.notebook.syntax import is_lasting
-from notebook_chat.shell.outputs import widget_view
+from notebook_chat.shell.screen import widget_view
 from notebook_chat.ui.notebook_ui import NotebookUI
 
 if TYPE_CHECKING:

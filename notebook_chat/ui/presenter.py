@@ -20,15 +20,9 @@ from notebook_chat.conversation.interrupts import uninterrupted
 from notebook_chat.notebook.log_index import Overview
 from notebook_chat.notebook.records import OutputRecord, summary_record, view_record
 from notebook_chat.shell.comms import on_main_thread
+from notebook_chat.shell.erasures import erased_output
 from notebook_chat.shell.notebook import ShellNotebook, ShellSettings
-from notebook_chat.shell.outputs import (
-    Bundle,
-    ahead_of_widget,
-    erased_output,
-    reply_output,
-    widget_view,
-)
-from notebook_chat.shell.screen import Output
+from notebook_chat.shell.screen import Bundle, Output, ahead_of_widget, reply_output, widget_view
 from notebook_chat.ui.notebook_ui import NotebookUI
 from notebook_chat.ui.observers import SilentObserver, StatusObserver, WidgetObserver
 
@@ -209,7 +203,7 @@ class Presenter:
             self._notebook.screen.add(dict(bundle), self._view_record())
 
     def _view_record(self) -> OutputRecord | None:
-        return view_record(conversation.log for conversation in self._notebook.opened)
+        return view_record(conversation.log for conversation in self._notebook.logs.opened)
 
     def _open_ui(self) -> NotebookUI | None:
         """Returns the UI, made on first need, or None where nobody would see a widget."""

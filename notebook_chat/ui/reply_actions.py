@@ -13,10 +13,9 @@ from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell
 from notebook_chat.notebook.grammar import read_options
-from notebook_chat.notebook.syntax import split_wrapped_chat_cell
+from notebook_chat.notebook.syntax import parse_chat_cell
 from notebook_chat.shell.delivery import bind, check_finished
-from notebook_chat.shell.outputs import reply_output
-from notebook_chat.shell.screen import Output
+from notebook_chat.shell.screen import Output, reply_output
 from notebook_chat.ui.notebook_ui import NotebookUI
 from notebook_chat.ui.observers import WidgetObserver
 from notebook_chat.ui.toolbar import ReplyButtons, ToolbarState
@@ -60,7 +59,7 @@ class ReplyActions:
         """Hides the toolbar if the turn was purged or deleted. Returns whether it is gone."""
         turn, conversation = self._outcome.turn, self._conversation
         there = conversation.log.contents.turns.get(turn.number) is turn
-        if self._ui.actions is self and not (there and conversation in self._notebook.opened):
+        if self._ui.actions is self and not (there and conversation in self._notebook.logs.opened):
             self._ui.hide_toolbar()
         return self._ui.actions is not self
 
@@ -71,7 +70,7 @@ class ReplyActions:
         )
         if outcome.replayed:
             state.notes.append("Replayed; nothing was sent.")
-        is_cell = split_wrapped_chat_cell(self._run.source)
+        is_cell = parse_chat_cell(self._run.source)
         if version.replies and is_cell and not (options.tools or options.code):
             regenerate = None if self._notebook.settings.offline else self._regenerate
             state.buttons = ReplyButtons(
@@ -156,6 +155,6 @@ class ReplyActions:
 
 
 def _line_and_body(cell: Cell) -> tuple[str, str]:
-    parts = split_wrapped_chat_cell(cell.source)
+    parts = parse_chat_cell(cell.source)
     assert parts
-    return parts
+    return parts.options, parts.body

@@ -14,10 +14,9 @@ import msgspec
 from notebook_chat.agent.conversation import Conversation
 from notebook_chat.client.protocols import encode
 from notebook_chat.client.request import Request
-from notebook_chat.conversation.erasures import name_of
+from notebook_chat.conversation.erasures import Export, name_of
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.files import replace_file
-from notebook_chat.conversation.ledger import Export
 from notebook_chat.conversation.messages import Message
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.rebind import rebind

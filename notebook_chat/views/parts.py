@@ -8,9 +8,8 @@ from functools import lru_cache, partial
 from msgspec import Struct
 
 from notebook_chat.agent.tool_calls import RUN_PYTHON, readable_arguments
-from notebook_chat.conversation.blobs import Blobs
 from notebook_chat.conversation.events import AssistantMessage, ToolResult
-from notebook_chat.conversation.images import prepare_image
+from notebook_chat.conversation.images import Blobs, prepare_image
 from notebook_chat.conversation.messages import LONGEST_RESULT, Attachment, Image, Message, ToolCall
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError

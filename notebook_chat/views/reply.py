@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from notebook_chat.conversation import events as ev
-from notebook_chat.conversation.blobs import Blobs
+from notebook_chat.conversation.images import Blobs
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.views import parts
@@ -99,7 +99,7 @@ def _attached(version: Version) -> list[str]:
 
 
 def _notes(version: Version) -> list[str]:
-    messages = (e.message for e in version.recorded() if isinstance(e, ev.MessageEvent))
+    messages = (e.message for e in version.events_to_end() if isinstance(e, ev.MessageEvent))
     return [*parts.masked_notes(messages), *(version.end.notes if version.end else ())]
 
 
@@ -120,7 +120,7 @@ def _version_html(blobs: Blobs, version: Version, error: str = "") -> str:
 def footer_of(version: Version) -> ev.Footer:
     if version.start.copied:
         return version.start.copied.footer
-    events = version.recorded()
+    events = version.events_to_end()
     stats = dotted(str(Spend.of(events)), duration(events[-1].time - version.start.time))
     routes = (version.route, *(reply.message.route for reply in version.replies))
     colours = {route: version.routes[route] for route in routes}

@@ -103,7 +103,7 @@ class FrontEnd:
         load_ipython_extension(shell)
         self.magics = shell.magics_manager.registry["ChatMagics"]
         self.notebook, self.conversations = self.magics.notebook, self.magics.conversations
-        self.notebook.folder = self.notebook.started_in = self.path.parent
+        self.notebook.logs.folder = self.notebook.started_in = self.path.parent
         shell.user_ns["session"] = lambda: self.session
         shell.user_ns["ask"] = lambda *given, **how: self.session.ask(*given, **how)
         if self.path.parent.exists():
@@ -112,7 +112,7 @@ class FrontEnd:
 
     def close(self):
         if self.shell:
-            for conversation in self.notebook.opened:
+            for conversation in self.notebook.logs.opened:
                 conversation.log.close()
             unload_ipython_extension(self.shell)
             self.shell = None

@@ -7,7 +7,7 @@ from notebook_chat.conversation.events import Touched
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.notebook.cell import Cell, Run
 from notebook_chat.notebook.notebook import Notebook
-from notebook_chat.notebook.syntax import split_wrapped_chat_cell
+from notebook_chat.notebook.syntax import parse_chat_cell
 from notebook_chat.shell.tools.applied import AppliedCode, TurnCode
 from notebook_chat.shell.tools.builtin import NotebookToolbox
 from notebook_chat.shell.tools.code_cell import CodeCellRun, read_code_cell, write_code_cell
@@ -104,7 +104,7 @@ class CodeTracker:
         self._end_cell_run()
         self._toolbox, cell = None, read_code_cell(run.source)
         source = "" if run.failed else cell.not_run if cell else run.source
-        if split_wrapped_chat_cell(run.source) is None:
+        if parse_chat_cell(run.source) is None:
             self._applied.note_run(run, source)
 
     def _end_cell_run(self) -> None:
