@@ -51,7 +51,7 @@ class Conversation:
 
     def catch_up(self) -> None:
         """Takes in what other kernels have erased."""
-        if not self.workspace.turns.busy:
+        if not self.workspace.turn_lock.busy:
             self.log.catch_up()
 
     def pick(self, route: str, effort: str | None = None) -> None:
@@ -59,7 +59,10 @@ class Conversation:
         check_effort(effort)
         selection = Selection(self.workspace.providers.canonical(route), effort)
         self.workspace.selector.set(selection, pick=True)
-        if not self.workspace.turns.busy and threading.current_thread() is threading.main_thread():
+        if (
+            not self.workspace.turn_lock.busy
+            and threading.current_thread() is threading.main_thread()
+        ):
             self.save(changed=True)
 
     def resume_selection(self) -> None:
@@ -83,7 +86,7 @@ class Conversation:
 
     def choose(self, version: Version) -> None:
         """Makes this version of its turn the one in history."""
-        self.workspace.turns.refuse_if_busy()
+        self.workspace.turn_lock.refuse_if_busy()
         self.log.append(ev.TurnChoose(version=version.id))
         self.save(sync=True)
 

@@ -42,7 +42,7 @@ def place_directive(
     conversation: Conversation, kind: str, text: str
 ) -> tuple[Directive, CellCommand | None]:
     """Logs a directive's entry. Gives it, and its last command if its text is unchanged."""
-    conversation.workspace.turns.refuse_if_busy()
+    conversation.workspace.turn_lock.refuse_if_busy()
     conversation.catch_up()
     line, unchanged = conversation.workspace.placement.place(conversation.log, kind, text)
     assert isinstance(line, Directive)
@@ -60,8 +60,9 @@ def settle(log: Log, line: Directive, command: CellCommand) -> bool:
 def select(conversation: Conversation, route: str | None, effort: str | None) -> CellCommand:
     """Runs a `%chat model` line. Without a route it sets the effort alone."""
     check_effort(effort)
-    conversation.log_selection()
     workspace, current = conversation.workspace, conversation.selection
+    if workspace.selector.selection is None:
+        conversation.take_default()
     route = None if route is None else conversation.full_route(route)
     line, unchanged = place_directive(conversation, "model", f"{route} {effort}")
     earlier, origin = line.command, ""
@@ -220,7 +221,7 @@ def _write(conversation: Conversation, history: History, cut: int) -> HistorySum
         ready = client.ready_history(hooked)
         yield from write_summary(client, ready, cut, LONGEST_SUMMARY // 2, ModelFacts())
 
-    with workspace.turns.occupied():
+    with workspace.turn_lock.occupied():
         observer.begin([live])
         try:
             drive([work()], wake, observer)

@@ -42,6 +42,6 @@ def purge_turn(workspace: Workspace, log: Log, erasure: Erasure) -> str:
 
 def finish_purges(workspace: Workspace, log: Log) -> None:
     """Finishes the purges that a kill cut short, or that could not reach every file."""
-    for erasure in () if workspace.turns.busy else log.ledger.unfinished():
+    for erasure in () if workspace.turn_lock.busy else log.ledger.unfinished():
         if erasure in log.contents.erasures and (failure := purge_turn(workspace, log, erasure)):
             workspace.host.tell(f"The purge of turn {erasure.turn} is not finished.\n{failure}")

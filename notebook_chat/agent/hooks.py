@@ -34,8 +34,8 @@ _REMOVED = Message("user", "[this prompt is left out]", source="hook")
 class Hooks:
     """The hooks of a kernel or script."""
 
-    def __init__(self, turns: TurnLock, secrets: SecretFinder, providers: Providers) -> None:
-        self._turns, self._secrets, self._providers = turns, secrets, providers
+    def __init__(self, turn_lock: TurnLock, secrets: SecretFinder, providers: Providers) -> None:
+        self._turn_lock, self._secrets, self._providers = turn_lock, secrets, providers
         self.functions: list[Hook] = []
         # What they made of earlier messages. The hooks are held with it, so that no new function
         # can take the id of one of them.
@@ -56,7 +56,7 @@ class Hooks:
         """What the hooks leave of a step's messages, masked again."""
         if not self.functions:
             return offered
-        with self._turns.calling_out():
+        with self._turn_lock.calling_out():
             returned = _run_each(self.functions, number, route, offered)
         secrets = self._secrets.search()
         return [masked(message, secrets) for message in returned]

@@ -54,7 +54,7 @@ class LoggedClient:
     ) -> None:
         self.workspace, self.log, self.observer, self.live = workspace, log, observer, live
         self._wake = wake
-        self.version = live.version.id if live.version else 0
+        self.version_id = live.version.id if live.version else 0
 
     def check(self) -> None:
         """Raises if the work in hand is no longer wanted."""
@@ -62,7 +62,7 @@ class LoggedClient:
 
     def check_stop(self) -> None:
         raise_if_interrupted()
-        if self.workspace.turns.stopping:
+        if self.workspace.turn_lock.stopping:
             raise Stopped
 
     def ready_history(self, history: History) -> History:
@@ -89,11 +89,14 @@ class LoggedClient:
         A call that nobody watches, with no `on_text`, does not wait for a busy server.
         """
         headers: list[RequestHeader] = []
+        planned = ""  # the status that `plan` left, which loading a model may replace
 
         def build(model: Model) -> Work[Request]:
+            nonlocal planned
             self.live.status, self.live.progress = "", None
             headers.append(header := self._header(model, messages, (yield from plan(model))))
             request, header.prefix = build_request(self.log, header, messages)
+            planned = self.live.status
             return request
 
         events = self.workspace.client.stream(
@@ -111,6 +114,7 @@ class LoggedClient:
                     case calls.Text(text, reasoning) if on_text:
                         on_text(text, reasoning)
                     case calls.Sending(body):
+                        self.live.status, self.live.progress = planned, None
                         headers[-1].hash = body_hash(body)
                         self.log.append(headers[-1])
                         self.log.flush(sync=True)
@@ -128,7 +132,9 @@ class LoggedClient:
         return event
 
     def log_error(self, error: ChatError, *, retry: bool) -> None:
-        self.log.append(RequestError(str(error), retry, version=self.version, step=self.live.step))
+        self.log.append(
+            RequestError(str(error), retry, version=self.version_id, step=self.live.step)
+        )
 
     def _tick(self, status: str, progress: float | None) -> None:
         self.live.status, self.live.progress = status, progress
@@ -145,7 +151,7 @@ class LoggedClient:
             pairs = enumerate(zip(listed, contents.listed, strict=False))
             keep = next((index for index, (new, old) in pairs if new != old), len(listed))
         return RequestHeader(
-            version=self.version,
+            version=self.version_id,
             step=self.live.step,
             request=len(contents.headers) + 1,
             route=model.route,

@@ -73,16 +73,16 @@ class StepLoop(LoggedClient):
             self._toolbox = self.workspace.host.toolbox(self.log, self._version)
         hooks = self.workspace.hooks
         hooked: dict[str, History] = {}
-        prepared: tuple[Selection, list[Message]] | None = None  # as the last result was hooked
+        next_step: tuple[Selection, list[Message]] | None = None  # as the last result was hooked
         for number in range(1, MOST_STEPS + 1):
             self.live.step = number
             offered = (
                 [] if self._version.replies else [remasked(prompt, self.workspace.secrets.found)]
             )
-            if prepared is None:
+            if next_step is None:
                 self._stop_if_asked()
-                prepared = self._capture(), hooks.run(number, self.live.route, offered)
-            (selection, messages), prepared = prepared, None
+                next_step = self._capture(), hooks.run(number, self.live.route, offered)
+            (selection, messages), next_step = next_step, None
             self._stop_if_asked()
             if offered and not messages:
                 self._notes["end"] = "A hook removed the prompt, so nothing was sent."
@@ -109,7 +109,7 @@ class StepLoop(LoggedClient):
             callable_ = {tool.spec.name: tool for tool in tools if header and header.tools}
             for call in reply.calls:
                 self._stop_if_asked()
-                prepared = self._log_result(run_call(self, call, callable_, self._toolbox))
+                next_step = self._log_result(run_call(self, call, callable_, self._toolbox))
         self._notes["end"] = STEP_LIMIT_NOTE
         return "done"
 

@@ -1,4 +1,4 @@
-"""What the next request would hold, worked out with nothing sent and nothing logged."""
+"""What the next request would hold, worked out with nothing sent."""
 
 from itertools import chain
 

@@ -14,6 +14,7 @@ from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.interrupts import interrupts_deferred
 from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.params import Params
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.errors import ChatError
 
@@ -81,9 +82,9 @@ class Session:
         """
         conversation, workspace = self._conversation, self._conversation.workspace
         models = (model,) if isinstance(model, str) else tuple(model or ())
-        options = ev.Options(models=models, tools=tools, **params)
+        options = ev.Options(models=models, tools=tools, **Params(**params).params())
         conversation.log.refuse_if_forked()
-        with interrupts_deferred(), workspace.turns:
+        with interrupts_deferred(), workspace.turn_lock:
             prepared = prepare_turn(conversation, prompt, options, fresh=fresh, images=images)
             outcome = run_turn(prepared, workspace.host.observer())
             return _reply_in(outcome, options, workspace)
@@ -91,14 +92,14 @@ class Session:
     def select(self, route: str, effort: str | None = None) -> None:
         """Sets the model for the steps to come. A reply that is streaming is interrupted."""
         workspace = self._conversation.workspace
-        if workspace.placement.in_cell() and not workspace.turns.busy:
+        if workspace.placement.in_cell() and not workspace.turn_lock.busy:
             directives.select(self._conversation, route, effort)
         else:
             self._conversation.pick(route, effort)
 
     def stop(self) -> None:
         """Ends the turn under way and keeps what has arrived. Any thread may call it."""
-        self._conversation.workspace.turns.stop()
+        self._conversation.workspace.turn_lock.stop()
 
     def before_step(self, hook: Hook) -> Hook:
         """Adds a pre-step hook. Also works as a decorator."""
@@ -149,7 +150,7 @@ def _reply_in(outcome: Outcome, options: ev.Options, workspace: Workspace) -> Me
         tell(str(outcome.error))
     elif outcome.error:
         raise outcome.error
-    elif version.status == "stopped" and workspace.turns.stop_pressed and not outcome.replayed:
+    elif version.status == "stopped" and workspace.turn_lock.stop_pressed and not outcome.replayed:
         # The code would go on with half a reply, and a loop with its next row.
         raise ChatError("Stopped, so there is no reply to return.")
     elif version.status == "done" and not options.max_output and version.shortfall:

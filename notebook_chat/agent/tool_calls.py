@@ -33,16 +33,16 @@ def run_call(
     elif tool.ask and not _approved(client, call):
         output = ToolOutput("The user did not approve this call, so it did not run.", is_error=True)
     else:
-        log.append(ToolStart(call.id, call.name, version=client.version, step=live.step))
+        log.append(ToolStart(call.id, call.name, version=client.version_id, step=live.step))
         log.flush(sync=True)
         live.status = f"Running {call.name}"
         client.observer.before_blocking()
         began = time.monotonic()
-        with client.workspace.turns.calling_out(), toolbox.watching(tool):
+        with client.workspace.turn_lock.calling_out(), toolbox.watching(tool):
             output = tool.run(call.arguments, client.workspace.secrets.search())
         seconds, live.status = round(time.monotonic() - began, 3), ""
     result = _result(client, call, output)
-    return ToolResult(seconds, message=result, version=client.version, step=live.step)
+    return ToolResult(seconds, message=result, version=client.version_id, step=live.step)
 
 
 def _approved(client: LoggedClient, call: ToolCall) -> bool:

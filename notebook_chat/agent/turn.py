@@ -64,12 +64,15 @@ def prepare_turn(
 ) -> PreparedTurn:
     """Checks a prompt, gives it its turn, and masks it with its attachments."""
     workspace, log = conversation.workspace, conversation.log
-    workspace.turns.refuse_if_busy()
+    workspace.turn_lock.refuse_if_busy()
     check_question(prompt, options)
     conversation.catch_up()
     log.blobs.drop_staged()
-    if not log.contents.erasures.of_prompt(prompt):  # which goes nowhere, and needs no route
+    try:
         options = replace(options, models=tuple(map(conversation.full_route, options.models)))
+    except ChatError:
+        if not log.contents.erasures.of_prompt(prompt):  # which goes nowhere, and needs no route
+            raise
     added = tuple(log.blobs.add(data, f"image {n}") for n, data in enumerate(images, 1))
     seq = len(log.contents.events)
     turn, _ = workspace.placement.place(log, "turn", prompt)
@@ -86,7 +89,7 @@ def run_turn(prepared: PreparedTurn, observer: TurnObserver) -> Outcome:
     """Replays the turn or asks it, and saves the log."""
     conversation, turn = prepared.conversation, prepared.turn
     conversation.log_selection()
-    with conversation.workspace.turns.occupied():
+    with conversation.workspace.turn_lock.occupied():
         try:
             outcome = _answer(conversation, turn, prepared.question, observer)
         except BaseException:

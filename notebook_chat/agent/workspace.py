@@ -19,6 +19,6 @@ class Workspace:
         self.placement, self.host = placement or Placement(), host or Host()
         self.providers = Providers(settings)
         self.client = Client(self.providers)
-        self.turns = TurnLock()
+        self.turn_lock = TurnLock()
         self.secrets = SecretFinder(settings, self.providers, self.host)
-        self.hooks = Hooks(self.turns, self.secrets, self.providers)
+        self.hooks = Hooks(self.turn_lock, self.secrets, self.providers)

@@ -178,6 +178,8 @@ class Client:
 def _plain_request(
     model: Model, system: str, messages: Sequence[Message], params: Params
 ) -> Request:
+    """For messages of plain text, in the order and roles that every protocol takes."""
+    params.check()
     route, endpoint, facts = model
     system, placed = place_system(system, list(messages), facts)
     given = params.params()

@@ -13,6 +13,7 @@ from notebook_chat.errors import ChatError
 from notebook_chat.kernel.chat_cell import ChatCells
 from notebook_chat.kernel.commands import Commands
 from notebook_chat.notebook.conversations import Conversations
+from notebook_chat.shell.compat import hide_traceback
 from notebook_chat.shell.notebook import ShellNotebook
 
 if TYPE_CHECKING:
@@ -71,7 +72,7 @@ class ChatMagics(Magics):
     def chat(self, line: str, cell: str | None = None) -> None:
         """Ask the selected model in a `%%chat` cell. `%chat help` lists options and commands."""
         try:
-            with interrupts_deferred(), self.notebook.workspace.turns:
+            with interrupts_deferred(), self.notebook.workspace.turn_lock:
                 self.notebook.take_request()  # an interrupt may have cut its event short
                 if cell is None:
                     self._commands.run(line)
@@ -81,6 +82,6 @@ class ChatMagics(Magics):
             mask_error(error, self.notebook.workspace.secrets.search())
             raise
         except KeyboardInterrupt as interrupt:
-            # It is how people stop a reply, so IPython is told to show no traceback.
-            vars(interrupt)["_render_traceback_"] = lambda: ["KeyboardInterrupt"]
+            # It is how people stop a reply.
+            hide_traceback(interrupt)
             raise

@@ -34,7 +34,7 @@ class Conversations:
         """Opens the conversation of the running cell, and makes it the active one."""
         notebook, run = self.notebook, self.notebook.running()
         if notebook.active and (
-            notebook.workspace.turns.busy or run is None or notebook.mode == "terminal"
+            notebook.workspace.turn_lock.busy or run is None or notebook.mode == "terminal"
         ):
             return notebook.active
         if notebook.mode == "terminal":
@@ -91,7 +91,7 @@ class Conversations:
     def delete(self, name: str) -> bool:
         """Deletes a conversation's log, and tells whether there was one of that name."""
         notebook = self.notebook
-        notebook.workspace.turns.refuse_if_busy()
+        notebook.workspace.turn_lock.refuse_if_busy()
         if notebook.settings.offline:
             raise ChatError("Offline, nothing is written, so nothing can be deleted.")
         path = named_log(notebook.logs.folder / LOG_FOLDER, name)
@@ -253,7 +253,7 @@ class Conversations:
         `text` tells the line from others, if the path does not.
         """
         notebook, run = self.notebook, self.notebook.running()
-        notebook.workspace.turns.refuse_if_busy()
+        notebook.workspace.turn_lock.refuse_if_busy()
         if notebook.mode == "terminal":
             conversation = notebook.logs.open(path or notebook.new_path())
             self._take_selection(conversation)

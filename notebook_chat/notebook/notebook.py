@@ -168,9 +168,9 @@ class Notebook(Placement):
         if self.mode == "terminal" or self.logs.main is None:
             return None
         known, on_page = self._entries.get(log, (None, None))
-        if on_page and self.workspace.turns.busy and on_page.contents is log.contents:
+        if on_page and self.workspace.turn_lock.busy and on_page.contents is log.contents:
             return on_page
-        if not self.workspace.turns.busy and known is not self.divide_page()[0]:
+        if not self.workspace.turn_lock.busy and known is not self.divide_page()[0]:
             pages = (self.page(), self.read_saved() if self.headless else None)
             share_erasures(log, self.logs, filter(None, pages))
         parts, here = self.divide_page()

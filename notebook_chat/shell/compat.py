@@ -53,6 +53,10 @@ def divert_tracebacks(shell: Any, receive: Callable[[BaseException], None]) -> U
     return patch(shell, "_showtraceback", lambda _kind, error, _lines: receive(error))
 
 
+def hide_traceback(error: BaseException) -> None:
+    vars(error)["_render_traceback_"] = lambda: [type(error).__name__]
+
+
 def styled_widget(kind: Any, classes: tuple[str, ...], traits: dict[str, Any]) -> Any:
     """Makes a widget with these CSS classes. `add_class` would send a message for each."""
     return kind(_dom_classes=classes, **traits)

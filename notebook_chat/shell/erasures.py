@@ -53,7 +53,7 @@ class OutputEraser:
         known = erasures_of(notebook.logs)
         if (
             not known
-            or notebook.workspace.turns.busy
+            or notebook.workspace.turn_lock.busy
             or notebook.mode == "terminal"
             or not on_main_thread()
         ):

@@ -76,7 +76,7 @@ class WidgetObserver(SilentObserver):
         approval = Approval(self._ui.open_context(), permission)
         try:
             running.ask(approval)
-            while approval.answer is None and not notebook.workspace.turns.stopping:
+            while approval.answer is None and not notebook.workspace.turn_lock.stopping:
                 time.sleep(_POLL_SECONDS)
                 self.poll()
                 raise_if_interrupted()
@@ -84,7 +84,7 @@ class WidgetObserver(SilentObserver):
             running.ask(None)
             approval.close()
             self._answered = time.monotonic()
-        return "no" if notebook.workspace.turns.stopping else approval.answer or "no"
+        return "no" if notebook.workspace.turn_lock.stopping else approval.answer or "no"
 
     def close(self) -> None:
         self.running = None

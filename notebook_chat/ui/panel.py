@@ -247,11 +247,11 @@ class Panel(Component):
     def _draw_head(self) -> None:
         context = self.context
         self._picker.refresh()
-        if not context.notebook.workspace.turns.busy:
+        if not context.notebook.workspace.turn_lock.busy:
             preview = context.preview()
             self._meter.value = meter_html(preview) if isinstance(preview, RequestPreview) else ""
         note = self._note[0] if context.notebook.selector.selection is self._note[1] else ""
-        switch = "" if note or context.notebook.workspace.turns.busy else context.switch_note()
+        switch = "" if note or context.notebook.workspace.turn_lock.busy else context.switch_note()
         self._notes.value = notes_html(list(filter(None, [note, *self._picker.notes, switch])))
 
 

@@ -84,7 +84,7 @@ class ReplyActions:
 
     def _choose(self, version: Version) -> None:
         def choose() -> str:
-            self._notebook.workspace.turns.refuse_if_busy()
+            self._notebook.workspace.turn_lock.refuse_if_busy()
             self._options, _ = read_options(
                 _line_and_body(self._notebook.chat_cell_of(self._run))[0]
             )

@@ -185,7 +185,7 @@ class RunningTurn(Component):
         return turns[0].route if len(turns) == 1 and turns[0].version and not picked else ""
 
     def _stop(self) -> None:
-        self.context.notebook.workspace.turns.stop(pressed=True)
+        self.context.notebook.workspace.turn_lock.stop(pressed=True)
 
     def draw_if_due(self) -> None:
         if time.monotonic() >= self._next_frame or any(c.awaits_first for c in self._columns):

@@ -150,7 +150,7 @@ class Toolbar(Component):
                 *([self._use_here] if kept else ()),
                 *(state.buttons.regenerate if state.buttons else ()),
             ]
-            just_picked = selector.recent and not context.notebook.workspace.turns.busy
+            just_picked = selector.recent and not context.notebook.workspace.turn_lock.busy
             notes += [
                 *state.transient_notes,
                 *state.notes,

@@ -169,3 +169,10 @@ def test_connections_to_servers_of_long_ago_are_closed(session, server):
             session.ask("two", model=f"s{number}/a")
     session.ask("three")
     assert server.requests[0].port != server.requests[1].port
+
+
+@pytest.mark.parametrize("name", ["to", "code", "temprature"])
+def test_ask_takes_no_option_but_a_request_s(session, server, name):
+    with pytest.raises(TypeError, match=name):
+        session.ask("one", **{name: 1})
+    assert server.requests == []

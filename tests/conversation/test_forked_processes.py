@@ -59,7 +59,7 @@ def work(number):
         return own.ask(f"own {number}").text
 
 # Another thread has the session's lock at the fork.
-holder = threading.Thread(target=session._conversation.workspace.turns.__enter__)
+holder = threading.Thread(target=session._conversation.workspace.turn_lock.__enter__)
 holder.start()
 holder.join()
 with Pool(4) as pool:
