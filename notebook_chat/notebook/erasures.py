@@ -16,6 +16,8 @@ from notebook_chat.text.plain import text_digest
 
 def erasure_for(record: OutputRecord, erasures: Erasures) -> ev.Erasure | None:
     """The erasure, if any, whose text is in the record or in its output."""
+    if not erasures:  # each chat cell asks this of every reply on the page
+        return None
     by_number = erasures.by_turn.get(record.turn) if record.format == 1 else None
     found = chain(
         [by_number if by_number and by_number.origin == record.origin else None],

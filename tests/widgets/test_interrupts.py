@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import time
 
@@ -37,7 +38,9 @@ def interrupt_after(user, seconds):
 def check_next_cell(user, server):
     server._scripts.clear()
     cell = user.run("%%chat --to answer -m lab/next\nnext")
-    assert cell.status == "ok" and not cell.stream, cell.error + cell.stream
+    # IPython 8 says this by itself, after an interrupt that kept it from counting a cell.
+    said = re.sub(r"ERROR! Session/line number was not unique.*\n?", "", cell.stream)
+    assert cell.status == "ok" and not said, cell.error + said
     answer = user.kernel.value("answer")
     assert answer.endswith("from next") and answer in reply_of(cell)
     assert user.until(lambda: len(user.labelled("Regenerate")) == 1)
