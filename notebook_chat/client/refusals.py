@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from notebook_chat.client.credentials import credential_advice, key_advice
 from notebook_chat.client.failures import Kind, NoSuchModel, ProviderError, quote
 from notebook_chat.client.lessons import IMAGES, lesson_in
 from notebook_chat.client.request import Endpoint
@@ -33,7 +34,6 @@ WINDOW = (
     r"limit (\d+), requested \d+",
 )
 OUT_OF_CREDIT = r"insufficient_quota|spend_limit|credit balance|insufficient balance|perday"
-BAD_KEY = r"api_key_invalid|invalid_api_key|authentication_error"
 NO_MODEL = (
     r"model_not_found|invalid.model|not a valid model|model not exist|deploymentnotfound"
     r"|model.{0,120}(not found|does not exist)|supported api model names"
@@ -80,8 +80,8 @@ def _explain(
     if 300 <= status < 400:
         target = quote(headers.get("location", "").partition("?")[0], endpoint)
         return error("fatal", f"Redirects are not followed. If you trust {target}, connect to it.")
-    if status == 401 or re.search(BAD_KEY, text):
-        return error("fatal", _key_advice(endpoint))
+    if advice := credential_advice(endpoint, status, text):
+        return error("fatal", advice)
     if status == 402 or re.search(OUT_OF_CREDIT, text):
         return error("fatal", "Check the account's credit and quota, or pick another model.")
     if status == 413 and "token" not in text and re.search(IMAGES, sent):
@@ -182,15 +182,6 @@ def _retry_after(headers: Mapping[str, str], text: str) -> float | None:
     return None
 
 
-def _key_advice(endpoint: Endpoint) -> str:
-    if endpoint.key_env:
-        return f"Check the key in {endpoint.key_env}."
-    return (
-        f"No key was sent. Run: %chat connect {endpoint.provider} {endpoint.url} "
-        f"--protocol {endpoint.protocol} --key-env VARIABLE"
-    )
-
-
 def _advice(endpoint: Endpoint, status: int) -> str:
     listing = f"%chat models {endpoint.provider}"
     if status in (404, 405):
@@ -198,7 +189,7 @@ def _advice(endpoint: Endpoint, status: int) -> str:
             f"Check the model's id ({listing}), and that {endpoint.url} speaks {endpoint.protocol}."
         )
     if status == 403:
-        return f"This account may not use that model. {_key_advice(endpoint)}"
+        return f"This account may not use that model. {key_advice(endpoint)}"
     if status == 407:
         return "The proxy wants a password. Put it in the URL that HTTPS_PROXY or HTTP_PROXY holds."
     return "See what was sent with %chat request, or pick another model."

@@ -27,6 +27,7 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     key_env: str = ""
     key_header: str = ""  # when it is not the protocol's usual one
     headers: tuple[tuple[str, str], ...] = ()
+    extra_body: dict[str, Any] = {}
 
     @property
     def route(self) -> str:
@@ -80,7 +81,7 @@ class Request(Params, frozen=True, kw_only=True):
     facts: ModelFacts
     system: str
     messages: Sequence[Message]
-    max_output: int
+    max_output: int  # 0 leaves it to the server
     tools: Sequence[ToolSpec] = ()
     cache_key: str = ""
     read_image: Callable[[Image], bytes] = _no_image

@@ -137,7 +137,7 @@ async def stream(response: httpx.Response, consume: Callable[[bytes], bool]) -> 
 def _http_request(endpoint: Endpoint, path: str, body: bytes) -> httpx.Request:
     protocol = protocols.load(endpoint.protocol)
     headers = {"content-type": "application/json", "user-agent": "notebook_chat"}
-    headers |= protocol.HEADERS
+    headers |= protocol.headers(body)
     headers |= {name.lower(): value for name, value in endpoint.headers}
     if endpoint.key:
         for name in [endpoint.key_header.lower()] if endpoint.key_header else protocol.KEY_HEADERS:

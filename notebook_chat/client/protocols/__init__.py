@@ -34,13 +34,14 @@ class Get(Protocol):
 class Wire(Protocol):
     """What a protocol's module defines."""
 
-    HEADERS: Mapping[str, str]
     KEY_HEADERS: tuple[str, ...]
     Decoder: "type[StreamDecoder]"
 
     def chat_path(self, model: str) -> str: ...
 
     def body(self, request: Request) -> Json: ...
+
+    def headers(self, body: bytes) -> Mapping[str, str]: ...
 
     async def list_models(self, get: Get) -> dict[str, Json]:
         """ModelFacts fields by model id, not yet checked."""

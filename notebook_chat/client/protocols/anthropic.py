@@ -10,7 +10,6 @@ from notebook_chat.client.request import Json, Request
 from notebook_chat.conversation.messages import Ending, Message, Usage
 from notebook_chat.conversation.routes import EFFORTS
 
-HEADERS = {"anthropic-version": "2026-10-21"}
 KEY_HEADERS = ("authorization", "x-api-key")  # compatible servers know one or the other
 LEAST_BUDGET = 1024
 ENDINGS: dict[str | None, Ending] = {
@@ -28,6 +27,10 @@ KINDS: dict[str, Kind] = {
 
 def chat_path(model: str) -> str:
     return "/v1/messages"
+
+
+def headers(body: bytes) -> dict[str, str]:
+    return {"anthropic-version": "2026-10-21"}
 
 
 def body(request: Request) -> Json:

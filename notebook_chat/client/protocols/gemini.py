@@ -10,7 +10,6 @@ from notebook_chat.client.protocols.parts import placed
 from notebook_chat.client.request import Json, Request
 from notebook_chat.conversation.messages import Message, Usage
 
-HEADERS: dict[str, str] = {}
 KEY_HEADERS = ("x-goog-api-key",)
 
 # Google's stand-in for the signature of a call that another model made.
@@ -22,6 +21,10 @@ NOT_CHAT = r"embedding|-tts|-image|-audio|\baqa\b"
 def chat_path(model: str) -> str:
     name = quote(model.removeprefix("models/"), safe="")
     return f"/v1beta/models/{name}:streamGenerateContent?alt=sse"
+
+
+def headers(body: bytes) -> dict[str, str]:
+    return {}
 
 
 def body(request: Request) -> Json:
@@ -43,7 +46,7 @@ def body(request: Request) -> Json:
                 contents.append({"role": "user", "parts": []})
             contents[-1]["parts"].append(_result(request, message, images_in_results))
         previous = message.role
-    config: Json = {"maxOutputTokens": request.max_output}
+    config: Json = {"maxOutputTokens": request.max_output} if request.max_output else {}
     if request.temperature is not None:
         config["temperature"] = request.temperature
     if thinking := _thinking(request):

@@ -10,7 +10,6 @@ from notebook_chat.client.protocols.decoding import StreamDecoder, count
 from notebook_chat.client.request import MALFORMED, Json, Request
 from notebook_chat.conversation.messages import Message, Usage
 
-HEADERS: dict[str, str] = {}
 KEY_HEADERS = ("authorization",)
 
 # Ollama sets memory aside for the whole window, so a trained maximum of 256k is not asked for.
@@ -21,6 +20,10 @@ _DESCRIBED_AT_ONCE = 4
 
 def chat_path(model: str) -> str:
     return "/api/chat"
+
+
+def headers(body: bytes) -> dict[str, str]:
+    return {}
 
 
 def body(request: Request) -> Json:

@@ -7,7 +7,6 @@ from notebook_chat.client.protocols.parts import placed
 from notebook_chat.client.request import Json, Request
 from notebook_chat.conversation.messages import Ending, Message, Usage
 
-HEADERS: dict[str, str] = {}
 KEY_HEADERS = ("authorization",)
 ENDINGS: dict[str, Ending] = {
     "length": "length",
@@ -18,6 +17,10 @@ ENDINGS: dict[str, Ending] = {
 
 def chat_path(model: str) -> str:
     return "/chat/completions"
+
+
+def headers(body: bytes) -> dict[str, str]:
+    return {}
 
 
 def body(request: Request) -> Json:
@@ -33,7 +36,7 @@ def body(request: Request) -> Json:
         "messages": messages,
         "tools": encoding.chat_tools(request),
         "stream": True,
-        "max_completion_tokens" if renamed else "max_tokens": request.max_output,
+        "max_completion_tokens" if renamed else "max_tokens": request.max_output or None,
         "temperature": request.temperature,
         **_effort(request),
         **(_extras(request) if facts.extras else {}),

@@ -9,7 +9,6 @@ from notebook_chat.client.protocols.parts import Kind, placed
 from notebook_chat.client.request import Json, Request
 from notebook_chat.conversation.messages import Message, Usage
 
-HEADERS: dict[str, str] = {}
 KEY_HEADERS = ("authorization",)
 ITEMS: dict[str, Kind] = {"message": "text", "reasoning": "reasoning", "function_call": "call"}
 DELTAS: dict[str, Kind] = {
@@ -23,6 +22,10 @@ DELTAS: dict[str, Kind] = {
 
 def chat_path(model: str) -> str:
     return "/responses"
+
+
+def headers(body: bytes) -> dict[str, str]:
+    return {}
 
 
 def body(request: Request) -> Json:
@@ -43,7 +46,7 @@ def body(request: Request) -> Json:
         "reasoning": reasoning or None,
         "include": ["reasoning.encrypted_content"] if reasons else None,
         "prompt_cache_key": (request.cache_key[:64] or None) if facts.extras else None,
-        "max_output_tokens": request.max_output,
+        "max_output_tokens": request.max_output or None,
     }
 
 
