@@ -106,7 +106,7 @@ class Conversation:
         so that a run that only replays leaves them as they were.
         """
         self.catch_up()
-        self.log_selection()
+        self.settle_selection()
         workspace = self.workspace
         due = sync or not (
             workspace.placement.headless
@@ -127,7 +127,8 @@ class Conversation:
         with suppress(ChatError):
             self.save()
 
-    def log_selection(self) -> None:
+    def settle_selection(self) -> None:
+        """Selects the `model` setting if nothing is selected, and logs any change."""
         if self.workspace.selector.selection is None:
             self.take_default()
         selection, line = self.selection, self.workspace.selector.line

@@ -44,14 +44,14 @@ def place_directive(
     """Logs a directive's entry. Gives it, and its last command if its text is unchanged."""
     conversation.workspace.turn_lock.refuse_if_busy()
     conversation.catch_up()
-    line, unchanged = conversation.workspace.placement.place(conversation.log, kind, text)
-    assert isinstance(line, Directive)
-    return line, line.command if unchanged else None
+    directive, unchanged = conversation.workspace.placement.place(conversation.log, kind, text)
+    assert isinstance(directive, Directive)
+    return directive, directive.command if unchanged else None
 
 
-def settle(log: Log, line: Directive, command: CellCommand) -> bool:
-    """Logs what the line stands for, and tells whether that is new."""
-    changed = line.command is None or replace(line.command, seq=0, time=0.0) != command
+def settle(log: Log, directive: Directive, command: CellCommand) -> bool:
+    """Logs what the directive stands for, and tells whether that is new."""
+    changed = directive.command is None or replace(directive.command, seq=0, time=0.0) != command
     if changed:
         log.append(command)
     return changed
@@ -64,8 +64,8 @@ def select(conversation: Conversation, route: str | None, effort: str | None) ->
     if workspace.selector.selection is None:
         conversation.take_default()
     route = None if route is None else conversation.full_route(route)
-    line, unchanged = place_directive(conversation, "model", f"{route} {effort}")
-    earlier, origin = line.command, ""
+    directive, repeated = place_directive(conversation, "model", f"{route} {effort}")
+    earlier, origin = directive.command, ""
     if route is None:
         basis, origin = current, workspace.selector.line
         if earlier:  # it follows the line that it first took its route from, and no other
@@ -79,22 +79,22 @@ def select(conversation: Conversation, route: str | None, effort: str | None) ->
     selection = Selection(route, effort)
 
     # The note is recorded, so that the line shows the same with no server to ask.
-    history = conversation.sync_history(above=line)
-    context, name = history.contexts[-1], str(line.run.entry)
-    if unchanged and (unchanged.context, unchanged.selection) == (context, selection):
-        command = unchanged
+    history = conversation.sync_history(above=directive)
+    context, name = history.contexts[-1], str(directive.run.entry)
+    if repeated and (repeated.context, repeated.selection) == (context, selection):
+        command = repeated
     else:
         note = _switch_note(conversation, history, route)
         command = conversation.log.append(
             CellCommand(name, "model", note, context, selection, origin)
         )
-    if unchanged and unchanged.selection == selection:
+    if repeated and repeated.selection == selection:
         workspace.placement.repeat_line(workspace.selector, selection, name)
     else:
         # In a headless run nobody is there to make a fresh choice.
         pick = earlier is None and not workspace.placement.headless
         workspace.selector.set(selection, line=name, pick=pick)
-    conversation.save(changed=not unchanged)
+    conversation.save(changed=not repeated)
     return command
 
 
@@ -122,8 +122,10 @@ def system_text(text: str, secrets: Secrets) -> tuple[str, tuple[str, ...]]:
 def set_system(conversation: Conversation, text: str) -> tuple[str, ...]:
     """Sets the system prompt, and returns the labels of the secrets that were masked in it."""
     text, labels = system_text(text, conversation.workspace.secrets.search())
-    line, _ = place_directive(conversation, "system", text)
-    changed = settle(conversation.log, line, CellCommand(str(line.run.entry), "system", text))
+    directive, _ = place_directive(conversation, "system", text)
+    changed = settle(
+        conversation.log, directive, CellCommand(str(directive.run.entry), "system", text)
+    )
     conversation.save(changed=changed)
     return labels
 
@@ -135,19 +137,18 @@ def forget_text(number: int | None, purge: bool) -> str:
 
 def forget(conversation: Conversation, number: int | None, purge: bool) -> int:
     """Takes a turn out of history, erases it with `purge`, and returns its number."""
-
-    line, earlier = place_directive(conversation, "forget", forget_text(number, purge))
-    log, name = conversation.log, str(line.run.entry)
+    directive, earlier = place_directive(conversation, "forget", forget_text(number, purge))
+    log, name = conversation.log, str(directive.run.entry)
     earlier = earlier if earlier and earlier.turn else None  # with no turn, it had failed
     if number is None and earlier:
-        number = _meant_again(log, line, earlier.turn, purge)
+        number = _meant_again(log, directive, earlier.turn, purge)
     if number is None:
-        number = _last_turn(conversation, line, purge)
+        number = _last_turn(conversation, directive, purge)
     elif not (number in log.contents.turns or number in log.contents.erasures.by_turn or earlier):
-        settle(log, line, CellCommand(name, "forget"))
+        settle(log, directive, CellCommand(name, "forget"))
         raise ChatError(f"There is no turn {number}. %chat trajectory shows the turns' numbers.")
     erasure = erasure_for_turn(conversation.workspace, log, number) if purge else None
-    changed = settle(log, line, CellCommand(name, "forget", turn=number, erasure=erasure))
+    changed = settle(log, directive, CellCommand(name, "forget", turn=number, erasure=erasure))
     failure = ""
     try:
         if erasure and not conversation.workspace.settings.offline:
@@ -159,24 +160,24 @@ def forget(conversation: Conversation, number: int | None, purge: bool) -> int:
     return number
 
 
-def _meant_again(log: Log, line: Directive, number: int, purge: bool) -> int | None:
+def _meant_again(log: Log, directive: Directive, number: int, purge: bool) -> int | None:
     """The turn of a line with no number, which last meant that one. None: the last above it."""
     turn, erasures = log.contents.turns.get(number), log.contents.erasures
     if turn is None:
         return number
     # After a turn of its own cell, as in a loop, it means whichever that is this time.
-    in_loop = turn.run.cell == line.run.cell
+    in_loop = turn.run.cell == directive.run.cell
     if not purge:
         return None if in_loop else number
     if not erasures.has_emptied(turn):
         return None  # the earlier run was refused, and so settles nothing
-    above = takewhile(lambda entry: entry is not line, log.contents.shown)
+    above = takewhile(lambda entry: entry is not directive, log.contents.shown)
     last = [entry for entry in above if isinstance(entry, Turn)][-1:]
-    return last[0].number if in_loop and last and last[0].run.cell == line.run.cell else number
+    return last[0].number if in_loop and last and last[0].run.cell == directive.run.cell else number
 
 
-def _last_turn(conversation: Conversation, line: Directive, purge: bool) -> int:
-    above = conversation.sync_history(above=line).versions
+def _last_turn(conversation: Conversation, directive: Directive, purge: bool) -> int:
+    above = conversation.sync_history(above=directive).versions
     if not above:
         raise ChatError("There is no turn to forget.")
     number = above[-1].start.turn
@@ -191,10 +192,9 @@ def _last_turn(conversation: Conversation, line: Directive, purge: bool) -> int:
 
 def compact(conversation: Conversation) -> HistorySummary:
     """Summarises the older turns, or reuses the summary that this line made of them."""
-
-    line, earlier = place_directive(conversation, "compact", "")
+    directive, earlier = place_directive(conversation, "compact", "")
     contents, workspace = conversation.log.contents, conversation.workspace
-    history = conversation.sync_history(above=line)
+    history = conversation.sync_history(above=directive)
     if not history.versions:
         raise NothingToSummarise("There is nothing to summarise yet.")
     cut = recent_cut(history, workspace.settings.keep_recent) or len(history.versions)
@@ -205,7 +205,11 @@ def compact(conversation: Conversation) -> HistorySummary:
         if workspace.settings.offline:
             raise ChatError("Offline, and the log has no summary of these turns.")
         summary = _write(conversation, history, cut)
-    settle(conversation.log, line, CellCommand(str(line.run.entry), "compact", summary=summary.seq))
+    settle(
+        conversation.log,
+        directive,
+        CellCommand(str(directive.run.entry), "compact", summary=summary.seq),
+    )
     conversation.save(sync=written)
     return summary
 

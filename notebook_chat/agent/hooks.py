@@ -7,7 +7,8 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from notebook_chat.agent.masking import SecretFinder, masked
+from notebook_chat.agent.masking import masked
+from notebook_chat.agent.secret_finder import SecretFinder
 from notebook_chat.agent.turn_lock import TurnLock
 from notebook_chat.client.registry import Providers
 from notebook_chat.conversation.events import MessageEvent

@@ -55,10 +55,12 @@ class LoggedClient:
         self.workspace, self.log, self.observer, self.live = workspace, log, observer, live
         self._wake = wake
         self.version_id = live.version.id if live.version else 0
+        self.check_switch: Callable[[], None] = lambda: None  # a step loop sets it
 
     def check(self) -> None:
         """Raises if the work in hand is no longer wanted."""
         self.check_stop()
+        self.check_switch()
 
     def check_stop(self) -> None:
         raise_if_interrupted()

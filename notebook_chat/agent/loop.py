@@ -1,6 +1,5 @@
 """The step loop: one version of a turn, from its prompt to its end."""
 
-import threading
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
@@ -11,15 +10,13 @@ from notebook_chat.agent.consent import check_consent
 from notebook_chat.agent.hooks import result_in, withheld
 from notebook_chat.agent.host import Toolbox
 from notebook_chat.agent.logged_client import LoggedClient, Stopped
-from notebook_chat.agent.masking import mask_error, masked_tools, remasked
-from notebook_chat.agent.observer import LiveTurn, TurnObserver
+from notebook_chat.agent.masking import mask_error, masked_tools
 from notebook_chat.agent.replying import Switched, get_reply
+from notebook_chat.agent.secret_finder import remasked
 from notebook_chat.agent.tool_calls import run_call
-from notebook_chat.agent.workspace import Workspace
 from notebook_chat.client.calls import Work
 from notebook_chat.conversation.events import Status, ToolResult, UserMessage
 from notebook_chat.conversation.history import History
-from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.repair import end_turn
 from notebook_chat.conversation.routes import Selection, route_notice
@@ -29,22 +26,15 @@ from notebook_chat.prompt.fit import Fitter
 from notebook_chat.tools.tool import Tool
 
 
-class StepLoop(LoggedClient):
+class StepLoop:
     """Runs the steps of one version: hooks, consent, a request, and the tools that it calls."""
 
-    def __init__(
-        self,
-        workspace: Workspace,
-        log: Log,
-        observer: TurnObserver,
-        wake: threading.Event,
-        fitter: Fitter,
-        version: Version,
-    ) -> None:
-        super().__init__(workspace, log, observer, wake, LiveTurn(version, version.route))
+    def __init__(self, client: LoggedClient, fitter: Fitter, version: Version) -> None:
+        self._client, self._workspace, self._log = client, client.workspace, client.log
+        self.live, client.check_switch = client.live, self._check_switch
         self._fitter, self._version, self._options = fitter, version, version.start.options
         self._selection = version.start.selection
-        self._captured = self._streaming_under = workspace.selector.selection
+        self._captured = self._streaming_under = self._workspace.selector.selection
         self._notes: dict[str, str] = {}
         self._toolbox = Toolbox()
         self.error: ChatError | None = None
@@ -57,7 +47,7 @@ class StepLoop(LoggedClient):
             pass
         except ChatError as error:
             status = "rejected" if isinstance(error, Reject) else "failed"
-            mask_error(error, self.workspace.secrets.search(), self._standing_note())
+            mask_error(error, self._workspace.secrets.search(), self._standing_note())
             self.error = error
         finally:
             if not (self._version.replies or self.error):
@@ -65,19 +55,19 @@ class StepLoop(LoggedClient):
                 self._notes = {"end": f"{why} {self._standing_note()}".rstrip()}
             notes = (*notes, *filter(None, self._notes.values()))
             touched = self._toolbox.touched()
-            end_turn(self.log, self._version, status, str(self.error or ""), tuple(notes), touched)
+            end_turn(self._log, self._version, status, str(self.error or ""), tuple(notes), touched)
             self.live.status, self.live.progress = "", None
 
     def _steps(self, prompt: Message, history: History) -> Work[Status]:
         if self._options.tools:
-            self._toolbox = self.workspace.host.toolbox(self.log, self._version)
-        hooks = self.workspace.hooks
+            self._toolbox = self._workspace.host.toolbox(self._log, self._version)
+        hooks = self._workspace.hooks
         hooked: dict[str, History] = {}
         next_step: tuple[Selection, list[Message]] | None = None  # as the last result was hooked
         for number in range(1, MOST_STEPS + 1):
             self.live.step = number
             offered = (
-                [] if self._version.replies else [remasked(prompt, self.workspace.secrets.found)]
+                [] if self._version.replies else [remasked(prompt, self._workspace.secrets.found)]
             )
             if next_step is None:
                 self._stop_if_asked()
@@ -109,18 +99,18 @@ class StepLoop(LoggedClient):
             callable_ = {tool.spec.name: tool for tool in tools if header and header.tools}
             for call in reply.calls:
                 self._stop_if_asked()
-                next_step = self._log_result(run_call(self, call, callable_, self._toolbox))
+                next_step = self._log_result(run_call(self._client, call, callable_, self._toolbox))
         self._notes["end"] = STEP_LIMIT_NOTE
         return "done"
 
     def _stop_if_asked(self) -> None:
         """Takes in what the user has done meanwhile. A pick waits for the next step."""
-        self.observer.poll()
-        self._streaming_under = self.workspace.selector.selection
-        self.check()
+        self._client.observer.poll()
+        self._streaming_under = self._workspace.selector.selection
+        self._client.check()
 
     def _capture(self) -> Selection:
-        selector, before = self.workspace.selector, self._captured
+        selector, before = self._workspace.selector, self._captured
         now = self._captured = selector.selection
         if now and now is not before and not self._version.start.group:
             same_route = before is not None and before.route == now.route and now != before
@@ -129,9 +119,8 @@ class StepLoop(LoggedClient):
         self.live.route = self._selection.route
         return self._selection
 
-    def check(self) -> None:
-        super().check()
-        now, before = self.workspace.selector.selection, self._streaming_under
+    def _check_switch(self) -> None:
+        now, before = self._workspace.selector.selection, self._streaming_under
         if now is before or now is None or self._version.start.group:
             return
         # A change of effort alone is no switch. The selected route picked anew is one, in a
@@ -147,27 +136,27 @@ class StepLoop(LoggedClient):
         Hooks see it at once, since whatever is logged goes with later turns however this one ends.
         """
         result = event.message
-        event.message = withheld(result) if self.workspace.hooks.functions else result
+        event.message = withheld(result) if self._workspace.hooks.functions else result
         try:
-            self.observer.poll()
+            self._client.observer.poll()
             selection = self._capture()
-            returned = self.workspace.hooks.run(self.live.step + 1, selection.route, [result])
+            returned = self._workspace.hooks.run(self.live.step + 1, selection.route, [result])
             event.message = result_in(returned, result)
         finally:
-            self.log.append(event)
-        self.log.flush()
+            self._log.append(event)
+        self._log.flush()
         return selection, [message for message in returned if message.role == "user"]
 
     def _request(
         self, selection: Selection, history: History, messages: list[Message], tools: list[Tool]
     ) -> Work[Message]:
-        log, version, route = self.log, self._version, selection.route
+        log, version, route = self._log, self._version, selection.route
         so_far = version.passage(history.route)
-        if self.workspace.providers.is_remote(route):
-            check_consent(self, route, chain(*history.passages, so_far), messages)
-            self.check()
+        if self._workspace.providers.is_remote(route):
+            check_consent(self._client, route, chain(*history.passages, so_far), messages)
+            self._client.check()
 
-        history = self.ready_history(history)
+        history = self._client.ready_history(history)
         said = partial(UserMessage, version=version.id, step=self.live.step)
         own = [said(message=message) for message in messages]
         previous = version.route if version.replies else history.route
@@ -175,10 +164,10 @@ class StepLoop(LoggedClient):
             own.append(said(previous, message=notice))
         current = [*so_far, *map(log.append, own)]
         params = replace(self._options, effort=self._options.effort or selection.effort)
-        specs = masked_tools(tools, self.workspace.secrets.search()) if tools else ()
+        specs = masked_tools(tools, self._workspace.secrets.search()) if tools else ()
         return (
             yield from get_reply(
-                self, self._fitter, route, params, history, current, specs, self._notes
+                self._client, self._fitter, route, params, history, current, specs, self._notes
             )
         )
 
@@ -187,7 +176,7 @@ class StepLoop(LoggedClient):
         version = self._version
         if version.start.group:
             return ""
-        return standing_note(self.log.contents.turns[version.start.turn], version)
+        return standing_note(self._log.contents.turns[version.start.turn], version)
 
 
 def standing_note(turn: Turn, version: Version) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from notebook_chat.agent.logged_client import LoggedClient, Stopped
-from notebook_chat.agent.masking import remasked_summary
+from notebook_chat.agent.secret_finder import remasked_summary
 from notebook_chat.agent.summarising import write_summary
 from notebook_chat.client.budget import budget_for
 from notebook_chat.client.calls import Model, Work

@@ -7,10 +7,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from notebook_chat.agent.conversation import Conversation, nothing_selected
-from notebook_chat.agent.logged_client import drive
+from notebook_chat.agent.logged_client import LoggedClient, drive
 from notebook_chat.agent.loop import StepLoop, standing_note
 from notebook_chat.agent.masking import masked, with_earlier
-from notebook_chat.agent.observer import TurnObserver
+from notebook_chat.agent.observer import LiveTurn, TurnObserver
 from notebook_chat.agent.question import Question, check_question
 from notebook_chat.agent.replay import find_replay, selection_for, selection_on
 from notebook_chat.conversation import events as ev
@@ -88,7 +88,7 @@ def prepare_turn(
 def run_turn(prepared: PreparedTurn, observer: TurnObserver) -> Outcome:
     """Replays the turn or asks it, and saves the log."""
     conversation, turn = prepared.conversation, prepared.turn
-    conversation.log_selection()
+    conversation.settle_selection()
     with conversation.workspace.turn_lock.occupied():
         try:
             outcome = _answer(conversation, turn, prepared.question, observer)
@@ -168,7 +168,9 @@ def _answer(
             start.tentative = tentative
             log.append(start)
             versions.append(contents.versions[number])
-            loops.append(StepLoop(workspace, log, observer, wake, fitter, versions[-1]))
+            live = LiveTurn(versions[-1], each.route)
+            client = LoggedClient(workspace, log, observer, wake, live)
+            loops.append(StepLoop(client, fitter, versions[-1]))
         observer.begin([loop.live for loop in loops])
         drive([loop.run(asked.prompt, history, notes) for loop in loops], wake, observer)
     except KeyboardInterrupt as interrupt:
@@ -228,8 +230,8 @@ def _joined(errors: list[ChatError], last_line: str) -> ChatError:
 
 
 def _if_forgotten(contents: LogContents, turn: Turn) -> list[str]:
-    lines = (entry for entry in contents.shown if isinstance(entry, Directive))
-    if turn.versions and any(line.command and line.command.turn == turn.number for line in lines):
+    commands = (entry.command for entry in contents.shown if isinstance(entry, Directive))
+    if turn.versions and any(command and command.turn == turn.number for command in commands):
         return [f"A %chat forget line keeps turn {turn.number} out of the conversation."]
     return []
 

@@ -2,7 +2,7 @@
 
 from notebook_chat.agent.hooks import Hooks
 from notebook_chat.agent.host import Host, Placement
-from notebook_chat.agent.masking import SecretFinder
+from notebook_chat.agent.secret_finder import SecretFinder
 from notebook_chat.agent.settings import Selector, Settings
 from notebook_chat.agent.turn_lock import TurnLock
 from notebook_chat.client.calls import Client

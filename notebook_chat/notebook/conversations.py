@@ -60,8 +60,8 @@ class Conversations:
         )
         if not os.path.exists(path) and path.suffix != ".jsonl":
             raise ChatError(
-                f"There is no session or file called {name}.\n"
-                "%chat sessions lists the sessions. To start a file, give a name ending in .jsonl."
+                f"There is no conversation or file called {name}.\n"
+                "%chat sessions lists them. To start a file, give a name ending in .jsonl."
             )
         return self._switch_to(Path(os.path.realpath(path)))
 

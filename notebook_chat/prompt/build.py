@@ -110,7 +110,7 @@ def rebuild(log: Log, number: int) -> bytes:
     headers = log.contents.headers
     if not 1 <= number <= len(headers):
         known = f"requests 1 to {len(headers)}" if headers else "no requests yet"
-        raise ChatError(f"There is no request {number}: this session has {known}.")
+        raise ChatError(f"There is no request {number}: this conversation has {known}.")
     header = headers[number - 1]
     if not header.hash:
         raise ChatError(f"Request {number} held a turn that has been purged.")

@@ -57,7 +57,7 @@ def export(conversation: Conversation, path: Path) -> None:
     try:
         target = Path(os.path.realpath(path))
         if target in conversation.log.paths:
-            raise ChatError(f"{path} is this session's log. Export under another name.")
+            raise ChatError(f"{path} is this conversation's log. Export under another name.")
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise ChatError(f"{path} is not a file that can be written. Export under another name.")
         data = write(conversation).encode()

@@ -124,6 +124,6 @@ def sessions_bundle(overviews: Sequence[Overview], current: Path) -> dict[str, s
         )
         for seen in overviews
     ]
-    note = "%chat open NAME goes on with one." if rows else "There are no sessions here yet."
+    note = "%chat open NAME goes on with one." if rows else "There are no conversations here yet."
     head = ("Name", "Turns", "Changed", "Notebook", "First prompt")
     return _table(head, rows, [note], left=(0, 2, 3, 4))

@@ -66,7 +66,7 @@ def test_an_empty_session_exports(session, name):
         ("out.txt", "must end in .md, .html or .json"),
         ("nowhere/out.md", "Cannot write"),
         ("folder.md", "not a file that can be written"),
-        ("link.json", "this session's log"),
+        ("link.json", "this conversation's log"),
         ("nul\0.md", "Cannot write"),
     ],
 )
