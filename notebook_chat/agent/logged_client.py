@@ -81,16 +81,17 @@ class LoggedClient:
         params: Params,
         messages: Sequence[MessageEvent],
         plan: Callable[[Model], Work[dict[str, Any]]],
-        on_send: Callable[[RequestHeader], None],
+        on_send: Callable[[RequestHeader, str], None],
         on_text: Callable[[str, str], None] | None = None,
     ) -> Work[Reply]:
         """Gets one reply, and logs each try's header, error and lesson.
 
         `plan` fits the messages to the model for each try, and gives the header's other fields.
-
+        `on_send` gets each header, and a note on how its request differs from what was asked for.
         A call that nobody watches, with no `on_text`, does not wait for a busy server.
         """
         headers: list[RequestHeader] = []
+        retrying = ""
         planned = ""  # the status that `plan` left, which loading a model may replace
 
         def build(model: Model) -> Work[Request]:
@@ -114,23 +115,27 @@ class LoggedClient:
             while not isinstance(event := next(events), Reply):
                 match event:
                     case calls.Text(text, reasoning) if on_text:
+                        if retrying and (text or reasoning):
+                            self.live.status = retrying = ""
                         on_text(text, reasoning)
-                    case calls.Sending(body):
-                        self.live.status, self.live.progress = planned, None
+                    case calls.Sending(body, note):
+                        self.live.status, self.live.progress = planned or retrying, None
                         headers[-1].hash = body_hash(body)
                         self.log.append(headers[-1])
                         self.log.flush(sync=True)
-                        on_send(headers[-1])
+                        on_send(headers[-1], note)
                         self.check()
-                    case calls.Learned(facts):
-                        self.log.append(ModelLearn(route, facts))
-                    case calls.Retrying(error):
+                    case calls.Learned(facts, guessed):
+                        self.log.append(ModelLearn(route, facts, guessed))
+                    case calls.Retrying(error, retrying):
                         self.log_error(error, retry=True)
                     case calls.Waiting(status):
                         self.live.status = status
                     case None:
                         self.check()
                         yield
+        if retrying:
+            self.live.status = ""
         return event
 
     def log_error(self, error: ChatError, *, retry: bool) -> None:

@@ -3,6 +3,7 @@
 from itertools import chain
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.client.budget import budget_for
@@ -37,7 +38,7 @@ class RequestPreview(Struct, frozen=True):
         if fit.to_write:
             system = f"{system}\n\n(a summary of {count(fit.cut, 'earlier turn')})".lstrip()
         events = [*chain.from_iterable(draft.history.passages[fit.cut :]), *draft.current]
-        model = draft.route, draft.facts
+        model = draft.route, replace(draft.facts, tools=not draft.calls_as_text)
         return assemble(self.contents, model, system, fit.summary, cut, events, fit.clip)
 
     def switch_note(self) -> str:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from notebook_chat.agent.logged_client import LoggedClient, Stopped
 from notebook_chat.agent.secret_finder import remasked_summary
 from notebook_chat.agent.summarising import write_summary
-from notebook_chat.client.budget import budget_for
 from notebook_chat.client.calls import Model, Work
 from notebook_chat.client.failures import ProviderError
 from notebook_chat.client.protocols.think_tags import opened_by_template
@@ -47,10 +46,13 @@ def get_reply(
 
     def plan(model: Model) -> Work[dict[str, Any]]:
         facts, settings = model.facts, workspace.settings
-        room, output = budget_for(route, facts, params.max_output)
+        room, output = model.budget(params.max_output)
         tools = () if facts.tools is False else offered
         draft = Draft(route, facts, room, history, current, tools)
-        fit = fitter.fit(log.contents, draft, settings.history, settings.keep_recent)
+        # No summary is paid for while it is only a guess that the request was too long.
+        is_trial = model.on_trial and settings.history == "summary"
+        strategy = "truncate" if is_trial else settings.history
+        fit = fitter.fit(log.contents, draft, strategy, settings.keep_recent)
         if fit.to_write:
             written = yield from write_summary(client, history, fit.cut, fit.to_write, facts)
             fit = replace(fit, summary=written)
@@ -64,13 +66,20 @@ def get_reply(
             "skip": history.messages_in(fit.cut),
             "summary": summary.seq if summary else 0,
             "clip": fit.clip,
+            "calls_as_text": draft.calls_as_text,
             "estimate": fit.estimate,
             "budget": room,
         }
 
+    earlier_note = notes.get("request", "")  # of an earlier step
+
+    def on_send(header: ev.RequestHeader, note: str) -> None:
+        notes["request"] = note or earlier_note
+        stream.begin(header)
+
     messages = [*chain.from_iterable(history.passages), *current]
     try:
-        reply = yield from client.call(route, params, messages, plan, stream.begin, stream.arrived)
+        reply = yield from client.call(route, params, messages, plan, on_send, stream.arrived)
         return stream.finish(reply)
     except ProviderError:
         stream.cut_short("broken")

@@ -7,7 +7,6 @@ from typing import Any
 
 from notebook_chat.agent.consent import check_consent
 from notebook_chat.agent.logged_client import LoggedClient
-from notebook_chat.client.budget import budget_for
 from notebook_chat.client.calls import Model, Work
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import (
@@ -134,7 +133,7 @@ class _Writer:
     ) -> Work[dict[str, Any]]:
         """Plans a request with as many messages from `start` on as fit."""
         yield from ()  # it never waits
-        room, output = budget_for(self.route, model.facts)
+        room, output = model.budget()
         rest, size = self._events[start:end], self._size
         ends = piece_ends(rest, size, room or 0, model.facts, self._requests_left)
         if ends is None:
@@ -153,7 +152,7 @@ class _Writer:
             "estimate": estimate(asked, model.facts),
         }
 
-    def _on_send(self, header: RequestHeader) -> None:
+    def _on_send(self, header: RequestHeader, note: str) -> None:
         self._header, self._began = header, time.monotonic()
 
 

@@ -7,8 +7,10 @@ from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.errors import ChatError
 
 _MOST_OUTPUT = 32_000
-_SMALLEST_WINDOW = 2048
+MODEST_OUTPUT = 4096
+SMALLEST_WINDOW = 2048
 _WORST_RATIO = 5
+_NEED_A_LIMIT = ("anthropic",)
 
 
 class Budget(NamedTuple):
@@ -35,16 +37,38 @@ def budget_for(route: str, facts: ModelFacts, max_output: int | None = None) -> 
     return Budget(room, output)
 
 
-def window_lesson(facts: ModelFacts, sent: int, limit: int | None) -> dict[str, Any]:
-    """What an overflow at about `sent` tokens teaches about the window, if anything."""
+def output_limit(protocol: str, facts: ModelFacts, typed: int | None, reserve: int) -> int:
+    """The output limit to send, or 0. One that is only a guess goes only where it must."""
+    if typed:
+        return typed
+    if facts.output_cap:
+        return min(facts.output_cap, reserve or facts.output_cap)
+    if protocol in _NEED_A_LIMIT:
+        return min(reserve, MODEST_OUTPUT) if facts.plain else reserve
+    return reserve if facts.max_output and not facts.plain else 0
+
+
+def window_with_room(room: int) -> int:
+    """A window whose input budget is about `room`."""
+    return int(min(max(room / 0.6, (room + 512) / 0.75), (room + _MOST_OUTPUT) / 0.85))
+
+
+def window_lesson(facts: ModelFacts, sent: int, limit: int | None, output: int) -> dict[str, Any]:
+    """What an overflow teaches, at about `sent` tokens and that output limit."""
+    known = None if facts.window_guessed else facts.context
     if limit:
-        return {"context": limit} if not facts.context or limit < facts.context else {}
-    if facts.context:
-        # No estimate is out by so much, so the real limit is lower than the known one.
-        return {"context": sent} if _SMALLEST_WINDOW <= sent < facts.context // 4 else {}
-    if sent < _SMALLEST_WINDOW and not facts.max_output:
-        return {"max_output": _SMALLEST_WINDOW}  # it was the room asked for the reply
-    return {"context": sent} if sent >= _SMALLEST_WINDOW else {}
+        return {"context": limit, "window_guessed": False} if limit < (known or math.inf) else {}
+    if sent >= SMALLEST_WINDOW:
+        # No estimate is out by four times, so the real limit is lower than the known one.
+        is_lower = not known or sent < known // 4
+        return {"context": sent, "window_guessed": True} if is_lower else {}
+    # It was the room asked for the reply.
+    return {"max_output": SMALLEST_WINDOW} if not known and output > SMALLEST_WINDOW else {}
+
+
+def default_limit_lesson(ending: str, written: int) -> dict[str, Any]:
+    """What a reply teaches that was sent no limit: some servers then stop after a few lines."""
+    return {"output_cap": _MOST_OUTPUT} if ending == "length" and written <= MODEST_OUTPUT else {}
 
 
 def ratio_lesson(facts: ModelFacts, sent: int, room: int, limit: int | None) -> dict[str, Any]:

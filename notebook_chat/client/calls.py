@@ -7,12 +7,12 @@ run many calls in rotation.
 import random
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import closing, suppress
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from notebook_chat.client.budget import budget_for, ratio_lesson, window_lesson
+from notebook_chat.client.budget import Budget, budget_for, default_limit_lesson, output_limit
+from notebook_chat.client.efforts import effort_note
 from notebook_chat.client.exchange import Exchange
 from notebook_chat.client.failures import ProviderError
 from notebook_chat.client.protocols import encode
@@ -23,10 +23,13 @@ from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.params import Params
 from notebook_chat.errors import ChatError
 
+if TYPE_CHECKING:
+    from notebook_chat.client.recovery import Recovery
+
 T = TypeVar("T")
 Work = Generator[None, None, T]
 POLL_SECONDS = 0.03
-_MOST_RETRIES = {"transient": 2, "overflow": 4, "lesson": 4, "fatal": 0}
+_MOST_WAITS = 2
 _DEFAULTS = Params()
 
 
@@ -36,12 +39,19 @@ class Model(NamedTuple):
     route: str
     endpoint: Endpoint
     facts: ModelFacts
+    on_trial: bool = False  # its window is a guess that this request tests
+
+    def budget(self, max_output: int | None = None) -> Budget:
+        """The tokens that a request may hold, and the output limit that it is sent, or 0."""
+        room, reserve = budget_for(self.route, self.facts, max_output)
+        return Budget(room, output_limit(self.endpoint.protocol, self.facts, max_output, reserve))
 
 
 class Sending(NamedTuple):
     """A request is about to go. It is sent when the caller asks for the next event."""
 
     body: bytes
+    note: str  # how it differs from what was asked for, if it does
 
 
 class Text(NamedTuple):
@@ -52,15 +62,17 @@ class Text(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """Facts about the model that a refusal has taught, for the caller to keep."""
+    """Facts about the model that the answered request has proved, for the caller to keep."""
 
     facts: dict[str, Any]
+    guessed: bool  # no refusal stated them, so keep them only for a while
 
 
 class Retrying(NamedTuple):
     """A try has failed, and another follows."""
 
     error: ProviderError
+    status: str = ""
 
 
 class Waiting(NamedTuple):
@@ -109,70 +121,65 @@ class Client:
         `wake` is set at the first token and at the end.
         """
         providers, known = self._providers, dict(learned or {})
-        retries: Counter[str] = Counter()
+        recovery: Recovery | None = None
+        refusal: ProviderError | None = None
+        waits = 0
         while True:
-            model = Model(
-                route, providers.endpoint(route, tick), providers.facts(route, known, tick)
-            )
-            if callable(messages):
-                request = yield from messages(model)
-            else:
-                request = _plain_request(model, system, messages, params)
+            endpoint = providers.endpoint(route, tick)
+            facts = providers.facts(route, known | recovery.facts if recovery else known, tick)
+            on_trial = recovery is not None and recovery.guesses_window
+            model = Model(route, endpoint, facts.for_effort(params.effort), on_trial)
+            try:
+                if callable(messages):
+                    request = yield from messages(model)
+                else:
+                    request = _plain_request(model, system, messages, params)
+            except ChatError as error:
+                raise (refusal if on_trial and refusal else error) from None
             # Asked for again, since building may have loaded another embedded model in its place.
             endpoint, body = providers.endpoint(route, tick), encode(request)
-            yield Sending(body)
-            exchange, shown = Exchange(endpoint, body, wake or threading.Event()), False
+            notes = (recovery.note() if recovery else "", effort_note(route, request))
+            yield Sending(body, " ".join(filter(None, notes)))
+            exchange, answered = Exchange(endpoint, body, wake or threading.Event()), False
             try:
                 while not exchange.done:
                     yield (news := Text(*exchange.read()))
-                    shown = shown or bool("".join(news).strip())
+                    answered = answered or bool(news.text.strip())
                     if not exchange.done:
                         yield None
-                yield exchange.reply()
+                reply = exchange.reply()
+                yield from _lessons(recovery, request, reply)
+                yield reply
                 return
             except ProviderError as error:
-                retries[error.kind] += 1
-                if shown or retries[error.kind] > _MOST_RETRIES[error.kind]:
+                if answered or (error.kind == "transient" and not patient):
                     raise
                 if error.kind == "transient":
-                    may_help = patient
-                else:
-                    size = request.estimate or len(body) // 4
-                    may_help = yield from self._learn(route, known, request, size, params, error)
-                if not may_help:
-                    raise
-                yield Retrying(error)
-                if error.kind == "transient":
-                    yield from _pause(error, retries[error.kind])
+                    if (waits := waits + 1) > _MOST_WAITS:
+                        raise
+                    yield Retrying(error)
+                    yield from _pause(error, waits)
+                    continue
+                refusal, recovery = error, recovery or self._recovery(route, params, known)
+                recovery.after(error, request, body)
+                yield Retrying(error, recovery.note())
             finally:
                 exchange.cancel()
 
-    def _learn(
-        self,
-        route: str,
-        known: dict[str, Any],
-        request: Request,
-        size: int,
-        params: Params,
-        error: ProviderError,
-    ) -> Generator[Event, None, bool]:
-        """Adds a refusal's lesson to `known`, and tells whether the next request would differ."""
+    def _recovery(self, route: str, params: Params, known: dict[str, Any]) -> "Recovery":
+        from notebook_chat.client.recovery import Recovery
 
-        def add(lesson: dict[str, Any]) -> Generator[Event, None, ModelFacts]:
-            if lesson:
-                known.update(lesson)
-                yield Learned(lesson)
-            return self._providers.facts(route, known)
+        return Recovery(route, params, lambda more: self._providers.facts(route, {**known, **more}))
 
-        if error.kind != "overflow":
-            from_here = {"state_from": request.serial} if "state_from" in error.lesson else {}
-            return (yield from add(error.lesson | from_here)) != request.facts
-        facts = yield from add(window_lesson(request.facts, size, error.limit))
-        with suppress(ChatError):  # no room at all: the next try says so
-            room, output = budget_for(route, facts, params.max_output)
-            if request.estimate and room and room >= size and output >= request.max_output:
-                facts = yield from add(ratio_lesson(facts, size, room, error.limit))
-        return facts != request.facts
+
+def _lessons(recovery: "Recovery | None", request: Request, reply: Reply) -> Iterator[Learned]:
+    stated, guessed = recovery.kept() if recovery else ({}, {})
+    if not request.max_output and not request.facts.plain and reply.usage:
+        guessed = guessed | default_limit_lesson(reply.ending, reply.usage.output)
+    if stated:
+        yield Learned(stated, guessed=False)
+    if guessed:
+        yield Learned(guessed, guessed=True)
 
 
 def _plain_request(
@@ -180,10 +187,10 @@ def _plain_request(
 ) -> Request:
     """For messages of plain text, in the order and roles that every protocol takes."""
     params.check()
-    route, endpoint, facts = model
+    endpoint, facts = model.endpoint, model.facts
     system, placed = place_system(system, list(messages), facts)
     given = params.params()
-    given["max_output"] = budget_for(route, facts, params.max_output).output
+    given["max_output"] = model.budget(params.max_output).output
     return Request(
         protocol=endpoint.protocol,
         dialect=endpoint.dialect,

@@ -6,33 +6,15 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from notebook_chat.client import wordings
 from notebook_chat.client.credentials import credential_advice, key_advice
+from notebook_chat.client.efforts import options_in
 from notebook_chat.client.failures import Kind, NoSuchModel, ProviderError, quote
-from notebook_chat.client.lessons import IMAGES, lesson_in
 from notebook_chat.client.request import Endpoint
 
 LONGEST_WAIT = 120
 MAX_READ = 20_000
 
-OVERFLOW = (
-    r"context_length_exceeded|exceed_context_size|exceeds? (the )?(available )?context"
-    r"|maximum context length|maximum model length|input tokens exceed|prompt is too long"
-    r"|input token count.{0,40}exceeds|reduce the length of the messages"
-    r"|(greater|longer) than the context length|context size has been exceeded"
-    r"|maximum prompt length|context window exceeds|exceeded model token limit"
-)
-WINDOW = (
-    r'"n_ctx": (\d+)',
-    r"maximum (?:context|prompt|model) length (?:is|of) (?:only )?(\d+)",
-    r"configured limit of (\d+)",
-    r"> (\d+) maximum",
-    r"context limit: \d+ \+ \d+ > (\d+)",
-    r"tokens allowed \(?(\d+)",
-    r"with (\d+) maximum context",
-    r"context size \((\d+)",
-    r"n_ctx: (\d+)",
-    r"limit (\d+), requested \d+",
-)
 OUT_OF_CREDIT = r"insufficient_quota|spend_limit|credit balance|insufficient balance|perday"
 NO_MODEL = (
     r"model_not_found|invalid.model|not a valid model|model not exist|deploymentnotfound"
@@ -41,9 +23,20 @@ NO_MODEL = (
 PASSING = (
     r"overloaded|rate.limit|server_error|api_error|unavailable|timeout|timed out|try again"
     r"|insufficient_system_resource|tool_use_failed|malformed_function_call"
+    r"|too_many_requests|no_capacity|throttling"
 )
 # llama.cpp answers 500 to requests that can never succeed.
 LASTING = r"jinja|template|mmproj|requires more system memory"
+FILTERED = r"content.(filter|policy|management policy)|moderation"
+ABOUT_TOOLS = r"\btool|function|schema"
+
+
+class NotUnderstood(ProviderError):
+    """The server found fault with the request, in words that teach nothing."""
+
+
+class OverAllowance(ProviderError):
+    """The request is too large for the account's credit or rate limit as they are now."""
 
 
 def from_response(
@@ -82,17 +75,25 @@ def _explain(
         return error("fatal", f"Redirects are not followed. If you trust {target}, connect to it.")
     if advice := credential_advice(endpoint, status, text):
         return error("fatal", advice)
+    credit = "Check the account's credit and quota, or pick another model."
+    if allowance := wordings.allowance_in(text):
+        if allowance[0] == "output":
+            lesson = {"output_cap": allowance[1]}
+            return OverAllowance(f"{what}\n{credit}", "lesson", lesson=lesson, status=status)
+        return OverAllowance(f"{what}\n{credit}", "overflow", limit=allowance[1], status=status)
     if status == 402 or re.search(OUT_OF_CREDIT, text):
-        return error("fatal", "Check the account's credit and quota, or pick another model.")
-    if status == 413 and "token" not in text and re.search(IMAGES, sent):
+        return error("fatal", credit)
+    if status == 413 and "token" not in text and re.search(wordings.IMAGES, sent):
         advice = f"The request was {len(sent) / 1e6:.1f} MB. Use smaller images, or another server."
         return error("lesson", advice, lesson={"max_image_bytes": len(sent) * 3 // 8})
-    if _overflows(status, text):
+    overflows, window = wordings.overflow_in(text)
+    if status == 413 or (overflows and status != 429):
         advice = "Shorten the prompt, run %chat compact, or pick a model with a larger window."
-        return error("overflow", advice, limit=_window(text) or _window_sent(sent))
-    if status < 500 and "temperature" in text and b'"temperature":' in sent:
+        return error("overflow", advice, limit=window or _window_sent(sent))
+    if status < 500 and _refuses_temperature(said.lower(), sent):
         return error("fatal", "Run the cell without --temperature.")
-    if status not in (403, 429) and (lesson := lesson_in(text, sent)):
+    may_teach = status not in (403, 429) and "tool_use_failed" not in text
+    if may_teach and (lesson := wordings.lesson_in(text, sent)):
         return error("lesson", "Run the cell again, or pick another model.", lesson=lesson)
     if _passes(status, headers, text):
         wait = _retry_after(headers, text)
@@ -103,7 +104,9 @@ def _explain(
         pull = f"Run `ollama pull {endpoint.model}`" if endpoint.protocol == "ollama" else ""
         advice = f"{pull or 'Check its id'}, or pick one from: %chat models {endpoint.provider}"
         return NoSuchModel(f"{what}\n{advice}", status=status or None)
-    return error("fatal", _advice(endpoint, status))
+    is_malformed = status in (400, 422) or (status == 500 and re.search("jinja|template", text))
+    kind = NotUnderstood if is_malformed and not re.search(FILTERED, text) else ProviderError
+    return kind(f"{what}\n{_advice(endpoint, status)}", status=status or None)
 
 
 def _own_words(payload: Any, depth: int = 8) -> Any:
@@ -136,19 +139,10 @@ def _message(payload: Any) -> str:
     return found if isinstance(found, str) else json.dumps(found)
 
 
-def _overflows(status: int, text: str) -> bool:
-    # One request above a per-minute allowance: waiting cannot help, a shorter request can.
-    if allowance := re.search(r"limit (\d{1,9}), requested (\d{1,9})", text):
-        return int(allowance[2]) > int(allowance[1])
-    return status == 413 or (status != 429 and re.search(OVERFLOW, text) is not None)
-
-
-def _window(text: str) -> int | None:
-    text = re.sub(r"(?<=\d),(?=\d{3})", "", text)
-    for pattern in WINDOW:
-        if (match := re.search(pattern, text)) and len(match[1]) < 10:
-            return int(match[1]) or None
-    return None
+def _refuses_temperature(message: str, sent: bytes) -> bool:
+    """Whether it is about the request's own field. A tool may have a parameter of that name."""
+    named = "temperature" in message and not re.search(ABOUT_TOOLS, message)
+    return named and '"temperature":' in options_in(sent)
 
 
 def _window_sent(sent: bytes) -> int | None:

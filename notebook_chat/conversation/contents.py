@@ -43,6 +43,7 @@ class LogContents:
         self.bound: ev.SessionBind | None = None
         self.selected: ev.ModelSelect | None = None
         self.learned: dict[str, dict[str, Any]] = {}
+        self._stated: dict[str, dict[str, Any]] = {}  # the lessons that were not guessed
         self.consents: list[tuple[str, ev.ProviderConsent]] = []  # with the notebook that gave it
         self.summaries: list[ev.HistorySummary] = []
         self.headers: list[ev.RequestHeader] = []
@@ -91,7 +92,7 @@ class LogContents:
 
     @_applies(ev.SessionOpen)
     def _open(self, event: ev.SessionOpen) -> None:
-        self.opened = event
+        self.opened, self.learned = event, dict(self._stated)
 
     @_applies(ev.SessionBind)
     def _bind(self, event: ev.SessionBind) -> None:
@@ -107,7 +108,10 @@ class LogContents:
 
     @_applies(ev.ModelLearn)
     def _learn(self, event: ev.ModelLearn) -> None:
-        self.learned[event.route] = self.learned.get(event.route, {}) | event.facts
+        if self.format == 1:
+            return  # it kept lessons whether or not they worked
+        for lessons in (self.learned,) if event.guessed else (self.learned, self._stated):
+            lessons[event.route] = lessons.get(event.route, {}) | event.facts
 
     @_applies(ev.ProviderConsent)
     def _consent(self, event: ev.ProviderConsent) -> None:
@@ -211,7 +215,8 @@ class LogContents:
         self.headers.append(event)
         self.routes.setdefault(event.route, len(self.routes))
         if not event.until:
-            self._ensure_step(event).header = event
+            step = self._ensure_step(event)
+            step.header, step.checkpoints = event, []
 
     @_applies(ev.AssistantCheckpoint)
     def _checkpoint(self, event: ev.AssistantCheckpoint) -> None:

@@ -96,10 +96,11 @@ class ModelSelect(Event, tag="model/select"):
 
 
 class ModelLearn(Event, tag="model/learn"):
-    """A refusal taught these facts about a model."""
+    """A request was answered once it went by these facts about its model."""
 
     route: str
     facts: dict[str, Any]
+    guessed: bool = False  # no refusal stated them, so they hold until the log is next opened
 
 
 class ProviderConsent(Event, tag="provider/consent"):
@@ -330,7 +331,7 @@ class RequestHeader(StepEvent, tag="request/header"):
     dialect: str
     model: str
     facts: ModelFacts
-    max_output: int
+    max_output: int  # 0: none was sent
     # History is the first `keep` message events of the header before this one, then `add`.
     keep: int
     add: list[int]
@@ -340,6 +341,7 @@ class RequestHeader(StepEvent, tag="request/header"):
     system: int = 0
     tools: int = 0
     clip: int = 0  # the most tokens that one attachment or tool result may take
+    calls_as_text: bool = False
     effort: str | None = None
     temperature: float | None = None
     cache_key: str = ""

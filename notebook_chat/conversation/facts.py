@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from notebook_chat.conversation.messages import Usage
 
@@ -21,7 +21,8 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     vocabulary: int | None = None  # the tokenizer's size, where a server tells it
     reasoning: bool | None = None  # whether it takes an effort
     efforts: tuple[str, ...] | None = None  # the levels that it takes
-    thinking: Literal["adaptive", "budget"] | None = None  # effort goes as a level, or as tokens
+    # Effort goes as a level, as tokens, or only to turn thinking off.
+    thinking: Literal["adaptive", "budget", "switch"] | None = None
 
     # US dollars for a million tokens
     input_price: float | None = None
@@ -36,6 +37,23 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     echo_reasoning: bool = False  # every assistant message needs `reasoning_content`
     max_completion_tokens: bool = False  # the output limit goes by that name
     extras: bool = True  # takes optional fields: cache hints, usage and reasoning summaries
+    plain: bool = False  # gets no field that the protocol and the user do not ask for
+    output_cap: int = 0  # an output limit up to this is always sent
+    calls_as_text: Literal["", "without_tools", "always"] = ""  # when earlier calls go as text
+    refused_efforts: tuple[str, ...] = ()
+    window_guessed: bool = False
+
+    def for_effort(self, effort: str | None) -> "ModelFacts":
+        """The facts that shape a request with that effort. A plain one thinks only if asked to."""
+        if not self.plain:
+            return self
+        return structs.replace(self, extras=False, reasoning=self.reasoning if effort else False)
+
+    def needs_calls_as_text(self, *, tools_offered: bool) -> bool:
+        """Whether earlier tool calls go as text. Some servers drop the others without a word."""
+        if self.tools is False or self.calls_as_text == "always":
+            return True
+        return not tools_offered and (self.tools is None or self.calls_as_text != "")
 
     def cost(self, usage: Usage) -> float | None:
         """The price of this usage in US dollars, if the prices are known."""

@@ -4,6 +4,8 @@ import hashlib
 import zlib
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from notebook_chat.client.protocols import encode
 from notebook_chat.client.request import Request, place_system
 from notebook_chat.conversation import events as ev
@@ -82,7 +84,7 @@ def _summary_request(
 def _step_request(
     contents: LogContents, header: ev.RequestHeader, sent: Sequence[ev.MessageEvent]
 ) -> tuple[str, list[Message], int]:
-    facts = header.facts
+    facts = replace(header.facts, tools=False) if header.calls_as_text else header.facts
     own = contents.event(header.system, ev.RequestSystem).text if header.system else ""
     summary = contents.event(header.summary, ev.HistorySummary) if header.summary else None
 

@@ -47,6 +47,15 @@ class Draft(Struct, frozen=True):
     current: Sequence[MessageEvent]  # the turn under way, which is never cut
     tools: Sequence[ToolSpec] = ()
 
+    @property
+    def calls_as_text(self) -> bool:
+        """Whether it has tool calls, and they go as text."""
+        if not self.facts.needs_calls_as_text(tools_offered=bool(self.tools)):
+            return False
+        # A passage with calls has their results too.
+        longer = (passage for passage in self.history.passages if len(passage) > 2)
+        return any(event.message.calls for event in chain(self.current, *longer))
+
 
 def recent_cut(history: History, keep_recent: int) -> int:
     """How many turns come before those that hold the newest `keep_recent` messages."""

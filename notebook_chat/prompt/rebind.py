@@ -130,7 +130,8 @@ class _Binder:
             written = message_text(only_calls, FOR_MODEL_WITHOUT_TOOLS)
         mark = _MARKS.get(message.ending, "")
         intact = message.route == self._route and not mark and not written
-        holds = intact and state_holds and event.seq >= self._facts.state_from
+        is_wanted = event.seq >= self._facts.state_from and not self._facts.plain
+        holds = intact and state_holds and is_wanted
         return Message(
             "assistant",
             _joined(text, written, mark),

@@ -59,7 +59,7 @@ def _request_heading(contents: LogContents, header: ev.RequestHeader) -> str:
         excerpt(header.protocol),
         "for a summary" if header.until else "",
         estimate(header.estimate, header.budget),
-        f"output limit {number(header.max_output)}",
+        f"output limit {number(header.max_output)}" if header.max_output else "",
         f"effort {excerpt(header.effort)}" if header.effort else "",
     )
     return _heading(f"Request {header.request}", author(header.route, contents.routes), facts)
@@ -94,6 +94,8 @@ def _omissions(contents: LogContents, header: ev.RequestHeader, body: bytes) -> 
         yield f"Images left out: {some((excerpt(image.name) for image in images), 8)}."
     if clipped := clipped_in(sent, header.clip, header.facts):
         yield f"Clipped to about {number(header.clip)} tokens: {some(map(excerpt, clipped), 8)}."
+    if header.calls_as_text:
+        yield "Earlier tool calls and their results went as text."
     reasoned = [e for e in sent if e.message.reasoning or e.message.state]
     if foreign := [e for e in reasoned if e.message.route != header.route]:
         yield f"Reasoning by other routes is left out: {_turns(contents, foreign)}."

@@ -31,8 +31,8 @@ def test_one_failing_does_not_stop_the_other(session, server):
 
 
 def test_if_all_fail_the_error_has_every_reason(session, server):
-    server.script(Script(status=400, error="first reason"), model="a")
-    server.script(Script(status=400, error="second reason"), model="b")
+    server.script(Script(status=403, error="first reason"), model="a")
+    server.script(Script(status=403, error="second reason"), model="b")
     with pytest.raises(ChatError, match=r"(?s)first reason.*second reason") as caught:
         session.ask("one", model=BOTH)
     assert str(caught.value).count("not in the conversation") == 1

@@ -53,7 +53,7 @@ def test_bad_settings(tmp_path, settings):
         Session(tmp_path / "chat.jsonl", **settings)
 
 
-@pytest.mark.parametrize("status", [400, 401, 404])
+@pytest.mark.parametrize("status", [401, 403, 404])
 def test_an_http_error_is_not_retried(session, server, status):
     server.script(Script(status=status, error="the server's reason"))
     with pytest.raises(ChatError, match=r"(?s)server's reason.*not in the conversation"):

@@ -53,7 +53,9 @@ def test_a_rejection_after_a_tool_keeps_the_finished_step(session, server, add_t
     with pytest.raises(Reject, match=r"first_only rejected the step: enough\n.*stays"):
         session.ask("one")
     session.ask("two")
-    assert [role for role, _ in server.requests[1].turns] == ["user", "assistant", "tool", "user"]
+    _, call, result = (text for _, text in server.requests[1].turns)
+    assert call == "[called tool missing with {}]"
+    assert result.startswith("[error from tool missing]") and result.endswith("two")
 
 
 @pytest.mark.parametrize(
@@ -98,7 +100,7 @@ def test_a_result_that_a_hook_rejects_is_never_logged_or_sent(session, server, l
     server.script(lookup("fine", "patient 7", "unreached"))
     with pytest.raises(Reject, match="no patient data"):
         session.ask("one", tools=True)
-    session.ask("two")
+    session.ask("two", tools=True)
     results = [text for role, text in server.requests[1].turns if role == "tool"]
     assert results[:2] == ["fine", "[a hook withheld this result]"]
     assert b"patient 7" not in server.requests[1].raw + session.path.read_bytes()
@@ -129,7 +131,7 @@ def test_a_result_is_hooked_though_the_turn_stops_before_its_next_step(session, 
     session.before_step(lambda step: [m.with_text(m.text.lower()) for m in step.messages])
     server.script(Script(calls=[("look", {})]))
     session.ask("one", tools=True)
-    session.ask("two")
+    session.ask("two", tools=True)
     assert ("tool", "acme") in server.requests[1].turns
 
 

@@ -42,7 +42,7 @@ def test_a_tool_that_was_not_offered_never_runs(session, server, ran):
     server.script(Script(calls=[("add", {"a": 1, "b": 2})]))
     session.ask("sum")
     assert (ran, server.requests[0].tools) == ([], [])
-    assert "No tools are on offer" in results(server.requests[1])[0]
+    assert "No tools are on offer" in server.requests[1].turns[-1][1]
 
 
 def test_a_model_without_tools_is_offered_none_and_runs_none(session, server, ran):
@@ -68,7 +68,7 @@ def test_an_interrupt_in_a_tool_leaves_a_result_for_every_call(session, server, 
     server.script(Script(calls=[("add", {"a": a, "b": 1}) for a in (1, -1, 2)]))
     with pytest.raises(KeyboardInterrupt):
         session.ask("sum", tools=True)
-    session.ask("go on", model="anthropic/claude")
+    session.ask("go on", model="anthropic/claude", tools=True)
     done, interrupted, skipped = results(server.requests[1])
     assert (done, ran) == ("2", [(1, 1), (-1, 1)])
     assert "while it ran" in interrupted

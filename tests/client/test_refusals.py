@@ -10,7 +10,10 @@ from notebook_chat.client.refusals import from_event, from_response
 from tests.client.helpers import endpoint
 
 KEY = "lab-9f8e7d6c5b4a39281706f5e4"
-EVERYTHING = b'{"role":"system","image_url":{},"tools":[],"reasoning_effort":"max","signature":""}'
+EVERYTHING = (
+    b'{"role":"system","image_url":{},"tools":[],"reasoning_effort":"max","signature":"",'
+    b'"max_tokens":32000}'
+)
 
 
 def explain(status, said, headers=None, sent=EVERYTHING, **changes):
@@ -49,6 +52,14 @@ def explain(status, said, headers=None, sent=EVERYTHING, **changes):
         (429, "Request too large on tokens per min (TPM): Limit 30000, Requested 40000.", 30000),
         (400, {"error": {"type": "exceed_context_size_error", "n_ctx": 512}}, 512),
         (400, "The number of tokens to keep is greater than the context length", None),
+        (400, {"error": "prompt too long; exceeded max context length by 540451 tokens"}, None),
+        (400, "litellm.ContextWindowExceededError: Max Input Tokens=128000, Got=150000", 128000),
+        (400, {"error": "the model is loaded with context length of only 4096 tokens"}, 4096),
+        (400, {"message": "Input is too long for requested model."}, None),
+        (422, {"error": "`inputs` tokens + `max_new_tokens` must be <= 4096. Given: 6"}, 4096),
+        (422, {"error": "Input validation error: `inputs` must have less than 4096 tokens."}, 4096),
+        (400, "max_tokens=32000 cannot be greater than max_model_len=max_total_tokens=8192.", 8192),
+        (400, "Prompt too long: 41911 tokens exceeds max context window of 32768 tokens", 32768),
     ],
 )
 def test_overflows(status, said, limit):
@@ -81,6 +92,25 @@ def test_overflows(status, said, limit):
         (400, "This model supports at most 16384 completion tokens", {"max_output": 16384}),
         (400, "`max_tokens` must be less than or equal to `8192`", {"max_output": 8192}),
         (400, "the valid range of max_tokens is [1, 8192]", {"max_output": 8192}),
+        (400, "max_tokens must be <= 4096", {"max_output": 4096}),
+        (400, "max_tokens must be <= 4096.0, got 32000", {"max_output": 4096}),
+        (400, "max_tokens must be less than 16,384", {"max_output": 16383}),
+        (
+            400,
+            "<400> InvalidParameter: Range of max_tokens should be [1, 8192]",
+            {"max_output": 8192},
+        ),
+        (400, "max_tokens (current value: 32000) must be between 0 and 4000", {"max_output": 4000}),
+        (
+            400,
+            "max_tokens: 32000 > 8192, the maximum for haiku-20241 (ref 7f-9999)",
+            {"max_output": 8192},
+        ),
+        (
+            400,
+            "maxOutputTokens of 32000, but the range is from 1 (inclusive) to 8193 (exclusive).",
+            {"max_output": 8192},
+        ),
         (400, "At most 1 image(s) may be provided in one request.", {"max_images": 1}),
         (400, "Total number of images exceeds the maximum allowed of 8.", {"max_images": 8}),
         (400, "`reasoning_effort` is not supported with this model", {"reasoning": False}),
@@ -176,6 +206,11 @@ def test_the_server_may_say_whether_to_retry():
         ({"type": "error", "error": {"type": "overloaded_error"}}, "transient"),
         ({"error": {"code": 503, "message": "Busy."}}, "transient"),
         ({"error": {"code": "tool_use_failed", "status_code": 400}}, "transient"),
+        ({"type": "error", "error": {"type": "too_many_requests", "message": "No."}}, "transient"),
+        (
+            {"error": {"code": "no_capacity", "message": "It exceeds the maximum size."}},
+            "transient",
+        ),
         ({"type": "error", "code": "context_length_exceeded", "message": "No."}, "overflow"),
         ({"error": {"code": 400, "message": "Token limit reached"}}, "fatal"),
     ],

@@ -282,7 +282,7 @@ def test_purge_erases_a_turn_its_images_and_its_summaries(session, open_session,
     server.script(Script("secret reply", "secret thought"), Script("secret summary"))
     session.ask("secret prompt", images=[png("red")], model="lab/b")
     session.compact()
-    server.script(Script(status=400, error="cannot read 'secret summary'"))
+    server.script(Script(status=403, error="cannot read 'secret summary'"))
     with pytest.raises(ChatError):
         session.ask("fails")
     session.ask("also keep")

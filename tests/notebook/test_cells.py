@@ -35,7 +35,7 @@ def test_a_rerun_sees_the_turns_above_and_later_turns_stay(three, sent):
 def test_a_rerun_with_no_reply_leaves_the_last_answer_to_that_text(
     three, server, sent, source, standing, history
 ):
-    server.script(Script(status=400))
+    server.script(Script(status=403))
     with pytest.raises(ChatError, match=standing):
         three.run("c2", source)
     three.chat("c4", "four")

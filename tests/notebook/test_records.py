@@ -312,7 +312,7 @@ def test_an_id_is_made_as_the_manual_says_whatever_the_libraries(notebook):
 
 
 def test_a_comparison_with_a_failed_model_travels(notebook, mail, server):
-    server.script(Script(status=400, error="no good"), model="a")
+    server.script(Script(status=403, error="no good"), model="a")
     notebook.run("c1", "%%chat -m lab/a -m lab/b\nwho?")
     copy = mail(notebook)
     copy.run_all()

@@ -369,7 +369,7 @@ def test_a_replay_in_the_notebook_leaves_the_committed_log_as_it_was(recorded, n
     assert (tmp_path / "kept.jsonl").read_bytes() == before
 
 
-@pytest.mark.parametrize("ending", [Script("Half", cut=True), Script(status=400)])
+@pytest.mark.parametrize("ending", [Script("Half", cut=True), Script(status=403)])
 def test_a_fresh_attempt_that_breaks_leaves_the_finished_reply(notebook, server, ending):
     notebook.run("c1", "%%chat --to answer\none")
     server.script(ending)

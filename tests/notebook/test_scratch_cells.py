@@ -67,7 +67,7 @@ def test_new_typed_a_second_time_is_a_second_conversation(three, sent, retyped):
 
 @pytest.mark.parametrize("live", [False])
 def test_an_unsaved_remedy_for_a_failed_cell_counts_as_above_it(three, server, sent):
-    server.script(Script(status=400))
+    server.script(Script(status=403))
     three.try_run("c4", "%%chat\nfour")
     three.run("scratch", "%chat forget 1")
     three.run("c4")

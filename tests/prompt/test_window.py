@@ -251,7 +251,8 @@ def test_a_body_too_large_sheds_images_and_teaches_nothing_about_tokens(session,
 
 @pytest.mark.parametrize("route", ["lab/big", "lab/unknown"])
 def test_an_overflow_of_a_tiny_request_does_not_ruin_the_route(session, server, route):
-    server.script(*[Script(status=413, error="Request Entity Too Large")] * (1 + ("un" in route)))
+    server.script(*[Script(status=413, error="Request Entity Too Large")] * 4)
     with pytest.raises(ChatError, match="413"):
         session.ask("tiny", model=route)
+    server._scripts.clear()
     assert session.ask(FILLER * 20, model=route).route == route

@@ -22,8 +22,11 @@ def effort_for(request: Request, usual: Sequence[str] = EFFORTS) -> str | None:
     """The level nearest to the one asked for, among those that the model takes."""
     if request.effort not in EFFORTS or request.facts.reasoning is False:
         return None
-    wanted = EFFORTS.index(request.effort)
-    levels = [level for level in reversed(EFFORTS) if level in (request.facts.efforts or usual)]
+    facts, wanted = request.facts, EFFORTS.index(request.effort)
+    if facts.thinking == "switch":
+        return None if wanted else "none"
+    taken = set(facts.efforts or usual) - set(facts.refused_efforts)
+    levels = [level for level in reversed(EFFORTS) if level in taken]
     # Some effort is never rounded down to none while there is another level.
     return min(
         levels,
