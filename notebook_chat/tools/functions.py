@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from types import SimpleNamespace
 from typing import Any, Optional, TypeVar, get_type_hints, overload
 
@@ -13,6 +14,7 @@ from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean
 from notebook_chat.text.secrets.names import is_secret
+from notebook_chat.tools.schemas import give_arrays_items
 from notebook_chat.tools.tool import Tool, ToolOutput, error_line
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -58,9 +60,7 @@ def function_tool(function: Callable[..., Any], *, ask: bool = False) -> Tool:
 
     async def call(arguments: str) -> object:
         try:
-            # Not strict, because small models write "3" for 3.
-            text = clean(arguments).strip() or "{}"
-            given = msgspec.json.decode(text, type=arguments_type, strict=False)
+            given = _read_arguments(clean(arguments).strip() or "{}", arguments_type)
         except (msgspec.DecodeError, RecursionError) as error:
             schema = msgspec.json.encode(spec.parameters).decode()
             problem = f"Bad arguments for {name}: {error}."
@@ -74,6 +74,20 @@ def function_tool(function: Callable[..., Any], *, ask: bool = False) -> Tool:
         return await value if is_async else value
 
     return Tool(spec, call, ask, not is_async, function)
+
+
+def _read_arguments(text: str, arguments_type: type[Struct]) -> Struct:
+    """Not strict, because models write "3" for 3, and "[1, 2]" for [1, 2]."""
+    given = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    for field in msgspec.structs.fields(arguments_type):
+        if (value := given.get(field.name)) and bytes(value).startswith((b'"[', b'"{')):
+            try:
+                msgspec.json.decode(value, type=field.type, strict=False)
+            except msgspec.ValidationError:
+                with suppress(msgspec.DecodeError):
+                    inner = msgspec.json.decode(value, type=str)
+                    given[field.name] = msgspec.json.decode(inner, type=msgspec.Raw)
+    return msgspec.json.decode(msgspec.json.encode(given), type=arguments_type, strict=False)
 
 
 def _read_signature(function: Callable[..., Any]) -> tuple[ToolSpec, type[Struct]]:
@@ -98,6 +112,7 @@ def _read_signature(function: Callable[..., Any]) -> tuple[ToolSpec, type[Struct
             type(default) is str and not is_secret(key, default)
         ):
             schema["properties"][key]["default"] = default
+    give_arrays_items(schema)
     return ToolSpec(name, description or name.replace("_", " "), schema), arguments_type
 
 
