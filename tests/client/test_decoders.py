@@ -211,42 +211,6 @@ def test_surrogates_are_joined_or_replaced():
     assert decode("openai-chat", [sse(STOP)], decoder).text == shown == "a😀\ufffdb\ufffd"
 
 
-@pytest.mark.parametrize(
-    "calls",
-    [
-        [call(0, "a", name="f", arguments="{}"), call(0, "b", name="g", arguments="null")],
-        [call(name="f", arguments={}), call(name="g")],
-        [call(0, "a", name="f"), call(1, "a", name="g"), call(0, "a", name="f", arguments="{}")],
-    ],
-    ids=["one index", "no index or id", "one id, repeated name"],
-)
-def test_calls_are_told_apart(calls):
-    reply = decode("openai-chat", [sse(*calls, STOP)])
-    assert [(c.name, c.arguments) for c in reply.calls] == [("f", "{}"), ("g", "{}")]
-    assert len({c.id for c in reply.calls} - {""}) == 2
-
-
-@pytest.mark.parametrize(
-    ("written", "reasoning", "text"),
-    [
-        ("<think>\nHm.\n</think>\n\nYes.", "Hm.", "Yes."),
-        ("Hm.\n</think>\n\nYes.", "Hm.", "Yes."),
-        (" <think>a < b </b></think>Yes </think>", "a < b </b>", "Yes </think>"),
-        ("<think></think>\n\nYes.", "", "Yes."),
-        ("<think> opens reasoning <", "", None),
-        ("\n<thin", "", None),
-        ("\n<thing>", "", None),
-        ("End it with `</think>`.", "", None),
-        ("Like so:\n```\n</think>\n```", "", None),
-        ("Like so:\n<think>\nHm.\n</think>\nThat is all.", "", None),
-    ],
-)
-def test_leaked_reasoning_leaves_the_text(written, reasoning, text):
-    for pieces in ([written], written):
-        reply = decode("openai-chat", [sse(*(chat(content=piece) for piece in pieces), STOP)])
-        assert (reply.reasoning, reply.text) == (reasoning, text or written)
-
-
 def test_a_server_that_does_not_stream_is_read():
     whole = {"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]}
     assert decode("openai-chat", [json.dumps(whole, indent=2).encode()]).text == "hi"

@@ -49,6 +49,9 @@ def check_error(error, expected):
 def test_a_recording_decodes_however_it_is_split(entry, server):
     data, expected = (FOLDER / entry["file"]).read_bytes(), entry["expected"]
     protocol = entry["protocol"]
+    if expected["error"] and expected.get("stop_reason") in CUT:
+        # The SDK raises at OpenRouter's "Token limit reached", which only repeats the ending.
+        expected = expected | {"error": None}
     server.script(Script(status=entry["status"], raw=[data]))
     if expected["error"]:
         with pytest.raises(ProviderError) as caught:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from urllib.parse import urlencode
 
+import msgspec
+
 from notebook_chat.client.protocols import Get, encoding
 from notebook_chat.client.protocols.decoding import Draft, StreamDecoder, count, within
 from notebook_chat.client.protocols.parts import Kind, placed
@@ -30,7 +32,10 @@ def chat_path(model: str) -> str:
 
 
 def headers(body: bytes) -> dict[str, str]:
-    return {"anthropic-version": "2026-10-21"}
+    fields = msgspec.json.decode(body or b"{}", type=dict[str, msgspec.Raw])
+    # The newer version refuses these fields, on every model.
+    samples = fields.keys() & {"temperature", "top_p", "top_k"}
+    return {"anthropic-version": "2023-06-01" if samples else "2026-10-21"}
 
 
 def body(request: Request) -> Json:
@@ -41,6 +46,8 @@ def body(request: Request) -> Json:
             messages[-1]["content"] += _blocks(request, message)
         else:
             messages.append({"role": role, "content": _blocks(request, message)})
+    # Thinking allows only a temperature of 1, so it goes with another only if it was asked for.
+    may_think = request.effort or request.temperature in (None, 1)
     return {
         "model": request.model,
         "system": request.system or None,
@@ -50,7 +57,7 @@ def body(request: Request) -> Json:
         "max_tokens": request.max_output,
         "temperature": request.temperature,
         "cache_control": {"type": "ephemeral"} if request.facts.extras else None,
-        **_thinking(request),
+        **(_thinking(request) if may_think else {}),
     }
 
 
@@ -68,7 +75,9 @@ def _blocks(request: Request, message: Message) -> list[Json]:
             elif part.text.strip():
                 blocks.append({"type": "text", "text": part.text})
         return blocks
-    blocks.append({"type": "text", "text": message.text})
+    # A result with `is_error` may hold only text, so one with images says in words that it failed.
+    text = encoding.result_text(message) if message.images else message.text
+    blocks.append({"type": "text", "text": text})
     for image in message.images:
         data = encoding.base64_of(request, image)
         source = {"type": "base64", "media_type": image.media_type, "data": data}
@@ -80,7 +89,7 @@ def _blocks(request: Request, message: Message) -> list[Json]:
             "type": "tool_result",
             "tool_use_id": message.call_id,
             "content": blocks if message.images else message.text,
-            "is_error": message.is_error,
+            "is_error": message.is_error and not message.images,
         }
     ]
 
@@ -123,13 +132,14 @@ def _loop_began_unsigned(messages: Sequence[Message]) -> bool:
 
 class Decoder(StreamDecoder):
     def begin(self) -> None:
-        self._blocks: dict[int, Draft] = {}
+        self._blocks: dict[int, Draft | None] = {}  # None for a kind that is not kept
+        self._latest: Draft | None = None
         self._counts: Json = {}
 
     def on_event(self, event: Json) -> None:
         match event.get("type"):
             case "content_block_delta":
-                if draft := self._blocks.get(event["index"]):
+                if draft := self._block_for(event["index"], event["delta"]):
                     self._on_content(draft, event["delta"])
             case "content_block_start":
                 self._on_block(event["index"], event["content_block"])
@@ -148,8 +158,14 @@ class Decoder(StreamDecoder):
             return {"type": "thinking", "thinking": "".join(draft.pieces), **draft.data}
         return draft.data
 
+    def _block_for(self, index: int, delta: Json) -> Draft | None:
+        """Gateways give deltas an index of no block, or of the text before a call."""
+        draft = self._blocks.get(index, self._latest)
+        misplaced = draft and draft.kind != "call" and "partial_json" in delta
+        return self._latest if misplaced else draft
+
     def _on_block(self, index: int, block: Json) -> None:
-        self._blocks.pop(index, None)
+        self._blocks[index] = None
         kind, key = KINDS.get(block["type"]), len(self.drafts)
         if kind == "call":
             input = block.get("input") or None
@@ -159,9 +175,13 @@ class Decoder(StreamDecoder):
             if block["type"] == "redacted_thinking":
                 self.attach(draft, block)
             self._on_content(draft, block)
+        self._latest = self._blocks[index]
 
     def _on_content(self, draft: Draft, delta: Json) -> None:
-        self.add(draft, delta.get("text") or delta.get("thinking") or delta.get("partial_json"))
+        if draft.kind == "text":
+            self.add_tagged_text(delta.get("text"), draft)
+        else:
+            self.add(draft, delta.get("text") or delta.get("thinking") or delta.get("partial_json"))
         if signature := delta.get("signature"):
             self.attach(draft, {"signature": draft.data.get("signature", "") + signature})
 

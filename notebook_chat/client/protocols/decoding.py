@@ -4,6 +4,7 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from notebook_chat.client.failures import ProviderError, quote
@@ -102,6 +103,7 @@ class StreamDecoder(ABC):
         self._room = MAX_REPLY_BYTES
         self._events = 0
         self._tags: ThinkTags | None = None
+        self._reasons_apart = False
         self.begin()
 
     @property
@@ -143,6 +145,7 @@ class StreamDecoder(ABC):
         found = self.drafts.get((kind, key))
         if found is None:
             self.spend(PART_BYTES)
+            self._reasons_apart |= kind == "reasoning"
             found = self.drafts[kind, key] = Draft(kind)
         return found
 
@@ -158,14 +161,17 @@ class StreamDecoder(ABC):
         if piece:
             self.add(self.draft(key, kind), piece)
 
-    def add_tagged_text(self, piece: str | None) -> None:
+    def add_tagged_text(self, piece: str | None, draft: Draft | None = None) -> None:
         """Adds text that may open with reasoning, unless the server has sent that by itself."""
-        if piece and not (self._tags or self.shown):
+        if not piece:
+            return
+        draft = draft or self.draft(None, "text")
+        if not (self._tags or self._reasons_apart):
             self._tags = ThinkTags()
-        if piece and self._tags:
+        if self._tags:
             reasoning, piece = self._tags.feed(piece)
             self.add_piece("reasoning", reasoning)
-        self.add_piece("text", piece)
+        self.add(draft, piece)
 
     def attach(self, draft: Draft, data: Json) -> None:
         data = {name: value for name, value in data.items() if value is not None}
@@ -221,7 +227,9 @@ class StreamDecoder(ABC):
             return
         parsed = _parse(text)
         for event in parsed if isinstance(parsed, list) else (parsed,):
-            if event.get("error") or "error" in (event.get("type"), event.get("object")):
+            failed = event.get("error") or "error" in (event.get("type"), event.get("object"))
+            # OpenRouter reports the output limit again as an error, and the usage with that.
+            if failed and self.ending != "length":
                 raise self.failure(event)
             self._events += 1
             self.on_event(event)
@@ -253,7 +261,8 @@ class StreamDecoder(ABC):
             return clean(self.text.without_key(text))
 
         for draft in drafts:
-            content, data = safe("".join(draft.pieces)), self.attached(draft)
+            content, data = "".join(draft.pieces), self.attached(draft)
+            content = safe(_encoded_once(content) if draft.kind == "call" else content)
             if draft.kind == "text":
                 texts.append(content)
             elif draft.kind == "call":
@@ -282,6 +291,14 @@ class StreamDecoder(ABC):
             usage=self.usage,
             cost=self.cost,
         )
+
+
+def _encoded_once(arguments: str) -> str:
+    """Some servers send a call's JSON inside a JSON string."""
+    if arguments.lstrip().startswith('"'):
+        with suppress(ValueError):
+            return str(_parse(arguments))
+    return arguments
 
 
 def _size(text: str) -> int:

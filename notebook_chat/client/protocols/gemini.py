@@ -8,13 +8,14 @@ from notebook_chat.client.protocols import Get, encoding
 from notebook_chat.client.protocols.decoding import StreamDecoder, count, within
 from notebook_chat.client.protocols.parts import placed
 from notebook_chat.client.request import Json, Request
-from notebook_chat.conversation.messages import Message, Usage
+from notebook_chat.conversation.messages import Ending, Message, Usage
 
 KEY_HEADERS = ("x-goog-api-key",)
 
 # Google's stand-in for the signature of a call that another model made.
 UNSIGNED = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="
 FAILURES = ("MALFORMED", "UNEXPECTED_TOOL_CALL", "MISSING_THOUGHT_SIGNATURE", "TOO_MANY_TOOL")
+ENDINGS: dict[str, Ending] = {"STOP": "end", "MAX_TOKENS": "length", "CONTINUATION": "length"}
 NOT_CHAT = r"embedding|-tts|-image|-audio|\baqa\b"
 
 
@@ -129,9 +130,12 @@ class Decoder(StreamDecoder):
             draft = self.add_call(
                 self._run, call.get("id"), call.get("name"), call.get("args") or {}
             )
-        else:
-            draft = self.draft(self._run, "reasoning" if part.get("thought") else "text")
+        elif part.get("thought"):
+            draft = self.draft(self._run, "reasoning")
             self.add(draft, part.get("text"))
+        else:
+            draft = self.draft(self._run, "text")
+            self.add_tagged_text(part.get("text"), draft)
         if signature:
             self.attach(
                 draft, part if draft.kind == "reasoning" else {"thoughtSignature": signature}
@@ -145,9 +149,7 @@ class Decoder(StreamDecoder):
         if reason.startswith(FAILURES):
             raise self.failure(reason)
         # All the other reasons are filters of one kind or another.
-        self.ending = (
-            "end" if reason == "STOP" else "length" if reason == "MAX_TOKENS" else "refusal"
-        )
+        self.ending = ENDINGS.get(reason, "refusal")
 
 
 async def list_models(get: Get) -> dict[str, Json]:

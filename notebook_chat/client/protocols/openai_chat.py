@@ -1,6 +1,7 @@
 """OpenAI's Chat Completions, and the many servers that imitate it."""
 
 from notebook_chat.client.protocols import encoding
+from notebook_chat.client.protocols.call_fragments import CallFragments
 from notebook_chat.client.protocols.decoding import Draft, StreamDecoder, count
 from notebook_chat.client.protocols.openai_listing import list_models as list_models
 from notebook_chat.client.protocols.parts import placed
@@ -58,14 +59,20 @@ def _message(request: Request, message: Message) -> Json:
     if request.dialect == "deepseek" or request.facts.echo_reasoning:
         wire["reasoning_content"] = message.reasoning
     if message.calls or message.state:
+        chunks: list[Json] = []
         for part in placed(request.protocol, message):
             if call := part.call:
                 function = {"name": call.name, "arguments": encoding.arguments_text(call)}
                 wire.setdefault("tool_calls", []).append(
                     {**part.data, "id": call.id, "type": "function", "function": function}
                 )
+            elif isinstance(part.data.get("thinking"), list):
+                chunks.append(part.data)
+                wire["content"] = chunks  # Mistral takes its signed thinking among the text
             elif part.text is None:
                 wire.setdefault("reasoning_details", []).append(part.data)
+            elif part.text.strip():
+                chunks.append({"type": "text", "text": part.text})
     return wire
 
 
@@ -98,7 +105,9 @@ def _extras(request: Request) -> Json:
 class Decoder(StreamDecoder):
     def begin(self) -> None:
         self._refused = False
-        self._call_at: dict[int | None, int] = {}
+        self._calls = CallFragments(self)
+        self._thought: Draft | None = None
+        self._thoughts: set[Draft] = set()
         self._detail_text: dict[Draft, list[str]] = {}
 
     def on_event(self, event: Json) -> None:
@@ -107,7 +116,7 @@ class Decoder(StreamDecoder):
         for choice in (event.get("choices") or ())[:1]:
             # A server that ignores `stream` sends one whole message.
             self._on_delta(choice.get("delta") or choice.get("message") or {})
-            if reason := choice.get("finish_reason"):
+            if (reason := choice.get("finish_reason")) and self.ending != "length":
                 if reason in ("error", "insufficient_system_resource"):
                     raise self.failure(choice.get("error") or f"server_error ({reason})")
                 self.ending = "refusal" if self._refused else ENDINGS.get(reason, "end")
@@ -120,6 +129,9 @@ class Decoder(StreamDecoder):
                 self.ending = "end"
 
     def attached(self, draft: Draft) -> Json:
+        if draft in self._thoughts and draft.data:
+            thinking = [{"type": "text", "text": "".join(draft.pieces)}]
+            return {"type": "thinking", "thinking": thinking, **draft.data}
         pieces = self._detail_text.get(draft)
         if not pieces:
             return draft.data
@@ -132,16 +144,29 @@ class Decoder(StreamDecoder):
         content = delta.get("content")
         if isinstance(content, list):
             for part in content:
-                for thought in part.get("thinking") or ():
-                    self.add_piece("reasoning", thought.get("text"))
-                self.add_piece("text", part.get("text"))
+                if "thinking" in part:
+                    self._on_thought(part)
+                self.add_tagged_text(part.get("text"))
         else:
             self.add_tagged_text(content)
         if refusal := delta.get("refusal"):
             self._refused = True
             self.add_piece("text", refusal)
         for call in delta.get("tool_calls") or ():
-            self._on_call(call)
+            draft = self._calls.add(call)
+            if "extra_content" in call:  # Gemini's signature, through its compatible endpoint
+                self.attach(draft, {"extra_content": call["extra_content"]})
+
+    def _on_thought(self, part: Json) -> None:
+        """Gathers Mistral's thinking. A thought that follows a signed one is another part."""
+        signature, thoughts = part.get("signature") or None, part["thinking"] or ()
+        signed = self._thought and self._thought.data.get("signature")
+        if not self._thought or (thoughts and signed and signed != signature):
+            self._thought = self.draft(len(self.drafts), "reasoning")
+            self._thoughts.add(self._thought)
+        for thought in thoughts:
+            self.add(self._thought, thought.get("text"))
+        self.attach(self._thought, {"signature": signature})
 
     def _on_detail(self, detail: Json) -> None:
         """Gathers OpenRouter's copy of the reasoning, whose fragments go back joined."""
@@ -151,17 +176,6 @@ class Decoder(StreamDecoder):
             self.spend(len(fragment))
             self._detail_text.setdefault(draft, []).append(fragment)
         self.attach(draft, {name: v for name, v in detail.items() if not draft.data.get(name)})
-
-    def _on_call(self, delta: Json) -> None:
-        index, id, function = delta.get("index"), delta.get("id"), delta.get("function") or {}
-        name = function.get("name")
-        known = self.drafts.get(("call", self._call_at.get(index)))
-        # Some servers give every call the same index, or none.
-        if known is None or (name and known.name and (id != known.id if id else index is None)):
-            self._call_at[index] = len(self.drafts)
-        call = self.add_call(self._call_at[index], id, name, function.get("arguments"))
-        if "extra_content" in delta:  # Gemini's signature, through its compatible endpoint
-            self.attach(call, {"extra_content": delta["extra_content"]})
 
     def _on_usage(self, usage: Json) -> None:
         self.usage = Usage(

@@ -86,6 +86,8 @@ def _own_items(request: Request, message: Message) -> list[Json]:
 class Decoder(StreamDecoder):
     def begin(self) -> None:
         self._items: dict[tuple[Kind, object], Draft] = {}  # by item id and by output index
+        self._begun: set[Draft] = set()
+        self._open_call: Draft | None = None
         self._summary: tuple[Draft, object] | None = None
         self._refused = self._reasoned = False
 
@@ -96,17 +98,25 @@ class Decoder(StreamDecoder):
             if name == "response.reasoning_summary_text.delta":
                 self._start_paragraph(draft, event.get("summary_index"))
             self._refused |= name == "response.refusal.delta"
-            self.add(draft, event.get("delta"))
+            self._add(draft, event.get("delta"))
         elif name in ("response.output_item.added", "response.output_item.done"):
             self._on_item(event["item"], event.get("output_index"), name.endswith("done"))
         elif name in ("response.completed", "response.incomplete", "response.failed"):
             self._on_end(name, event["response"])
 
+    def _add(self, draft: Draft, piece: str | None) -> None:
+        if piece:
+            self._begun.add(draft)
+        if draft.kind == "text":
+            self.add_tagged_text(piece, draft)
+        else:
+            self.add(draft, piece)
+
     def _find(self, kind: Kind, id: object, index: object, is_new: bool = False) -> Draft:
         """The part that an event is about. Servers leave out ids or indexes, or repeat an index."""
         draft = self._items.get((kind, id)) if id else None
         if draft is None and not is_new:
-            draft = self._items.get((kind, index))
+            draft = self._items.get((kind, index)) or (self._open_call if kind == "call" else None)
         if draft is None:
             draft = self._items[kind, id] = self.draft(len(self.drafts), kind)
             self._items[kind, index] = draft
@@ -120,15 +130,14 @@ class Decoder(StreamDecoder):
     def _on_item(self, item: Json, index: object, is_whole: bool) -> None:
         if not (kind := ITEMS.get(item["type"])):
             return
-        draft = self._find(kind, item.get("id"), index, is_new=not is_whole)
+        draft = self._find(kind, item.get("id") or item.get("call_id"), index, not is_whole)
         if kind == "call":
-            self.name_call(draft, item.get("call_id"), item.get("name"))
+            self._on_call(draft, item, index, is_whole)
         if not is_whole:
             return
-        if not draft.pieces:
-            self.add(draft, item.get("arguments"))
+        if draft not in self._begun:
             for part in item.get("content") or item.get("summary") or ():
-                self.add(draft, part.get("text") or part.get("refusal"))
+                self._add(draft, part.get("text") or part.get("refusal"))
         if kind != "reasoning":
             # An item's id ties it to its reasoning, so ids go back only where that does.
             id = item.get("id") if self._reasoned else None
@@ -136,6 +145,15 @@ class Decoder(StreamDecoder):
         elif item.get("encrypted_content") or item.get("content"):
             self.attach(draft, {**item, "status": None})
             self._reasoned = True
+
+    def _on_call(self, call: Draft, item: Json, index: object, is_whole: bool) -> None:
+        self.name_call(call, item.get("call_id"), item.get("name"))
+        self._open_call = None if is_whole else call
+        if is_whole:
+            self._items.pop(("call", index), None)  # the next call may have the same index
+            if arguments := item.get("arguments"):  # these hold, wherever the deltas went
+                call.pieces.clear()
+                self.add(call, arguments)
 
     def _on_end(self, name: str, response: Json) -> None:
         if name == "response.failed" or response.get("error"):

@@ -53,6 +53,10 @@ def check(received, model):
     body, messages = received.body, received.body["messages"]
     only(body, FIELDS, "{}: Extra inputs are not permitted")
     require("anthropic-version" in received.headers, "anthropic-version: header is required")
+    require(
+        "temperature" not in body or received.headers["anthropic-version"] == "2023-06-01",
+        "temperature: Extra inputs are not permitted",
+    )
     require(body.get("max_tokens", 0) > 0, "max_tokens: Field required")
     require(model.system_role or "system" not in body, "System prompts are not supported.")
     require(model.vision or not received.images, "This model does not support image input.")
@@ -92,6 +96,10 @@ def _check_block(body, index, block):
             require(re.fullmatch("[a-zA-Z0-9_-]+", block["id"]), "tool_use.id: bad pattern")
             require(isinstance(block["input"], dict), "tool_use.input: should be a dictionary")
         case "tool_result":
+            require(
+                not (block.get("is_error") and _of_type(block, "image")),
+                "tool_result: all content must be type `text` if `is_error` is true",
+            )
             for inner in _blocks(block["content"]):
                 _check_block(body, index, inner)
         case "thinking":
@@ -105,6 +113,10 @@ def _check_block(body, index, block):
 
 def _check_thinking(body, model):
     thinking = body.get("thinking", {})
+    require(
+        thinking.get("type", "disabled") == "disabled" or body.get("temperature", 1) == 1,
+        "`temperature` may only be set to 1 when thinking is enabled or in adaptive mode.",
+    )
     if thinking.get("type") == "adaptive":
         require(model.vendor != "budget", "adaptive thinking is not supported on this model")
     if thinking.get("type") != "enabled":

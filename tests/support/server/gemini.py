@@ -3,7 +3,15 @@
 from base64 import b64encode
 from urllib.parse import parse_qs
 
-from tests.support.server.values import Refusal, only, output_tokens, require, sign, sse
+from tests.support.server.values import (
+    Refusal,
+    check_arrays,
+    only,
+    output_tokens,
+    require,
+    sign,
+    sse,
+)
 
 CHAT = "/v1beta/models/([^/]+):streamGenerateContent"
 PLACEHOLDER = b64encode(b"skip_thought_signature_validator").decode()
@@ -46,6 +54,7 @@ def check(received, model):
     require(model.system_role or not received.system, "Developer instruction is not enabled")
     require(model.vision or not received.images, "Image input modality is not enabled")
     require(model.tools or "tools" not in body, "Function calling is not enabled for this model")
+    check_arrays(body.get("tools"), "properties.items: missing field.")
     require(contents[0]["role"] == "user", "A function call turn must follow a user turn.")
     require(contents[-1]["role"] == "user", "Requests ending with a model turn are not supported")
     if model.vendor == "2.5":

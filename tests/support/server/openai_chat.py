@@ -6,6 +6,7 @@ import re
 from tests.support.server.values import (
     Refusal,
     arguments_text,
+    check_arrays,
     check_pairing,
     only,
     output_tokens,
@@ -17,6 +18,7 @@ from tests.support.server.values import (
 CHAT = "/chat/completions"
 FIELDS = "model messages tools stream max_tokens temperature reasoning_effort"
 MESSAGE_FIELDS = "role content tool_calls tool_call_id name"
+NO_ITEMS = "Invalid schema for function: array schema missing items."
 
 
 def _parts(message):
@@ -52,8 +54,14 @@ def check(received, model):
     require(None not in body.values(), "null is not a valid value")
     for name in received.tools:
         require(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name), "Invalid 'tools[].function.name'")
+    check_arrays(body.get("tools"), NO_ITEMS)
     for message in messages:
         _check_message(message)
+        for part in _parts(message):
+            if part["type"] == "thinking":
+                require(model.vendor == "mistral", "Invalid value: 'thinking'.")
+                thought = "".join(chunk["text"] for chunk in part["thinking"])
+                require(part["signature"] == sign(received.model, thought), "Invalid signature.")
     check_pairing(
         map(_step, messages),
         "An assistant message with 'tool_calls' must be followed by tool messages.",
@@ -73,7 +81,7 @@ def _check_message(message):
     calls = message.get("tool_calls", [])
     require(calls or _text(message).strip(), "A message must have content or tool_calls.")
     for part in _parts(message):
-        if part["type"] != "text":
+        if part["type"] not in ("text", "thinking"):
             require(message["role"] == "user", "Image URLs are only allowed for role 'user'.")
             require(part["image_url"]["url"].startswith("data:image/"), "Invalid image URL.")
     for call in calls:
@@ -180,7 +188,14 @@ def stream(script, received, model):
 
     yield chunk(role="assistant", content="")
     for piece in script.pieces(script.reasoning):
-        yield chunk(**{"reasoning" if model.vendor == "groq" else "reasoning_content": piece})
+        if model.vendor == "mistral":
+            thinking = [{"type": "text", "text": piece}]
+            yield chunk(content=[{"type": "thinking", "thinking": thinking}])
+        else:
+            yield chunk(**{"reasoning" if model.vendor == "groq" else "reasoning_content": piece})
+    if script.reasoning and model.vendor == "mistral":
+        signature = sign(received.model, script.reasoning)
+        yield chunk(content=[{"type": "thinking", "thinking": [], "signature": signature}])
     yield from script.stream_text(lambda piece: chunk(content=piece))
     for index, (name, arguments) in enumerate(script.calls):
         unique = sign(received.number, index)

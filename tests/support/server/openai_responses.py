@@ -6,6 +6,7 @@ from tests.support.server import openai_chat
 from tests.support.server.values import (
     Refusal,
     arguments_text,
+    check_arrays,
     check_pairing,
     only,
     output_tokens,
@@ -53,6 +54,7 @@ def read(received):
 def check(received, model):
     body, items = received.body, received.body["input"]
     only(body, FIELDS)
+    check_arrays(body.get("tools"), openai_chat.NO_ITEMS)
     require(body.get("store") is False, "This server stores nothing: set 'store' to false.")
     require(model.system_role or "instructions" not in body, "System messages are not supported.")
     require(model.vision or not received.images, "This model does not support image inputs.")

@@ -11,6 +11,7 @@ class Model:
     """`vendor` adds one server's own rules.
 
     openai-chat: "openai", "deepseek", "groq", "mistral", "alternating" (a strict chat template).
+    Mistral signs its thinking.
     anthropic: "budget" (thinks on a token budget). gemini: "2.5" (unsigned, no images in results).
     """
 
@@ -98,6 +99,17 @@ def require(condition, message, status=400, **details):
 def only(fields, allowed, message="Unknown parameter: '{}'.", status=400):
     for name in fields:
         require(name in allowed.split(), message.format(name), status)
+
+
+def check_arrays(schema, message):
+    """Every array in a tool's schema needs one schema for its items."""
+    if isinstance(schema, dict):
+        if schema.get("type") == "array":
+            require(isinstance(schema.get("items"), dict), message)
+        schema = list(schema.values())
+    if isinstance(schema, list):
+        for inner in schema:
+            check_arrays(inner, message)
 
 
 def rough_tokens(text):
