@@ -8,6 +8,7 @@ from pathlib import Path
 
 from notebook_chat.agent.erasing import finish_purges
 from notebook_chat.agent.preview import RequestPreview, preview_for
+from notebook_chat.agent.question import system_text
 from notebook_chat.agent.settings import DEFAULT
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.conversation import events as ev
@@ -47,7 +48,11 @@ class Conversation:
         """Brings the log in step with the notebook and with purges, and gives its history."""
         if above is None:
             self.catch_up()
-        return self.workspace.placement.sync_history(self.log, above)
+        workspace = self.workspace
+        history = workspace.placement.sync_history(self.log, above)
+        if history.system_set_by is None and workspace.settings.system:
+            history.system = system_text(workspace.settings.system, workspace.secrets.search())[0]
+        return history
 
     def catch_up(self) -> None:
         """Takes in what other kernels have erased."""
@@ -90,13 +95,14 @@ class Conversation:
         self.log.append(ev.TurnChoose(version=version.id))
         self.save(sync=True)
 
-    def preview(self, route: str | None = None) -> RequestPreview:
+    def preview(self, route: str | None = None, prompt: str | None = None) -> RequestPreview:
+        """The next request. Passages are recalled only for a `prompt`, which may be empty."""
         selection = Selection(route) if route else self.selection
         if selection is None:
             raise nothing_selected(self.workspace)
         route = self.workspace.providers.canonical(selection.route)
         return preview_for(
-            self.workspace, self.log.contents, self.fitter, self.sync_history(), route
+            self.workspace, self.log.contents, self.fitter, self.sync_history(), route, prompt
         )
 
     def save(self, *, sync: bool = False, changed: bool = False) -> None:

@@ -11,27 +11,28 @@ from msgspec.structs import replace
 from notebook_chat.agent.conversation import Conversation, nothing_selected
 from notebook_chat.agent.erasing import erasure_for_turn, purge_turn
 from notebook_chat.agent.logged_client import LoggedClient, Stopped, drive
+from notebook_chat.agent.masking import masked
 from notebook_chat.agent.observer import LiveTurn
 from notebook_chat.agent.preview import preview_for
-from notebook_chat.agent.question import check_size
+from notebook_chat.agent.question import system_text
 from notebook_chat.agent.settings import DEFAULT
 from notebook_chat.agent.summarising import write_summary
+from notebook_chat.agent.turn import Attach
 from notebook_chat.client.calls import Work
 from notebook_chat.conversation.events import CellCommand, HistorySummary
-from notebook_chat.conversation.facts import ModelFacts
-from notebook_chat.conversation.history import History
+from notebook_chat.conversation.history import History, last_turn
 from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import Selection, check_effort
 from notebook_chat.conversation.turns import Directive, Turn
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.fit import LONGEST_SUMMARY, recent_cut
-from notebook_chat.text.plain import clean
-from notebook_chat.text.secrets import Secrets, mask
 
 NOT_ERASED = (
     "Its cell's own text, variables, later replies that quote it, and IPython's history "
     "(history.sqlite) are as they were."
 )
+_NOT_SUMMARISED = "Nothing was summarised. %config ChatMagics.summary_model names another writer."
 
 
 class NothingToSummarise(ChatError):
@@ -113,21 +114,24 @@ def _switch_note(conversation: Conversation, history: History, route: str) -> st
     return preview.switch_note()
 
 
-def system_text(text: str, secrets: Secrets) -> tuple[str, tuple[str, ...]]:
-    """A system prompt as it is logged and sent, and the labels of the secrets masked in it."""
-    check_size(text, "system prompt")
-    return mask(clean(text.strip()), secrets)
-
-
-def set_system(conversation: Conversation, text: str) -> tuple[str, ...]:
-    """Sets the system prompt, and returns the labels of the secrets that were masked in it."""
-    text, labels = system_text(text, conversation.workspace.secrets.search())
+def set_system(conversation: Conversation, text: str, attach: Attach | None = None) -> list[str]:
+    """Sets the system prompt, with what `attach` gives for its mentions. Returns notes on it."""
+    secrets = conversation.workspace.secrets.search()
+    typed, (text, labels) = text, system_text(text, secrets)
     directive, _ = place_directive(conversation, "system", text)
-    changed = settle(
-        conversation.log, directive, CellCommand(str(directive.run.entry), "system", text)
-    )
-    conversation.save(changed=changed)
-    return labels
+    earlier = directive.command.attachments if directive.command else ()
+    attachments, notes = attach(typed, secrets, earlier) if attach else ((), [])
+    if images := [each.name for each in attachments if each.image]:
+        raise ChatError(f"A system prompt holds only text, and {images[0]} is an image.")
+    message = masked(Message("user", masked=labels, attachments=attachments), secrets)
+    command = CellCommand(str(directive.run.entry), "system", text, attachments=message.attachments)
+    conversation.save(changed=settle(conversation.log, directive, command))
+    found = [each.name for each in attachments if not each.missing]
+    return [
+        *([f"Attached: {', '.join(found)}."] if found else []),
+        *([f"Masked in it: {', '.join(message.masked)}."] if message.masked else []),
+        *notes,
+    ]
 
 
 def forget_text(number: int | None, purge: bool) -> str:
@@ -178,9 +182,9 @@ def _meant_again(log: Log, directive: Directive, number: int, purge: bool) -> in
 
 def _last_turn(conversation: Conversation, directive: Directive, purge: bool) -> int:
     above = conversation.sync_history(above=directive).versions
-    if not above:
+    entries = takewhile(lambda entry: entry is not directive, conversation.log.contents.shown)
+    if not (number := last_turn(entries)):
         raise ChatError("There is no turn to forget.")
-    number = above[-1].start.turn
     if purge and (below := set(conversation.sync_history().versions) - set(above)):
         last = max(version.start.turn for version in below)
         raise ChatError(
@@ -199,7 +203,8 @@ def compact(conversation: Conversation) -> HistorySummary:
         raise NothingToSummarise("There is nothing to summarise yet.")
     cut = recent_cut(history, workspace.settings.keep_recent) or len(history.versions)
     made = contents.event(earlier.summary, HistorySummary) if earlier else None
-    summary = made if made and history.covered_by(made) == cut else None
+    stands = made and history.covered_by(made) == cut and (made.route or workspace.settings.offline)
+    summary = made if stands else None
     written = summary is None
     if summary is None:
         if workspace.settings.offline:
@@ -223,7 +228,7 @@ def _write(conversation: Conversation, history: History, cut: int) -> HistorySum
         workspace.secrets.search()
         hooked = workspace.hooks.history(history, workspace.settings.summary_model or history.route)
         ready = client.ready_history(hooked)
-        yield from write_summary(client, ready, cut, LONGEST_SUMMARY // 2, ModelFacts())
+        yield from write_summary(client, ready, cut, LONGEST_SUMMARY // 2)
 
     with workspace.turn_lock.occupied():
         observer.begin([live])
@@ -231,4 +236,9 @@ def _write(conversation: Conversation, history: History, cut: int) -> HistorySum
             drive([work()], wake, observer)
         except Stopped:
             raise ChatError("Stopped, so the conversation was not summarised.") from None
+        except ChatError as error:
+            client.log_error(error, retry=False)
+            conversation.save_if_possible()
+            error.args = (f"{error}\n{_NOT_SUMMARISED}",)
+            raise
     return conversation.log.contents.summaries[-1]

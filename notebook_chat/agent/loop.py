@@ -181,6 +181,8 @@ class StepLoop:
 
 def standing_note(turn: Turn, version: Version) -> str:
     """What the conversation holds of a version that did not end well."""
+    if turn.role == "aside":
+        return ""
     if version is turn.chosen:
         return "What was written so far stays in the conversation."
     if turn.chosen and (version.start.tentative or turn.chosen.prompt == version.prompt):

@@ -5,11 +5,12 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
+from notebook_chat.agent.masking import masked
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.client.budget import budget_for
 from notebook_chat.conversation.contents import LogContents
-from notebook_chat.conversation.events import MessageEvent, UserMessage
-from notebook_chat.conversation.history import History
+from notebook_chat.conversation.events import HistorySummary, MessageEvent, UserMessage
+from notebook_chat.conversation.history import History, as_runs
 from notebook_chat.conversation.images import images_in
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import route_notice
@@ -29,17 +30,18 @@ class RequestPreview(Struct, frozen=True):
     images_return: int  # images that the last route could not read, and this one can
 
     def notes(self) -> list[str]:
-        return list(filter(None, notes_on(self.draft, self.fit).values()))
+        return list(filter(None, notes_on(self.contents, self.draft, self.fit).values()))
 
     def request(self) -> tuple[str, list[Message]]:
         """The system prompt and the messages, as the model would get them."""
         draft, fit = self.draft, self.fit
-        system, cut = draft.history.system, fit.cut > 0 and not fit.to_write
+        selected = draft.selected(fit)
         if fit.to_write:
-            system = f"{system}\n\n(a summary of {count(fit.cut, 'earlier turn')})".lstrip()
-        events = [*chain.from_iterable(draft.history.passages[fit.cut :]), *draft.current]
+            stand_in = f"(a summary of {count(fit.cut, 'earlier turn')})"
+            covers = as_runs(draft.history.versions[: fit.cut])
+            selected = replace(selected, summary=HistorySummary(stand_in, covers))
         model = draft.route, replace(draft.facts, tools=not draft.calls_as_text)
-        return assemble(self.contents, model, system, fit.summary, cut, events, fit.clip)
+        return assemble(self.contents, model, draft.history.system, selected)[:2]
 
     def switch_note(self) -> str:
         """What a switch to this route means. Empty if it answered last, or nobody has."""
@@ -66,14 +68,25 @@ class RequestPreview(Struct, frozen=True):
 
 
 def preview_for(
-    workspace: Workspace, contents: LogContents, fitter: Fitter, history: History, route: str
+    workspace: Workspace,
+    contents: LogContents,
+    fitter: Fitter,
+    history: History,
+    route: str,
+    prompt: str | None = None,
 ) -> RequestPreview:
     facts = workspace.providers.facts(route, contents.learned.get(route, {}))
-    coming = filter(None, (_NEXT_PROMPT, route_notice(history.route, route)))
+    asked = _NEXT_PROMPT
+    if prompt:
+        asked = masked(asked.with_text(prompt), workspace.secrets.search())
+    coming = filter(None, (asked, route_notice(history.route, route)))
     current: list[MessageEvent] = [UserMessage(message=m, version=0, step=0) for m in coming]
     draft = Draft(route, facts, budget_for(route, facts).input, history, current)
     settings = workspace.settings
-    fit = fitter.fit(contents, draft, settings.history, settings.keep_recent)
+    recall = settings.recall if settings.history == "summary" else 0
+    fit = fitter.fit(contents, draft, settings.history, settings.keep_recent, recall)
+    if prompt is not None:
+        fit = fitter.with_recall(contents, draft, fit, recall)
 
     images_return = 0
     if history.versions and facts.vision is not False:

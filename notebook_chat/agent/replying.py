@@ -7,11 +7,8 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from msgspec.structs import replace
-
 from notebook_chat.agent.logged_client import LoggedClient, Stopped
-from notebook_chat.agent.secret_finder import remasked_summary
-from notebook_chat.agent.summarising import write_summary
+from notebook_chat.agent.summarising import summary_for
 from notebook_chat.client.calls import Model, Work
 from notebook_chat.client.failures import ProviderError
 from notebook_chat.client.protocols.think_tags import opened_by_template
@@ -48,16 +45,19 @@ def get_reply(
         facts, settings = model.facts, workspace.settings
         room, output = model.budget(params.max_output)
         tools = () if facts.tools is False else offered
-        draft = Draft(route, facts, room, history, current, tools)
+        version = client.live.version
+        pin = version is not None and log.contents.turns[version.start.turn].role == "pin"
+        draft = Draft(route, facts, room, history, current, tools, pin)
         # No summary is paid for while it is only a guess that the request was too long.
         is_trial = model.on_trial and settings.history == "summary"
         strategy = "truncate" if is_trial else settings.history
-        fit = fitter.fit(log.contents, draft, strategy, settings.keep_recent)
-        if fit.to_write:
-            written = yield from write_summary(client, history, fit.cut, fit.to_write, facts)
-            fit = replace(fit, summary=written)
-        notes.update(notes_on(draft, fit, tools_withheld=tools != offered))
-        summary = fit.summary and remasked_summary(log, fit.summary, workspace.secrets.found)
+        recall = settings.recall if settings.history == "summary" else 0
+        fit = fitter.fit(log.contents, draft, strategy, settings.keep_recent, recall)
+        summary = yield from summary_for(client, history, fit, facts)
+        if summary is not fit.summary and summary:
+            fit = fitter.with_summary(draft, fit, summary)
+        fit = fitter.with_recall(log.contents, draft, fit, recall)
+        notes.update(notes_on(log.contents, draft, fit, tools_withheld=tools != offered))
         return {name: getattr(params, name) for name in ev.HEADER_PARAMS} | {
             "max_output": output,
             "cache_key": hashlib.sha256(f"{log.start.origin} {route}".encode()).hexdigest()[:32],
@@ -66,6 +66,8 @@ def get_reply(
             "skip": history.messages_in(fit.cut),
             "summary": summary.seq if summary else 0,
             "clip": fit.clip,
+            "pinned": fit.pinned,
+            "recalled": fit.recalled,
             "calls_as_text": draft.calls_as_text,
             "estimate": fit.estimate,
             "budget": room,

@@ -23,7 +23,7 @@ class Session:
     """The conversation in the log at `path`, which is made when there is something to write.
 
     `settings` are those of `ChatMagics`: `model`, `providers`, `models`, `history`,
-    `keep_recent`, `summary_model`, `unmasked` and `offline`.
+    `keep_recent`, `recall`, `summary_model`, `system`, `unmasked` and `offline`.
     """
 
     def __init__(self, path: str | os.PathLike[str], **settings: Any) -> None:
@@ -73,6 +73,8 @@ class Session:
         model: str | Sequence[str] | None = None,
         tools: bool = False,
         fresh: bool = False,
+        pin: bool = False,
+        aside: bool = False,
         images: Sequence[bytes] = (),
         **params: Any,
     ) -> Message:
@@ -82,7 +84,9 @@ class Session:
         """
         conversation, workspace = self._conversation, self._conversation.workspace
         models = (model,) if isinstance(model, str) else tuple(model or ())
-        options = ev.Options(models=models, tools=tools, **Params(**params).params())
+        options = ev.Options(
+            models=models, tools=tools, pin=pin, aside=aside, **Params(**params).params()
+        )
         conversation.log.refuse_if_forked()
         with interrupts_deferred(), workspace.turn_lock:
             prepared = prepare_turn(conversation, prompt, options, fresh=fresh, images=images)

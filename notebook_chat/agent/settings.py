@@ -1,7 +1,7 @@
 """The settings and the selection. Both are read when needed, so they can change at any time."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import msgspec
 
@@ -9,6 +9,7 @@ from notebook_chat.conversation.routes import Selection
 from notebook_chat.errors import ChatError
 
 HISTORY_STRATEGIES = ("summary", "truncate", "full")
+RECALL_TOKENS = 8000
 
 
 class Settings(Protocol):
@@ -19,6 +20,8 @@ class Settings(Protocol):
     models: dict[str, dict[str, Any]]
     history: str
     keep_recent: int
+    recall: int
+    system: str
     summary_model: str | None
     offline: bool
     unmasked: list[str]
@@ -32,6 +35,8 @@ class PlainSettings(msgspec.Struct, forbid_unknown_fields=True):
     models: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)
     history: str = "summary"
     keep_recent: int = 6
+    recall: Annotated[int, msgspec.Meta(ge=0)] = RECALL_TOKENS
+    system: str = ""
     summary_model: str | None = None
     offline: bool = False
     unmasked: list[str] = msgspec.field(default_factory=list)

@@ -2,11 +2,12 @@
 
 import time
 from functools import partial
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 from notebook_chat.agent.consent import check_consent
 from notebook_chat.agent.logged_client import LoggedClient
+from notebook_chat.agent.secret_finder import remasked_summary
 from notebook_chat.client.calls import Model, Work
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import (
@@ -18,7 +19,8 @@ from notebook_chat.conversation.events import (
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import History, as_runs, listings
 from notebook_chat.conversation.params import Params
-from notebook_chat.errors import ChatError
+from notebook_chat.errors import ChatError, Reject
+from notebook_chat.prompt.fit import Fit
 from notebook_chat.prompt.summary import digest, piece_ends, summary_prompt
 from notebook_chat.prompt.tokens import clip_to_tokens, estimate
 from notebook_chat.text.secrets import mask_known
@@ -26,33 +28,37 @@ from notebook_chat.text.secrets import mask_known
 _MOST_REQUESTS = 8
 
 
-class _TooLong(Exception):
-    """The turns would take more requests than are left."""
+class _NoWriter(ChatError):
+    """No model may write the summary, or none can in few enough requests."""
+
+
+def summary_for(
+    client: LoggedClient, history: History, fit: Fit, reader: ModelFacts
+) -> Work[HistorySummary | None]:
+    """The summary that a step sends: the one it has, a new one, or a digest if that fails."""
+    summary, size = fit.summary, fit.to_write
+    if size:
+        writer = _Writer(client, history, fit.cut, size, reader)
+        summary = (yield from writer.try_to_write()) or writer.log_digest()
+    elif summary and summary.awaits and _is_due_again(client, summary):
+        size = estimate(summary.text, reader)  # what there is room for
+        writer = _Writer(client, history, fit.cut, size, reader, replacing=summary)
+        summary = (yield from writer.try_to_write()) or summary
+    return summary and remasked_summary(client.log, summary, client.workspace.secrets.found)
 
 
 def write_summary(
-    client: LoggedClient, history: History, cut: int, size: int, reader: ModelFacts
+    client: LoggedClient, history: History, cut: int, size: int
 ) -> Work[HistorySummary]:
-    """Logs a summary of the first `cut` turns that takes `reader` at most `size` tokens."""
-    contents = client.log.contents
-    secrets, earlier = client.workspace.secrets.found, _earlier_summaries(contents, history, cut)
-    earlier = [(n, each) for n, each in earlier if mask_known(each.text, secrets) == each.text]
-    writer = _Writer(client, history, cut, size)
-    try:
-        text, route = (yield from writer.write(earlier)), writer.route
-    except _TooLong:
-        text = route = ""
-    except ChatError as error:
-        client.log_error(error, retry=False)
-        text = route = ""
-    finally:
-        client.live.status = ""
-    if not text.strip():
-        start, so_far = next(((n, each.text) for n, each in earlier if each.route), (0, ""))
-        text, route = digest(so_far, history.passages[start:cut], size, reader), ""
-    text = clip_to_tokens(text.strip(), size, reader)
-    covers = as_runs(history.versions[:cut])
-    return client.log.append(HistorySummary(text, covers, route, history.contexts[cut]))
+    """Has a model summarise the first `cut` turns. Raises ChatError if none does."""
+    return _Writer(client, history, cut, size, ModelFacts()).write()
+
+
+def _is_due_again(client: LoggedClient, digest: HistorySummary) -> bool:
+    """Whether to try a digest's writer again: once a turn at first, then every fourth turn."""
+    headers = takewhile(lambda h: h.seq > digest.seq, reversed(client.log.contents.headers))
+    used = {header.version for header in headers if header.summary == digest.seq}
+    return client.version_id not in used and (len(used) < 4 or len(used) % 4 == 0)
 
 
 def _earlier_summaries(
@@ -64,16 +70,61 @@ def _earlier_summaries(
 
 
 class _Writer:
-    """Has a model write a summary, in as many requests as its window needs."""
+    """Makes a summary of the first `cut` turns that takes `reader` at most `size` tokens."""
 
-    def __init__(self, client: LoggedClient, history: History, cut: int, size: int) -> None:
-        self._client, self._history, self._cut, self._size = client, history, cut, size
+    def __init__(
+        self,
+        client: LoggedClient,
+        history: History,
+        cut: int,
+        size: int,
+        reader: ModelFacts,
+        replacing: HistorySummary | None = None,
+    ) -> None:
+        self._client, self._history, self._cut = client, history, cut
+        self._size, self._reader = size, reader
         self._events = list(chain.from_iterable(history.passages))
         self._requests_left = _MOST_REQUESTS
-        self.route = history.route
+        self._has_failed = False
+        self.route = replacing.awaits if replacing else history.route
+        secrets = client.workspace.secrets.found
+        self._earlier = [
+            (turns, each)
+            for turns, each in _earlier_summaries(client.log.contents, history, cut)
+            if mask_known(each.text, secrets) == each.text
+            and (each.route or turns < cut or not each.awaits)
+        ]
 
-    def write(self, earlier: list[tuple[int, HistorySummary]]) -> Work[str]:
-        """The summary, or nothing if no model may or can write it."""
+    def try_to_write(self) -> Work[HistorySummary | None]:
+        try:
+            return (yield from self.write())
+        except _NoWriter:
+            pass
+        except ChatError as error:
+            self._client.log_error(error, retry=False)
+            self._has_failed = not isinstance(error, Reject)
+        return None
+
+    def write(self) -> Work[HistorySummary]:
+        """Logs what a model writes, in as many requests as its window needs."""
+        try:
+            return self._log((yield from self._text()), self.route)
+        finally:
+            self._client.live.status = ""
+
+    def log_digest(self) -> HistorySummary:
+        """Logs excerpts in place of a summary."""
+        start, so_far = next(((n, each.text) for n, each in self._earlier if each.route), (0, ""))
+        passages = self._history.passages[start : self._cut]
+        return self._log(digest(so_far, passages, self._size, self._reader), "")
+
+    def _log(self, text: str, route: str) -> HistorySummary:
+        history, text = self._history, clip_to_tokens(text.strip(), self._size, self._reader)
+        covers, context = as_runs(history.versions[: self._cut]), history.contexts[self._cut]
+        awaits = self.route if self._has_failed else ""
+        return self._client.log.append(HistorySummary(text, covers, route, context, awaits))
+
+    def _text(self) -> Work[str]:
         client, history = self._client, self._history
         end = history.messages_in(self._cut)
         seen = None
@@ -84,13 +135,13 @@ class _Writer:
         else:
             seen = self._known_to_writer()
 
-        for turns, summary in [*earlier, (0, None)]:
+        for turns, summary in [*self._earlier, (0, None)]:
             # A summary that is only too long is shortened, with its last turn for company.
             start = history.messages_in(min(turns, self._cut - 1))
             needed = [e.seq for e in self._events[start:end] if e.message.source != "notice"]
             if seen is None or seen.issuperset([*needed, summary.seq] if summary else needed):
                 return (yield from self._in_pieces(summary, start, end))
-        return ""
+        raise _NoWriter(f"{self.route} answered last, and has not been sent all of these turns.")
 
     def _known_to_writer(self) -> set[int]:
         """The messages that the writer has been sent. A local one also reads edits and copies."""
@@ -124,7 +175,7 @@ class _Writer:
                 SummaryReply(*about, version=header.version, step=header.step)
             )
             if not reply.text.strip() or reply.ending == "refusal":
-                return ""
+                raise ChatError(f"{self.route} wrote no summary.")
             start = header.until
         return so_far.text if so_far else ""
 
@@ -137,7 +188,9 @@ class _Writer:
         rest, size = self._events[start:end], self._size
         ends = piece_ends(rest, size, room or 0, model.facts, self._requests_left)
         if ends is None:
-            raise _TooLong
+            raise _NoWriter(
+                f"These turns would take {self.route} more than {_MOST_REQUESTS} requests."
+            )
         self._requests_left -= 1
         self._client.live.status = f"Summarising earlier turns with {self.route}"
         text = so_far.text if so_far else ""

@@ -49,8 +49,8 @@ class PreparedTurn(Struct, frozen=True):
     opens: str = ""  # the `%chat new` or `open` entry, if this is the first turn after it
 
 
-# Given the turn and the secrets, what a prompt's mentions attach, and notes for the user.
-Attach = Callable[[Turn, Secrets], tuple[tuple[Attachment, ...], list[str]]]
+# What a text's mentions attach, and notes for the user. It is also given what they last held.
+Attach = Callable[[str, Secrets, Sequence[Attachment]], tuple[tuple[Attachment, ...], list[str]]]
 
 
 def prepare_turn(
@@ -60,7 +60,7 @@ def prepare_turn(
     *,
     fresh: bool = False,
     images: Sequence[bytes] = (),
-    attach: Attach = lambda turn, secrets: ((), []),
+    attach: Attach | None = None,
 ) -> PreparedTurn:
     """Checks a prompt, gives it its turn, and masks it with its attachments."""
     workspace, log = conversation.workspace, conversation.log
@@ -78,11 +78,26 @@ def prepare_turn(
     turn, _ = workspace.placement.place(log, "turn", prompt)
     assert isinstance(turn, Turn)
     secrets = with_earlier(workspace.secrets.search(), turn.chosen, prompt)
-    attachments, notes = attach(turn, secrets)
+    if turn.role != options.role:
+        log.append(ev.CellRole(turn.number, options.role))
+    attachments, notes = attach(prompt, secrets, _last_attached(turn)) if attach else ((), [])
     message = Message("user", prompt, added, source="prompt", attachments=attachments)
     edited = turn.run.seq >= seq and not any(each.start.seq >= seq for each in turn.versions)
     question = Question(masked(message, secrets), options, fresh, tuple(notes))
     return PreparedTurn(conversation, turn, question, edited)
+
+
+def _last_attached(turn: Turn) -> list[Attachment]:
+    """What each mention of the turn held when it last resolved."""
+    versions = [*turn.versions, turn.chosen] if turn.chosen else turn.versions
+    held = {
+        attachment.identity[0]: replace(attachment, name=attachment.identity[0])
+        for version in versions
+        for event in version.events
+        if isinstance(event, ev.UserMessage)
+        for attachment in event.message.attachments
+    }
+    return list(held.values())
 
 
 def run_turn(prepared: PreparedTurn, observer: TurnObserver) -> Outcome:
@@ -117,11 +132,11 @@ def _answer(
         if erasure:
             return _refused(turn, options, erasure)
         raise nothing_selected(workspace)
-    history = workspace.placement.sync_history(log, above=turn)
-    key, context = asked.key(history.system), history.contexts[-1]
+    history = conversation.sync_history(above=turn)
+    key, context = asked.key(history.system_key), history.contexts[-1]
 
     def same_question(version: Version) -> bool:
-        return asked.was_asked_by(version, history.system, key)
+        return asked.was_asked_by(version, history.system_key, key)
 
     version = (
         None

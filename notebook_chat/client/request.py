@@ -83,6 +83,7 @@ class Request(Params, frozen=True, kw_only=True):
     messages: Sequence[Message]
     max_output: int  # 0 leaves it to the server
     tools: Sequence[ToolSpec] = ()
+    recalled: str = ""  # the end of one user message, which the next turn will not repeat
     cache_key: str = ""
     read_image: Callable[[Image], bytes] = _no_image
     # These two shape no body, and are for learning from a refusal.

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from notebook_chat.context.files import read_path
 from notebook_chat.context.parser import find_mentions, readings, target
 from notebook_chat.context.variables import look_up
-from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment, Image
+from notebook_chat.conversation.messages import MAX_KEPT_BYTES, Attachment, Image
 from notebook_chat.text.plain import clean, clip
 from notebook_chat.text.secrets import Secrets, blanked, mask
 from notebook_chat.text.wording import did_you_mean, some
@@ -105,11 +105,14 @@ def _resolve(name: str, scope: Scope) -> Content | None:
 
 
 def _attachment(name: str, content: Content, scope: Scope) -> Attachment:
-    text, clipped = clip(mask(content.text, scope.secrets)[0], MAX_ATTACHED_BYTES)
+    text, clipped = clip(mask(content.text, scope.secrets)[0], MAX_KEPT_BYTES)
     image = None if content.image is None else scope.add_image(content.image, clean(name))
     origin = " ".join(clean(mask(content.origin, scope.secrets)[0]).split())
     origin = origin if len(origin) <= _LONGEST_ORIGIN else f"{origin[: _LONGEST_ORIGIN - 1]}…"
-    return Attachment(clean(name), text, image, clipped or content.clipped, origin)
+    clipped = clipped or content.clipped
+    return Attachment(
+        clean(name), text, image, clipped, origin, heading=content.heading, paged=content.paged
+    )
 
 
 def _same_error(earlier: Attachment, now: Attachment, raised: str) -> bool:

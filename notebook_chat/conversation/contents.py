@@ -144,6 +144,10 @@ class LogContents:
             self.event(event.summary, ev.HistorySummary)
         line.command = event
 
+    @_applies(ev.CellRole)
+    def _role(self, event: ev.CellRole) -> None:
+        self.turns[event.turn].role = event.role
+
     @_applies(ev.CellShown)
     def _show(self, event: ev.CellShown) -> None:
         self.shown[event.start : event.stop] = [self.entries[name] for name in event.entries]

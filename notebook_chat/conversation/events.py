@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from notebook_chat.conversation.facts import ModelFacts
-from notebook_chat.conversation.messages import Message, ToolSpec, Usage
+from notebook_chat.conversation.messages import Attachment, Message, ToolSpec, Usage
 from notebook_chat.conversation.params import Params
 from notebook_chat.conversation.routes import Selection
 
@@ -19,6 +19,9 @@ LINK = "session"
 Removal = Literal["deleted", "replaced"]
 Status = Literal["done", "stopped", "failed", "rejected", "crashed"]
 Digests = tuple[Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")], ...]
+Role = Literal["", "pin", "aside"]
+# A message's position in a header's history, 0 for its text or an attachment's number, and a span.
+Recalled = tuple[int, int, int, int]
 Fingerprint = Annotated[int, Meta(ge=0, lt=2**53)]
 
 
@@ -138,6 +141,14 @@ class CellCommand(Event, tag="cell/command"):
     owners: tuple[str, ...] | None = None  # for `open`, this notebook's other names in that log
     assumed: bool = False  # the line has not run here
     erasure: Erasure | None = None  # for `forget --purge`
+    attachments: tuple[Attachment, ...] = ()  # what a system prompt mentions
+
+
+class CellRole(Event, tag="cell/role"):
+    """A turn always goes word for word, stays out of history, or is an ordinary one again."""
+
+    turn: int
+    role: Role = ""
 
 
 class CellShown(Event, tag="cell/shown"):
@@ -187,6 +198,7 @@ class HistorySummary(Event, tag="history/summary"):
     covers: list[tuple[int, int]]  # turn versions in order, as runs of (first, last)
     route: str = ""  # its writer; none for a digest
     context: int = 0  # fingerprint of those turns as they read; none in format 1
+    awaits: str = ""  # for a digest, the writer that failed and may come back
 
     @property
     def turns(self) -> int:
@@ -204,6 +216,16 @@ class Options(Params, frozen=True, omit_defaults=True, kw_only=True):
     tools: bool = False
     to: str = ""
     code: bool = False
+    pin: bool = False
+    aside: bool = False
+
+    @property
+    def role(self) -> Role:
+        return "aside" if self.aside else "pin" if self.pin else ""
+
+    def for_request(self) -> "Options":
+        """Without those that do not shape the turn's own request."""
+        return structs.replace(self, to="", code=False, pin=False, aside=False)
 
 
 class Footer(Struct, frozen=True):
@@ -341,6 +363,8 @@ class RequestHeader(StepEvent, tag="request/header"):
     system: int = 0
     tools: int = 0
     clip: int = 0  # the most tokens that one attachment or tool result may take
+    pinned: tuple[int, ...] = ()  # versions that go whole, even from among those left out
+    recalled: tuple[Recalled, ...] = ()
     calls_as_text: bool = False
     effort: str | None = None
     temperature: float | None = None
@@ -385,6 +409,7 @@ AnyEvent = (
     | ProviderConsent
     | CellRun
     | CellCommand
+    | CellRole
     | CellShown
     | CellOrder
     | CellSaved

@@ -6,8 +6,15 @@ from itertools import accumulate, chain, takewhile
 from msgspec import Struct
 
 from notebook_chat.conversation.contents import LogContents
-from notebook_chat.conversation.events import HistorySummary, MessageEvent, RequestHeader
+from notebook_chat.conversation.events import (
+    CellCommand,
+    HistorySummary,
+    MessageEvent,
+    RequestHeader,
+)
 from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.portable import stable_digest
+from notebook_chat.conversation.transcript import attachment_text
 from notebook_chat.conversation.turns import Directive, Entry, Turn, Version
 
 _PRIME = 2**53 - 111  # fingerprints stay exact in any JSON reader
@@ -35,6 +42,16 @@ class History(Struct):
     # For each version, and last for the next turn, a number that names those above it.
     contexts: list[int]
     compacted: HistorySummary | None = None  # a summary that `%chat compact` put in force
+    pinned: frozenset[int] = frozenset()  # versions
+    system_set_by: CellCommand | None = None
+
+    @property
+    def system_key(self) -> str:
+        """The system prompt in a replay key. It is the same where its attachments are missing."""
+        command = self.system_set_by
+        if command is None or not command.attachments:
+            return self.system
+        return stable_digest(command.text, [each.identity for each in command.attachments])
 
     @property
     def route(self) -> str:
@@ -70,14 +87,17 @@ def history_from(contents: LogContents, entries: Iterable[Entry], readings: Read
     """The history that these entries make, after their `forget` and `compact` lines."""
     versions: list[Version] = []
     forgotten: set[int] = set()
-    system, compactions = "", []
+    pinned: list[int] = []
+    system, compactions = None, []
     for entry in entries:
         if isinstance(entry, Turn):
-            if entry.chosen:
+            if entry.chosen and entry.role != "aside":
                 versions.append(entry.chosen)
+                if entry.role:
+                    pinned.append(entry.chosen.id)
         elif isinstance(entry, Directive) and (command := entry.command):
             if command.name == "system":
-                system = command.text
+                system = command
             elif command.name == "forget":
                 forgotten.add(command.turn)
             elif command.summary:
@@ -93,9 +113,30 @@ def history_from(contents: LogContents, entries: Iterable[Entry], readings: Read
             passages.append(version.passage(previous))
         marks.append(mark_in(version, readings))
         previous = version.route
-    history = History(versions, passages, system, readings, fingerprints(marks))
+    history = History(versions, passages, system_prompt(system), readings, fingerprints(marks))
+    history.system_set_by = system
+    history.pinned = frozenset(
+        v for v in pinned if contents.versions[v].start.turn not in forgotten
+    )
     history.compacted = next(filter(history.covered_by, reversed(compactions)), None)
     return history
+
+
+def last_turn(entries: Iterable[Entry]) -> int:
+    """The turn that a `forget` with no number means: the last one left, even if it is an aside."""
+    entries = list(entries)
+    commands = (entry.command for entry in entries if isinstance(entry, Directive))
+    forgotten = {command.turn for command in commands if command}
+    answered = (e.number for e in reversed(entries) if isinstance(e, Turn) and e.chosen)
+    return next((number for number in answered if number not in forgotten), 0)
+
+
+def system_prompt(command: CellCommand | None) -> str:
+    """The text of a `system` directive, with what it attaches."""
+    if command is None:
+        return ""
+    attached = (attachment_text(each, each.text) for each in command.attachments)
+    return "\n\n".join(filter(None, (command.text, *attached)))
 
 
 def mark_in(version: Version, readings: Readings) -> int:

@@ -14,7 +14,8 @@ Source = Literal["", "prompt", "hook", "notice", "attachment", "system"]
 # by Stop or an interrupt; because the stream or the kernel died.
 Ending = Literal["end", "length", "refusal", "switch", "stopped", "broken"]
 
-MAX_ATTACHED_BYTES = 100_000
+MAX_ATTACHED_BYTES = 100_000  # of a description or a result; also the most that goes unranked
+MAX_KEPT_BYTES = 4_000_000  # of an attachment's text
 LONGEST_RESULT = 4000  # characters of a tool's result that a cell's output holds
 
 
@@ -49,6 +50,8 @@ class Attachment(Struct, frozen=True, omit_defaults=True):
     origin: str = ""  # the cell whose output it is
     missing: Outline | None = None  # in place of content that did not come with the notebook
     unhooked: tuple[str, str] | None = None  # its name and digest before a hook changed them
+    heading: int = 0  # lines of ours that stand before its first
+    paged: bool = False  # form feeds end its pages
 
     @property
     def identity(self) -> tuple[str, str]:

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from notebook_chat.conversation.events import MessageEvent, UserMessage
-from notebook_chat.conversation.messages import LONGEST_RESULT, Message
+from notebook_chat.conversation.messages import LONGEST_RESULT, Attachment, Message
 from notebook_chat.conversation.turns import Version
 from notebook_chat.text.plain import shortened, text_digest
 
@@ -62,12 +62,13 @@ def portable_messages(version: Version) -> list[Message]:
     return messages
 
 
+def outlined(attachments: Sequence[Attachment]) -> tuple[Attachment, ...]:
+    return tuple(replace(each, text="", image=None, missing=each.outline) for each in attachments)
+
+
 def _portable(message: Message) -> Message:
     if message.attachments:
-        outlined = (
-            replace(each, text="", image=None, missing=each.outline) for each in message.attachments
-        )
-        return replace(message, attachments=tuple(outlined))
+        return replace(message, attachments=outlined(message.attachments))
     if message.role == "tool":
         images = tuple(replace(image, missing=False) for image in message.images)
         return replace(message, text=shortened(message.text, LONGEST_RESULT), images=images)

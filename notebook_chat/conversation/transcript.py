@@ -1,9 +1,12 @@
 """A message as plain text, for a model that reads a transcript and for the views."""
 
+import msgspec
 from msgspec import Struct
 
 from notebook_chat.conversation.images import images_in
-from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.messages import Attachment, Message
+
+GONE = "is left out: it is no longer available"
 
 
 class TextFormat(Struct, frozen=True):
@@ -35,6 +38,14 @@ FOR_TRAJECTORY = TextFormat(
     reasoning="[reasoning]\n{0}",
     separator="\n\n",
 )
+
+
+def attachment_text(attachment: Attachment, text: str) -> str:
+    """An attachment as a model gets it, with as much of its text as goes."""
+    if attachment.missing:
+        return f"[attachment {attachment.name} {GONE}]"
+    name = msgspec.json.encode(attachment.name).decode()
+    return f"<attachment name={name}>\n{text}\n</attachment>" if attachment.text else ""
 
 
 def message_text(message: Message, form: TextFormat) -> str:

@@ -158,6 +158,7 @@ class Turn(Entry, eq=False):
     chosen: Version | None = None  # the one in history
     latest: Version | None = None  # the one last asked or chosen, whose route the cell keeps
     kept: dict[int, Version] = {}  # the one last chosen of each comparison, by its group
+    role: ev.Role = ""
 
     @property
     def number(self) -> int:

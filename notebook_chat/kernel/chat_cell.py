@@ -1,19 +1,19 @@
 """Running a `%%chat` cell."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from notebook_chat.agent.conversation import Conversation, NothingSelected
+from notebook_chat.agent.directives import set_system
 from notebook_chat.agent.turn import Outcome, PreparedTurn, prepare_turn, run_turn
-from notebook_chat.conversation.events import UserMessage
 from notebook_chat.conversation.interrupts import interruptible
 from notebook_chat.conversation.messages import Attachment
 from notebook_chat.conversation.turns import Turn
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.conversations import Conversations
-from notebook_chat.notebook.grammar import read_options
+from notebook_chat.notebook.grammar import read_options, sets_system
 from notebook_chat.notebook.syntax import prompt_in
 from notebook_chat.shell.delivery import bind, check_finished, insert_code
 from notebook_chat.shell.notebook import ShellNotebook
@@ -36,6 +36,9 @@ class ChatCells:
 
     def run(self, line: str, body: str) -> None:
         """Asks a cell's prompt or replays it, shows the reply, and delivers it."""
+        if sets_system(line):
+            self.set_system(prompt_in(body))
+            return
         presenter, conversation = self._presenter(), self._conversations.open_current()
         # Running the cell has cleared its reply, which so far only the page may have had.
         self._notebook.follow(conversation.log)
@@ -60,13 +63,17 @@ class ChatCells:
         options, fresh = read_options(line)
         prompt, conversation = prompt_in(body), self._conversations.open_current()
 
-        def attach(turn: Turn, secrets: Secrets) -> tuple[tuple[Attachment, ...], list[str]]:
-            attachments, notes = self._attach(conversation, turn, prompt, secrets)
-            return attachments, notes + self._place_note(conversation, turn)
-
-        prepared = prepare_turn(conversation, prompt, options, fresh=fresh, attach=attach)
+        prepared = prepare_turn(conversation, prompt, options, fresh=fresh, attach=self._attach)
+        notes = (*prepared.question.notes, *self._place_note(conversation, prepared.turn))
         on_page = self._notebook.follow(conversation.log)
-        return replace(prepared, opens=on_page.opens if on_page else "")
+        question = replace(prepared.question, notes=notes)
+        return replace(prepared, question=question, opens=on_page.opens if on_page else "")
+
+    def set_system(self, text: str) -> None:
+        """Runs `%%chat --system` or `%chat system`."""
+        notes = set_system(self._conversations.open_current(), text, self._attach)
+        done = f"System prompt {'set' if text.strip() else 'cleared'} for the turns below."
+        print(" ".join([done, *notes]))
 
     def _place_note(self, conversation: Conversation, turn: Turn) -> list[str]:
         notebook = self._notebook
@@ -80,7 +87,7 @@ class ChatCells:
         ]
 
     def _attach(
-        self, conversation: Conversation, turn: Turn, prompt: str, secrets: Secrets
+        self, prompt: str, secrets: Secrets, earlier: Sequence[Attachment]
     ) -> tuple[tuple[Attachment, ...], list[str]]:
         if "@" not in prompt:
             return (), []
@@ -90,12 +97,12 @@ class ChatCells:
         notebook, activity = self._notebook, self._notebook.activity
         scope = Scope(
             namespace=notebook.workspace.host.variables(),
-            add_image=conversation.log.blobs.add,
+            add_image=self._conversations.open_current().log.blobs.add,
             secrets=secrets,
             keywords=CellsAbove(notebook, activity.shown, activity.earlier_error).keywords(),
         )
         with interruptible():  # a value's own code may run
-            return attach(prompt, scope, _earlier_attachments(turn))
+            return attach(prompt, scope, earlier)
 
     def _deliver(self, prepared: PreparedTurn, outcome: Outcome) -> None:
         """Raises the turn's error, once the code that its tools ran has its cell."""
@@ -130,16 +137,3 @@ class ChatCells:
         if not code:
             self._presenter().note("The reply has no Python block, so no cell was added.")
         return code
-
-
-def _earlier_attachments(turn: Turn) -> list[Attachment]:
-    """What each mention of the turn held when it last resolved."""
-    versions = [*turn.versions, turn.chosen] if turn.chosen else turn.versions
-    held = {
-        attachment.identity[0]: replace(attachment, name=attachment.identity[0])
-        for version in versions
-        for event in version.events
-        if isinstance(event, UserMessage)
-        for attachment in event.message.attachments
-    }
-    return list(held.values())

@@ -28,9 +28,14 @@ class Commands:
     One that sets something prints the same on every run, so that nbval can compare it.
     """
 
-    def __init__(self, conversations: Conversations, presenter: Callable[[], "Presenter"]) -> None:
+    def __init__(
+        self,
+        conversations: Conversations,
+        presenter: Callable[[], "Presenter"],
+        set_system: Callable[[str], None],
+    ) -> None:
         self._conversations, self._notebook = conversations, conversations.notebook
-        self._presenter = presenter
+        self._presenter, self._set_system = presenter, set_system
 
     def run(self, line: str) -> None:
         name, rest = [*line.split(None, 1), "", ""][:2]
@@ -87,14 +92,11 @@ class Commands:
         print(f"Connected {name}. Pick one of its models with: %chat model {name}/MODEL")
 
     def _system(self, text: str) -> None:
-        conversation = self._conversations.open_current()
-        if not text:
-            print(conversation.sync_history().system or "There is no system prompt.")
-            return
-        text = unquoted(text)
-        labels = directives.set_system(conversation, text)
-        masked = f" Masked in it: {', '.join(labels)}." if labels else ""
-        print(f"System prompt {'set' if text.strip() else 'cleared'} for the turns below.{masked}")
+        if text:
+            self._set_system(unquoted(text))
+        else:
+            history = self._conversations.open_current().sync_history()
+            print(history.system or "There is no system prompt.")
 
     def _trajectory(self) -> None:
         self._presenter().trajectory(self._conversations.open_current())
@@ -102,8 +104,8 @@ class Commands:
     def _usage(self) -> None:
         self._presenter().usage(self._conversations.open_current())
 
-    def _preview(self, route: str | None = None) -> None:
-        self._presenter().preview(self._conversations.open_current().preview(route))
+    def _preview(self, route: str | None = None, prompt: str = "") -> None:
+        self._presenter().preview(self._conversations.open_current().preview(route, prompt))
 
     def _request(self, number: str | None = None) -> None:
         log = self._conversations.open_current().log
@@ -152,7 +154,7 @@ class Commands:
         if self._conversations.delete(name):
             print(f"Deleted {name}.")
         else:
-            print(f"There is no session called {name}. %chat sessions lists them.")
+            print(f"There is no conversation called {name}. %chat sessions lists them.")
 
     def _export(self, name: str) -> None:
         from notebook_chat.views.export import export

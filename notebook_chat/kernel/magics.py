@@ -7,7 +7,7 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 from traitlets import Bool, Dict, Enum, Int, List, Unicode, observe
 
 from notebook_chat.agent.masking import mask_error
-from notebook_chat.agent.settings import DEFAULT, HISTORY_STRATEGIES
+from notebook_chat.agent.settings import DEFAULT, HISTORY_STRATEGIES, RECALL_TOKENS
 from notebook_chat.conversation.interrupts import interrupts_deferred
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.chat_cell import ChatCells
@@ -29,11 +29,13 @@ def _setting(trait: Any, about: str) -> Any:
 class ChatMagics(Magics):
     """Chat with a model. `%chat help` lists the commands."""
 
-    model = _setting(Unicode(None, allow_none=True), "The route of a new session.")
+    model = _setting(Unicode(None, allow_none=True), "The route of a new conversation.")
     providers = _setting(Dict(), "Providers by name, each with url, protocol, key_env, remote.")
     models = _setting(Dict(), "Overrides by route: context, max_output, vision, tools, prices.")
     history = _setting(Enum(HISTORY_STRATEGIES, "summary"), "When history outgrows the window.")
     keep_recent = _setting(Int(6, min=0), "Messages that a summary leaves word for word.")
+    recall = _setting(Int(RECALL_TOKENS, min=0), "The most tokens of older passages to recall.")
+    system = _setting(Unicode(""), "The system prompt, where no cell above sets one.")
     summary_model = _setting(Unicode(None, allow_none=True), "A route that writes summaries.")
     run_code = _setting(Enum(("ask", "always", "never"), "ask"), "Whether a model may run code.")
     unmasked = _setting(List(Unicode()), "Names whose values are not secrets.")
@@ -45,7 +47,7 @@ class ChatMagics(Magics):
         self.notebook = ShellNotebook(shell, self, lambda: self.load_presenter().observer())
         self.conversations = Conversations(self.notebook)
         self._cells = ChatCells(self.conversations, self.notebook, self.load_presenter)
-        self._commands = Commands(self.conversations, self.load_presenter)
+        self._commands = Commands(self.conversations, self.load_presenter, self._cells.set_system)
         super().__init__(shell)
 
     def load_presenter(self) -> "Presenter":

@@ -6,10 +6,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from notebook_chat.conversation.events import EntryId
+from notebook_chat.conversation.events import EntryId, Role
 from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import Attachment
 from notebook_chat.notebook.records import BadRecord, LineRecord, OutputRecord, parse_record
 from notebook_chat.notebook.syntax import (
+    ChatCell,
     MagicLine,
     is_lasting,
     magic_lines,
@@ -41,10 +43,18 @@ class Cell(Struct, eq=False, dict=True):
         return (self.run and self.run.assumed) or source_digest(self.source)
 
     @cached_property
-    def prompt(self) -> str | None:
-        """The prompt of a chat cell. None for any other cell."""
+    def _question(self) -> ChatCell | None:
         parts = parse_chat_cell(self.source) if self.type == "code" else None
-        return prompt_in(parts.body) if parts else None
+        return None if parts is None or parts.is_system else parts
+
+    @cached_property
+    def prompt(self) -> str | None:
+        """The prompt of a chat cell that asks one. None for any other cell."""
+        return prompt_in(self._question.body) if self._question else None
+
+    @cached_property
+    def role(self) -> Role:
+        return self._question.role if self._question else ""
 
     @cached_property
     def prompt_digest(self) -> str:
@@ -72,6 +82,11 @@ class Cell(Struct, eq=False, dict=True):
     def recorded_lines(self) -> list[LineRecord]:
         """What its `%chat` lines stood for when it last ran, as its outputs tell."""
         return [line for record in self.records for line in record.lines]
+
+    @property
+    def recorded_attachments(self) -> tuple[Attachment, ...]:
+        """What its system prompt attached, without the content."""
+        return tuple(each for line in self.recorded_lines for each in line.attachments)
 
     @property
     def problem(self) -> str:

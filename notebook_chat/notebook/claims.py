@@ -29,6 +29,8 @@ def recover_entry(on_page: PageEntries, run: Run, kind: str, text: str) -> Entry
         entry = _take_recorded_turn(on_page, cell, run, text)
     elif kind == "compact":
         entry = _take_recorded_summary(on_page, cell, digest)
+    elif kind == "system":
+        entry = _take_recorded_system(log, cell, digest)
     else:
         entry = _take_recorded_line(on_page, cell, run, kind, digest)
     orphans = () if entry else on_page.ownership.orphans(page)
@@ -74,6 +76,15 @@ def _take_recorded_summary(on_page: PageEntries, cell: Cell, digest: str) -> Ent
     if summary := take_summary(log, cell, on_page.history_above()):
         log.append(CellRun(name, cell.id, "compact", text=digest))
         log.append(CellCommand(name, "compact", summary=summary))
+    return log.contents.entries.get(name)
+
+
+def _take_recorded_system(log: Log, cell: Cell, digest: str) -> Entry | None:
+    """Takes in what a system prompt attached, so that turns replay where the file is missing."""
+    name = new_directive_id()
+    if attachments := cell.recorded_attachments:
+        log.append(CellRun(name, cell.id, "system", text=digest))
+        log.append(CellCommand(name, "system", attachments=attachments))
     return log.contents.entries.get(name)
 
 

@@ -7,20 +7,21 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from notebook_chat.agent.directives import forget_text, settle, system_text
+from notebook_chat.agent.directives import forget_text, settle
 from notebook_chat.agent.host import new_directive_id
+from notebook_chat.agent.question import system_text
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.events import LINK
 from notebook_chat.conversation.facts import ModelFacts
-from notebook_chat.conversation.history import History, as_runs, history_from
+from notebook_chat.conversation.history import History, as_runs, history_from, last_turn
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Directive, Entry, Turn
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Page, Run
 from notebook_chat.notebook.grammar import COMMANDS, parse, read_number
 from notebook_chat.notebook.parts import Part
-from notebook_chat.notebook.replies import NotebookServices, Replies
-from notebook_chat.notebook.syntax import MagicLine, has_magic, is_lasting, unquoted
+from notebook_chat.notebook.replies import NotebookServices, Replies, still_mentioned
+from notebook_chat.notebook.syntax import MagicLine, has_magic, is_lasting
 from notebook_chat.prompt.fit import LONGEST_SUMMARY
 from notebook_chat.prompt.summary import digest
 from notebook_chat.text.plain import text_digest
@@ -228,8 +229,11 @@ class PageEntries:
         """Works out a line's digest and command. For `compact`, it logs the summary."""
         earlier = entry.command if entry else None
         if line.kind == "system":
-            text, _ = system_text(unquoted(line.rest), self._notebook.workspace.secrets.search())
-            return text_digest(text), ev.CellCommand(name, "system", text)
+            # A cell that has not run reads no file.
+            text, _ = system_text(line.rest, self._notebook.workspace.secrets.search())
+            held = earlier.attachments if earlier else cell.recorded_attachments
+            kept = still_mentioned(held, text)
+            return text_digest(text), ev.CellCommand(name, "system", text, attachments=kept)
         if line.kind == "compact":
             summary = earlier.summary if earlier else take_summary(self.log, cell, self._so_far())
             command = ev.CellCommand(name, "compact", summary=summary)
@@ -244,8 +248,8 @@ class PageEntries:
             number = earlier.turn
         elif meant := next((each.turn for each in recorded if each.digest == text), 0):
             number = meant
-        elif number is None and (above := self._so_far().versions):
-            number = above[-1].start.turn
+        elif number is None:
+            number = last_turn(self._entries)
         elif number not in self.contents.turns:
             return None
         return (text, ev.CellCommand(name, "forget", turn=number)) if number else None

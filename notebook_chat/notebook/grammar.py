@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from notebook_chat.conversation.events import Options
 from notebook_chat.errors import ChatError
+from notebook_chat.notebook.syntax import flags_in
 from notebook_chat.text.wording import did_you_mean
 
 
@@ -51,6 +52,9 @@ CELL_OPTIONS: tuple[Option, ...] = (
     Option("--fresh", about="Ask again even though a recorded reply fits"),
     Option("--to", "NAME", "Bind the reply's text to a variable"),
     Option("--code", about="Put the reply's Python blocks in a new cell, unrun"),
+    Option("--pin", about="Always send this turn word for word, however long the history"),
+    Option("--aside", about="Ask with the conversation in view, and do not join it"),
+    Option("--system", about="The body is the system prompt for the turns below"),
 )
 COMMANDS = {
     command.name: command
@@ -67,7 +71,12 @@ COMMANDS = {
         Command("system", ("[TEXT]",), 'Show or set the system prompt; "" clears it'),
         Command("trajectory", (), "The log as a table"),
         Command("usage", (), "Tokens, cache hits and cost for each route"),
-        Command("preview", ("[ROUTE]",), "What the next request would hold; nothing is sent"),
+        Command(
+            "preview",
+            ("[ROUTE]",),
+            "What the next request would hold, and recall for that prompt; nothing is sent",
+            (Option("--prompt", "TEXT"),),
+        ),
         Command("request", ("[N]",), "The body of request N (default: the last), as sent"),
         Command("compact", (), "Summarise the older turns now"),
         Command(
@@ -115,6 +124,16 @@ def parse(
     return arguments, given
 
 
+def sets_system(line: str) -> bool:
+    """Whether a `%%chat` line says --system, which takes no other option."""
+    if "--system" not in flags_in(line):
+        return False
+    arguments, given = parse(line, CELL_OPTIONS, "%%chat")
+    if arguments or len(given) > 1:
+        raise ChatError("--system asks no model, so it stands alone. Write the text below it.")
+    return True
+
+
 def read_options(line: str) -> tuple[Options, bool]:
     """The options of a chat cell, and whether it says --fresh."""
     arguments, given = parse(line, CELL_OPTIONS, "%%chat")
@@ -123,6 +142,8 @@ def read_options(line: str) -> tuple[Options, bool]:
             f"The %%chat line takes options only, not {' '.join(arguments)[:60]!r}.\n"
             "Write the prompt on the lines below it."
         )
+    if "system" in given:
+        raise ChatError("This cell sets the system prompt now, so there is nothing to ask.")
     models, fresh = tuple(given.pop("m", ())), bool(given.pop("fresh", None))
     options = Options(models=models, **{name: values[-1] for name, values in given.items()})
     if options.to and (not options.to.isidentifier() or keyword.iskeyword(options.to)):

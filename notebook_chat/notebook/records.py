@@ -14,8 +14,14 @@ from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.erasures import is_erased
 from notebook_chat.conversation.history import as_ranges
 from notebook_chat.conversation.log import Log
-from notebook_chat.conversation.messages import Message
-from notebook_chat.conversation.portable import began, id_of, portable_events, portable_messages
+from notebook_chat.conversation.messages import Attachment, Message
+from notebook_chat.conversation.portable import (
+    began,
+    id_of,
+    outlined,
+    portable_events,
+    portable_messages,
+)
 from notebook_chat.conversation.routes import EFFORTS, Selection
 from notebook_chat.conversation.turns import Directive, Version, is_answer
 from notebook_chat.notebook.syntax import is_lasting
@@ -53,7 +59,7 @@ class LineRecord(Struct, frozen=True, omit_defaults=True):
     """What a `%chat` line stood for."""
 
     id: Name
-    kind: Literal["model", "forget", "compact", "session"]
+    kind: Literal["model", "forget", "compact", "session", "system"]
     digest: Name
     selection: Selection | None = None
     line: Name = ""  # for `open`, the earlier link that it goes back to
@@ -62,6 +68,7 @@ class LineRecord(Struct, frozen=True, omit_defaults=True):
     route: str = ""  # the summary's writer
     turn: Number = 0  # the one that is forgotten
     erasure: ev.Erasure | None = None
+    attachments: tuple[Attachment, ...] = ()  # of a system prompt, without their content
 
 
 class OutputRecord(Struct, frozen=True, omit_defaults=True):
@@ -116,6 +123,8 @@ def parse_record(data: bytes | str) -> OutputRecord:
             _check_answer(record, answer)
         for line in record.lines:
             _check_routes(line.selection, *filter(None, [line.route]))
+            if not all(map(_is_outline, line.attachments)):
+                raise ValueError
     except (ValueError, LookupError, OverflowError, RecursionError):
         raise BadRecord("is damaged, or was edited by hand") from None
     return record
@@ -133,7 +142,7 @@ def _check_answer(record: OutputRecord, answer: Answer) -> None:
         sound = (
             (message.role == "tool") == (awaited > 0)
             and message.state is None
-            and all(each.missing and not (each.text or each.image) for each in message.attachments)
+            and all(map(_is_outline, message.attachments))
             and (message.role == "user" or not (message.attachments or message.source))
             and (is_answer(message) if message.role == "assistant" else not message.calls)
         )
@@ -142,6 +151,10 @@ def _check_answer(record: OutputRecord, answer: Answer) -> None:
         awaited += len(message.calls) - (message.role == "tool")
     if awaited:
         raise ValueError
+
+
+def _is_outline(attachment: Attachment) -> bool:
+    return attachment.missing is not None and not (attachment.text or attachment.image)
 
 
 def _is_prompt(message: Message) -> bool:
@@ -226,6 +239,10 @@ def lines_record(
         elif command and command.name == "forget" and command.turn:
             records.append(
                 LineRecord(name, "forget", digest, turn=command.turn, erasure=command.erasure)
+            )
+        elif command and command.attachments:
+            records.append(
+                LineRecord(name, "system", digest, attachments=outlined(command.attachments))
             )
         elif command and line.run.kind == ev.LINK:
             targets = {

@@ -91,6 +91,8 @@ class Replies:
         turn = self._contents.turns[version.start.turn]
         if turn.chosen is not version:
             self._log.append(ev.TurnChoose(version=version.id))
+        if turn.role != cell.role:
+            self._log.append(ev.CellRole(turn.number, cell.role))
         if shown := cell.reply:
             renumbered = shown.turn != turn.number
             # A format 1 record has no answers. It is replaced, so that the reply can travel.
@@ -193,12 +195,8 @@ class Replies:
 
     def _edited(self, prompt: str, version: Version) -> Message:
         """The cell's prompt as a message, with the attachments that it still mentions."""
-        held, secrets = version.attachments, with_earlier(self._secrets, version, prompt)
-        kept = tuple(
-            each
-            for each in held
-            if re.search(rf"(?a){re.escape(each.identity[0])}{_GOES_ON}", prompt)
-        )
+        secrets = with_earlier(self._secrets, version, prompt)
+        kept = still_mentioned(version.attachments, prompt)
         return masked(Message("user", prompt, source="prompt", attachments=kept), secrets)
 
     @cached_property
@@ -209,6 +207,11 @@ class Replies:
     def _first_cells(self) -> dict[int, Cell]:
         """For each turn number on the page, the first cell that shows it."""
         return {cell.reply.turn: cell for cell in reversed(self._page.cells) if cell.reply}
+
+
+def still_mentioned(held: Sequence[Attachment], text: str) -> tuple[Attachment, ...]:
+    """Of what a cell attached when it ran, that which its text mentions now."""
+    return tuple(a for a in held if re.search(rf"(?a){re.escape(a.identity[0])}{_GOES_ON}", text))
 
 
 def _answer_to(turn: Turn, prompt: str, format: int = ev.FORMAT) -> Version | None:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from notebook_chat.conversation.events import LINK
+from notebook_chat.conversation.events import LINK, Role
 from notebook_chat.text.plain import text_digest
 
 # A chat cell is defined here, and for the plugin in frontend/static/chat-cell.js: a `%%chat` line
@@ -26,13 +26,28 @@ class ChatCell(NamedTuple):
     body: str
     wrapped: bool  # it stands under `%%time` or the like
 
+    @property
+    def is_system(self) -> bool:
+        """Whether its body is a system prompt, and no question."""
+        return "--system" in flags_in(self.options)
+
+    @property
+    def role(self) -> Role:
+        flags = flags_in(self.options)
+        return "aside" if "--aside" in flags else "pin" if "--pin" in flags else ""
+
 
 class MagicLine(NamedTuple):
     """A `%chat` line that shapes the conversation."""
 
     kind: str  # of the entry that it makes
     name: str
-    rest: str
+    rest: str  # for `system`, its text
+
+
+def flags_in(options: str) -> list[str]:
+    """The words of a `%%chat` line, up to any comment."""
+    return re.sub(r"(?<!\S)#.*", "", options).split() if options else []
 
 
 def source_digest(source: str) -> str:
@@ -80,13 +95,19 @@ def may_hold_text(source: str) -> bool:
 
 def magic_lines(source: str) -> list[MagicLine]:
     """The lines that shape the conversation, and that are sure to do so when the cell runs."""
+    if "--system" in source and (cell := parse_chat_cell(source)) and cell.is_system:
+        return [MagicLine("system", "system", prompt_in(cell.body))]
     if "%chat" not in source or may_hold_text(source):
         return []
     lines = (
         MagicLine(LINK if name in ("new", "open") else name, name, rest.strip())
         for name, rest in _LINE.findall(re.sub(r"\\\r?\n", " ", source))
     )
-    return [line for line in lines if line.rest or line.name not in ("system", "open")]
+    return [
+        line._replace(rest=unquoted(line.rest)) if line.name == "system" else line
+        for line in lines
+        if line.rest or line.name not in ("system", "open")
+    ]
 
 
 def unquoted(text: str) -> str:
@@ -101,6 +122,8 @@ def has_magic(source: str, kind: str) -> bool:
     For a turn this is wider than `parse_chat_cell`, as any other magic may run a `%%chat` in its
     body.
     """
+    if "--system" in source and (cell := parse_chat_cell(source)) and cell.is_system:
+        return kind == "system"
     magics = {"turn": _CHAT_MAGIC, LINK: r"%chat\s+(new|open)"}
     magic = magics.get(kind, rf"%chat\s+{re.escape(kind)}")
     return re.search(rf"(?m)^{_INDENT}{magic}(?!\S)", source) is not None

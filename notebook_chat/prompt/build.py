@@ -3,7 +3,9 @@
 import hashlib
 import zlib
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from notebook_chat.client.protocols import encode
@@ -15,31 +17,81 @@ from notebook_chat.conversation.history import covered_versions, fingerprints, l
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.errors import ChatError
-from notebook_chat.prompt.rebind import images_left_out, rebind
-from notebook_chat.prompt.summary import MISSING_TURNS, summary_prompt, summary_section
+from notebook_chat.prompt.rebind import Clipping, images_left_out, rebind
+from notebook_chat.prompt.summary import (
+    MISSING_TURNS,
+    pinned_section,
+    summary_prompt,
+    summary_section,
+)
 
 
 def body_hash(body: bytes) -> str:
     return hashlib.sha256(body).hexdigest()[:32]
 
 
+class Selected(Struct, frozen=True):
+    """What a request holds of a history."""
+
+    events: Sequence[ev.MessageEvent]  # the whole history
+    skip: int  # how many of them, from the start, do not go unless they are pinned
+    clipping: Clipping
+    summary: ev.HistorySummary | None = None
+    recalled: Sequence[ev.Recalled] = ()
+
+    @classmethod
+    def by(
+        cls, contents: LogContents, header: ev.RequestHeader, events: Sequence[ev.MessageEvent]
+    ) -> "Selected":
+        summary = contents.event(header.summary, ev.HistorySummary) if header.summary else None
+        ranked = contents.versions[header.version].format > 1
+        clipping = Clipping(header.clip, header.pinned, ranked)
+        return cls(events, header.skip, clipping, summary, header.recalled)
+
+    def pinned(self) -> list[ev.MessageEvent]:
+        """The messages that go only because they are pinned."""
+        pinned = self.clipping.pinned
+        return [e for e in self.events[: self.skip] if e.version in pinned] if pinned else []
+
+    def sent(self) -> list[ev.MessageEvent]:
+        return [*self.pinned(), *self.events[self.skip :]]
+
+
 def assemble(
     contents: LogContents,
     model: tuple[str, ModelFacts],
     system: str,
-    summary: ev.HistorySummary | None,
-    cut: bool,
-    sent: Sequence[ev.MessageEvent],
-    clip: int,
+    selected: Selected,
     state_holds: Callable[[int], bool] = lambda position: False,
-) -> tuple[str, list[Message]]:
-    """The system prompt and the messages as a model gets them. `cut`: turns were left out."""
-    (route, facts), section = model, MISSING_TURNS if cut else ""
-    if summary:
+) -> tuple[str, list[Message], str]:
+    """The system prompt and the messages as a model gets them, and the recalled text in those."""
+    (route, facts), sections = model, [system, MISSING_TURNS if selected.skip else ""]
+    if summary := selected.summary:
         covered = (contents.versions[version] for version in covered_versions(summary))
-        section = summary_section(summary.text, covered)
-    system = "\n\n".join(filter(None, (system, section)))
-    return place_system(system, rebind(sent, route, facts, clip, state_holds), facts)
+        sections[1] = summary_section(summary.text, covered)
+    if pinned := dict.fromkeys(event.version for event in selected.pinned()):
+        sections.append(pinned_section(contents.versions[version] for version in pinned))
+    sent, recalled = selected.sent(), ""
+    if selected.recalled:
+        from notebook_chat.prompt.recall import recalled_text
+
+        prompt = prompt_of(sent[_last_of_user(sent)].version, sent)
+        recalled = recalled_text(contents, selected.events, selected.recalled, prompt)
+    after = (_last_of_user(sent), recalled) if recalled else (-1, "")
+    messages = rebind(sent, route, facts, selected.clipping, state_holds, after)
+    return *place_system("\n\n".join(filter(None, sections)), messages, facts), recalled
+
+
+def prompt_of(version: int, events: Sequence[ev.MessageEvent]) -> str:
+    """What the user asks in a version whose messages end `events`."""
+    own = takewhile(lambda event: event.version == version, reversed(events))
+    asked = [e.message.text for e in own if e.message.source in ("prompt", "hook")]
+    return "\n\n".join(reversed(asked))
+
+
+def _last_of_user(sent: Sequence[ev.MessageEvent]) -> int:
+    """Where recalled passages go. They stay there through a tool loop, so that its cache holds."""
+    return next(n for n in reversed(range(len(sent))) if sent[n].message.role == "user")
 
 
 def build_request(
@@ -48,10 +100,10 @@ def build_request(
     """A header's request, and the fingerprint that its reply's reasoning state is bound to."""
     contents = log.contents
     if header.until:
-        system, messages, prefix = "", [_summary_request(contents, header, history)], 0
-        params = {}
+        system, recalled, prefix, params = "", "", 0, {}
+        messages = [_summary_request(contents, header, history)]
     else:
-        system, messages, prefix = _step_request(contents, header, history[header.skip :])
+        system, messages, recalled, prefix = _step_request(contents, header, history)
         params = contents.versions[header.version].start.options.params()
     request = Request(
         protocol=header.protocol,
@@ -61,6 +113,7 @@ def build_request(
         system=system,
         messages=messages,
         tools=contents.event(header.tools, ev.RequestTools).tools if header.tools else (),
+        recalled=recalled,
         cache_key=header.cache_key,
         read_image=log.blobs.read,
         estimate=header.estimate,
@@ -82,11 +135,12 @@ def _summary_request(
 
 
 def _step_request(
-    contents: LogContents, header: ev.RequestHeader, sent: Sequence[ev.MessageEvent]
-) -> tuple[str, list[Message], int]:
+    contents: LogContents, header: ev.RequestHeader, history: Sequence[ev.MessageEvent]
+) -> tuple[str, list[Message], str, int]:
     facts = replace(header.facts, tools=False) if header.calls_as_text else header.facts
     own = contents.event(header.system, ev.RequestSystem).text if header.system else ""
-    summary = contents.event(header.summary, ev.HistorySummary) if header.summary else None
+    selected = Selected.by(contents, header, history)
+    sent = selected.sent()
 
     # A signature holds only under the very prefix that it was made under.
     shape = (
@@ -94,17 +148,19 @@ def _step_request(
         (header.clip, facts.token_ratio, facts.tools, facts.system_role),
         len(images_left_out(sent, facts)),
     )
-    prefixes = fingerprints([event.seq for event in sent], zlib.crc32(repr(shape).encode()))
+    numbers = [event.seq for event in sent]
+    if header.pinned:
+        numbers = [-e.seq if e.version in header.pinned else e.seq for e in sent]
+    if header.recalled:
+        numbers[_last_of_user(sent)] += zlib.crc32(repr(header.recalled).encode())
+    prefixes = fingerprints(numbers, zlib.crc32(repr(shape).encode()))
 
     def state_holds(position: int) -> bool:
         reply = sent[position]
         asked = contents.versions[reply.version].steps[reply.step].header
         return asked is not None and asked.prefix == prefixes[position]
 
-    model, cut = (header.route, facts), header.skip > 0
-    return *assemble(contents, model, own, summary, cut, sent, header.clip, state_holds), prefixes[
-        -1
-    ]
+    return *assemble(contents, (header.route, facts), own, selected, state_holds), prefixes[-1]
 
 
 def rebuild(log: Log, number: int) -> bytes:

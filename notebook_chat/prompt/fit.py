@@ -1,21 +1,28 @@
 """Fitting history to a window, and the notes that tell the user what was left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, chain
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from notebook_chat.conversation.contents import LogContents
-from notebook_chat.conversation.events import HistorySummary, MessageEvent
+from notebook_chat.conversation.events import HistorySummary, MessageEvent, Recalled
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import History
 from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.errors import ChatError
-from notebook_chat.prompt.rebind import clipped_in, image_limit, images_left_out
-from notebook_chat.prompt.summary import MISSING_TURNS, summary_section
+from notebook_chat.prompt.build import Selected, prompt_of
+from notebook_chat.prompt.rebind import Clipping, clipped_in, image_limit, images_left_out
+from notebook_chat.prompt.summary import MISSING_TURNS, pinned_section, summary_section
 from notebook_chat.prompt.tokens import Meter, clippable
 from notebook_chat.text.wording import count, some
 
+if TYPE_CHECKING:
+    from notebook_chat.prompt.recall import Recaller
+
+RECALLED = "Recalled"  # the first word of that note
 LONGEST_SUMMARY = 2_000
 _SHORTEST_SUMMARY = 40
 _SMALLEST_CLIP = 40
@@ -30,6 +37,8 @@ class Fit(Struct, frozen=True):
     cut: int = 0  # how many of the oldest turns do not go as they are
     summary: HistorySummary | None = None  # what stands for them
     to_write: int = 0  # else, the size in tokens of the summary to write for them
+    pinned: tuple[int, ...] = ()  # the pinned versions that there is room for
+    recalled: tuple[Recalled, ...] = ()
 
     @property
     def fate(self) -> str:
@@ -46,6 +55,21 @@ class Draft(Struct, frozen=True):
     history: History
     current: Sequence[MessageEvent]  # the turn under way, which is never cut
     tools: Sequence[ToolSpec] = ()
+    pin: bool = False  # whether the turn under way is pinned
+
+    @property
+    def pins(self) -> list[int]:
+        """The pinned versions, in the order that they get room."""
+        pinned = self.history.pinned
+        earlier = [each.id for each in self.history.versions if each.id in pinned] if pinned else []
+        return earlier + [self.current[0].version] * self.pin
+
+    def events(self) -> list[MessageEvent]:
+        return [*chain.from_iterable(self.history.passages), *self.current]
+
+    def selected(self, fit: Fit) -> Selected:
+        skip, clipping = self.history.messages_in(fit.cut), Clipping(fit.clip, fit.pinned)
+        return Selected(self.events(), skip, clipping, fit.summary, fit.recalled)
 
     @property
     def calls_as_text(self) -> bool:
@@ -67,33 +91,31 @@ def recent_cut(history: History, keep_recent: int) -> int:
 
 
 class Fitter:
-    """Fits drafts, and keeps the token counts of their messages."""
+    """Fits drafts, and keeps the token counts and the index of their messages."""
 
     def __init__(self) -> None:
-        self._meters: dict[tuple[ModelFacts, int], Meter] = {}
+        self._meters: dict[tuple[ModelFacts, int | None], Meter] = {}
+        self._recaller: Recaller | None = None
 
-    def _meter(self, facts: ModelFacts, clip: int) -> Meter:
+    def _meter(self, facts: ModelFacts, clip: int | None) -> Meter:
         if (facts, clip) not in self._meters:
             self._meters[facts, clip] = Meter(facts, clip)
         return self._meters[facts, clip]
 
-    def fit(self, contents: LogContents, draft: Draft, strategy: str, keep_recent: int) -> Fit:
+    def _sizes(self, draft: Draft, clip: int, pins: Sequence[int]) -> "_Sizes":
+        return _Sizes(draft, self._meter(draft.facts, clip), self._meter(draft.facts, None), pins)
+
+    def fit(
+        self, contents: LogContents, draft: Draft, strategy: str, keep_recent: int, recall: int = 0
+    ) -> Fit:
+        """Where to cut, and what stands for the rest. `recall` is the most room to leave."""
         room = draft.room
-        sizes = _Sizes(draft, self._meter(draft.facts, room // 4 if room else 0))
+        sizes = self._sizes(draft, room // 4 if room else 0, draft.pins)
         fit = sizes.using(draft.history.compacted)
         if room is None or fit.estimate <= room:
             return fit
 
-        # The turn under way comes first: its attachments and results shrink until it fits.
-        spare = room // 4 if draft.history.passages else 0
-        shrinks = any(e.message.attachments or clippable(e.message) for e in draft.current)
-        while shrinks and sizes.base + spare > room and sizes.meter.clip >= 2 * _SMALLEST_CLIP:
-            sizes = _Sizes(draft, self._meter(draft.facts, sizes.meter.clip // 2))
-        if sizes.base > room:
-            raise ChatError(
-                f"This turn alone takes about {sizes.base:,} tokens, and {draft.route} has room "
-                f"for {room:,}.\nShorten the prompt, or pick a model with a larger window."
-            )
+        sizes = self._with_pins(self._with_current(draft, room), room)
         if (fit := sizes.using(draft.history.compacted)).estimate <= room:
             return fit
         if strategy == "full":
@@ -102,27 +124,92 @@ class Fitter:
                 f"room for {room:,}.\nPick a larger model, run %chat compact in a cell above, or "
                 'set %config ChatMagics.history = "summary".'
             )
-        if strategy == "summary" and (summarised := sizes.summarised(contents, room, keep_recent)):
-            return summarised
-        return sizes.truncated(room)
+        summarised = strategy == "summary" and sizes.summarised(contents, room, keep_recent, recall)
+        return summarised or sizes.truncated(room)
+
+    def _with_current(self, draft: Draft, room: int) -> "_Sizes":
+        """The turn under way comes first: its attachments and results shrink until it fits."""
+        sizes = self._sizes(draft, room // 4, ())
+        spare = room // 4 if draft.history.passages else 0
+        shrinks = any(e.message.attachments or clippable(e.message) for e in draft.current)
+        while shrinks and sizes.base + spare > room and sizes.meter.clip >= 2 * _SMALLEST_CLIP:
+            sizes = self._sizes(draft, sizes.meter.clip // 2, ())
+        if sizes.base <= room:
+            return sizes
+        is_system = 2 * sizes.meter.text(draft.history.system) > sizes.base
+        what, part = (
+            ("With the system prompt, this turn", "system ")
+            if is_system
+            else ("This turn alone", "")
+        )
+        raise ChatError(
+            f"{what} takes about {sizes.base:,} tokens, and {draft.route} has room "
+            f"for {room:,}.\nShorten the {part}prompt, or pick a model with a larger window."
+        )
+
+    def _with_pins(self, sizes: "_Sizes", room: int) -> "_Sizes":
+        """Adds the pins that there is room for. The others are treated like any turn."""
+        draft, turns = sizes.draft, len(sizes.history.passages)
+        note = sizes.meter.text(MISSING_TURNS)
+        for pin in draft.pins:
+            more = self._sizes(draft, sizes.meter.clip, (*sizes.pins, pin))
+            if min(more.without(turns) + note, more.without(0)) <= room:
+                sizes = more
+        return sizes
+
+    def with_summary(self, draft: Draft, fit: Fit, summary: HistorySummary) -> Fit:
+        return self._sizes(draft, fit.clip, fit.pinned).using(summary)
+
+    def with_recall(self, contents: LogContents, draft: Draft, fit: Fit, most: int) -> Fit:
+        """Fills the room that is left with passages, if the window leaves any out."""
+        room = min(most, draft.room - fit.estimate) if draft.room else most
+        is_cut = draft.room is not None and fit.whole > draft.room
+        if room <= 0 or not (is_cut or self._meter(draft.facts, fit.clip).has_clipped):
+            return fit
+        from notebook_chat.prompt.recall import LeftOut, Recaller, recalled_text
+
+        selected = draft.selected(fit)
+        left_out = LeftOut.of(
+            selected.events[: -len(draft.current)],
+            selected.skip,
+            is_cut,
+            selected.clipping,
+            draft.facts,
+        )
+        if not (left_out.cut or left_out.clipped):
+            return fit
+        self._recaller = self._recaller or Recaller()
+        prompt = prompt_of(draft.current[0].version, draft.current)
+        recalled = self._recaller.choose(contents, left_out, prompt, room, draft.facts)
+        text = recalled_text(contents, selected.events, recalled, prompt) if recalled else ""
+        size = self._meter(draft.facts, fit.clip).text(text)
+        return replace(fit, recalled=tuple(recalled), estimate=fit.estimate + size)
 
 
 class _Sizes:
     """The sizes of a draft's parts, and the ways to cut it."""
 
-    def __init__(self, draft: Draft, meter: Meter) -> None:
-        self.draft, self.history, self.meter = draft, draft.history, meter
-        self.base = (
-            meter.text(self.history.system) + meter.tools(draft.tools) + meter.events(draft.current)
-        )
-        self.before = list(accumulate(map(meter.events, self.history.passages), initial=0))
+    def __init__(self, draft: Draft, meter: Meter, whole: Meter, pins: Sequence[int]) -> None:
+        self.draft, self.history, self.meter, self.pins = draft, draft.history, meter, tuple(pins)
+        current = (whole if draft.current[0].version in pins else meter).events(draft.current)
+        self.base = meter.text(self.history.system) + meter.tools(draft.tools) + current
+        sizes = list(map(meter.events, self.history.passages))
+        pinned = [
+            n for n, each in enumerate(self.history.versions if pins else ()) if each.id in pins
+        ]
+        for index in pinned:
+            self.base += whole.events(self.history.passages[index])
+            sizes[index] = 0
+        if pinned:
+            self.base += meter.text(pinned_section(self.history.versions[n] for n in pinned))
+        self.before = list(accumulate(sizes, initial=0))
 
     def without(self, cut: int) -> int:
         return self.base + self.before[-1] - self.before[cut]
 
     def _fit(self, cut: int, extra: int, summary: HistorySummary | None, to_write: int = 0) -> Fit:
         estimate = self.without(cut) + extra
-        return Fit(self.without(0), estimate, self.meter.clip, cut, summary, to_write)
+        return Fit(self.without(0), estimate, self.meter.clip, cut, summary, to_write, self.pins)
 
     def _section(self, text: str, cut: int) -> int:
         return self.meter.text(summary_section(text, self.history.versions[:cut])) + 2
@@ -133,7 +220,9 @@ class _Sizes:
         cut = self.history.covered_by(summary)
         return self._fit(cut, self._section(summary.text, cut), summary)
 
-    def summarised(self, contents: LogContents, room: int, keep_recent: int) -> Fit | None:
+    def summarised(
+        self, contents: LogContents, room: int, keep_recent: int, recall: int
+    ) -> Fit | None:
         turns = len(self.history.passages)
         label = self._section("", turns)
         size = min(LONGEST_SUMMARY, room // 4, room - self.base - label)
@@ -147,6 +236,8 @@ class _Sizes:
         # The route's own last summary comes first, so that its prompt cache stays warm.
         own = (h for h in reversed(contents.headers) if h.route == self.draft.route and not h.until)
         last_used = next((header.summary for header in own), 0)
+        # The turns since a summary may take half of the room that a new one would leave for recall.
+        spare = min(recall, (room - self.without(cut) - label - size) // 2)
         for summary in sorted(
             contents.summaries, key=lambda each: (each.seq != last_used, -each.seq)
         ):
@@ -154,7 +245,7 @@ class _Sizes:
             most = turns if summary.seq == last_used else cut
             if compacted <= covers <= most and self.without(covers) < room:
                 fit = self.using(summary)
-                if fit.cut and fit.estimate <= room:
+                if fit.cut and fit.estimate <= (room if covers >= cut else room - spare):
                     return fit
         return self._fit(cut, label + size, None, size)
 
@@ -171,18 +262,41 @@ class _Sizes:
         return self._fit(next(fitting, turns), note, None)
 
 
-def notes_on(draft: Draft, fit: Fit, *, tools_withheld: bool = False) -> dict[str, str]:
+def notes_on(
+    contents: LogContents, draft: Draft, fit: Fit, *, tools_withheld: bool = False
+) -> dict[str, str]:
     """Notes on what a request leaves out, by subject so that later ones replace earlier."""
-    route, facts = draft.route, draft.facts
-    sent = [*chain.from_iterable(draft.history.passages[fit.cut :]), *draft.current]
-    images = some(dict.fromkeys(image.name for image in images_left_out(sent, facts)))
-    clipped = clipped_in(draft.current, fit.clip, facts)
+    route, facts, selected = draft.route, draft.facts, draft.selected(fit)
+    images = some(dict.fromkeys(image.name for image in images_left_out(selected.sent(), facts)))
+    clipped = clipped_in(draft.current, selected.clipping, facts)
+    unpinned = turn_list(contents, (pin for pin in draft.pins if pin not in fit.pinned))
     return {
         "window": _window_note(draft, fit),
+        **selection_notes(contents, selected),
+        "unpinned": unpinned and f"{route} has no room to send pinned {unpinned} word for word.",
         "images": images and f"{route} {image_limit(facts)}. Images left out: {images}.",
         "clipped": f"Clipped to fit {route}: {some(clipped)}." if clipped else "",
         "tools": f"{route} cannot call tools, so none were offered." if tools_withheld else "",
     }
+
+
+def selection_notes(contents: LogContents, selected: Selected) -> dict[str, str]:
+    """Notes on what a request holds from among the turns that it cuts."""
+    pinned = turn_list(contents, (event.version for event in selected.pinned()))
+    sources = turn_list(contents, (selected.events[each[0]].version for each in selected.recalled))
+    return {
+        "pinned": pinned and f"Pinned, and sent word for word: {pinned}.",
+        "recalled": sources
+        and f"{RECALLED} {count(len(selected.recalled), 'passage')} from {sources}.",
+    }
+
+
+def turn_list(contents: LogContents, versions: Iterable[int]) -> str:
+    """The turns of these versions in words. Empty if there are none."""
+    numbers = [str(contents.versions[each].start.turn) for each in dict.fromkeys(versions)]
+    if len(numbers) > 8:
+        return f"{count(len(numbers), 'turn')}, from turn {numbers[0]} to turn {numbers[-1]}"
+    return f"turn{'s' * (len(numbers) > 1)} {', '.join(numbers)}" if numbers else ""
 
 
 def _window_note(draft: Draft, fit: Fit) -> str:

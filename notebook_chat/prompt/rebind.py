@@ -2,19 +2,24 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import accumulate
 
-import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.images import images_in
-from notebook_chat.conversation.messages import Image, Message, ToolCall
+from notebook_chat.conversation.messages import Attachment, Image, Message, ToolCall
 from notebook_chat.conversation.routes import model_of
-from notebook_chat.conversation.transcript import FOR_MODEL_WITHOUT_TOOLS, message_text
-from notebook_chat.prompt.tokens import clip_to_tokens, clippable
+from notebook_chat.conversation.transcript import (
+    FOR_MODEL_WITHOUT_TOOLS,
+    GONE,
+    attachment_text,
+    message_text,
+)
+from notebook_chat.prompt.tokens import attachment_limit, clip_to_tokens, clippable
 
 _MARKS = {
     "switch": "[interrupted by a model switch; not to be continued]",
@@ -22,7 +27,6 @@ _MARKS = {
     "broken": "[interrupted: the rest of this reply was lost]",
     "length": "[cut off at the output limit]",
 }
-_GONE = "is left out: it is no longer available"
 _START_OVER = Message("user", "[the reply above was interrupted; answer again from the start]")
 
 
@@ -41,15 +45,33 @@ def images_left_out(events: Sequence[MessageEvent], facts: ModelFacts) -> list[I
     return images[: len(images) - kept]
 
 
-def clipped_in(events: Sequence[MessageEvent], clip: int, facts: ModelFacts) -> list[str]:
+class Clipping(Struct, frozen=True):
+    """How much goes of each attachment and result."""
+
+    tokens: int
+    pinned: Container[int] = ()  # versions that go whole
+    ranked: bool = True  # format 1 sent an attachment's opening alone
+
+    def of_text(self, event: MessageEvent) -> int:
+        return self.tokens if clippable(event.message) and event.version not in self.pinned else 0
+
+    def of_attachment(self, event: MessageEvent, attachment: Attachment, facts: ModelFacts) -> int:
+        if event.version in self.pinned:
+            return 0
+        return attachment_limit(attachment.text, self.tokens, facts)
+
+
+def clipped_in(events: Sequence[MessageEvent], clipping: Clipping, facts: ModelFacts) -> list[str]:
     """The names of the texts that are too long to go whole."""
-    texts: list[tuple[str, str]] = []
-    for message in (event.message for event in events):
-        texts += ((each.name, each.text) for each in message.attachments)
-        if clippable(message):
-            name = f"the result of {message.tool}" if message.tool else "an interrupted reply"
-            texts.append((name, message.text))
-    return list({name: None for name, text in texts if clip_to_tokens(text, clip, facts) != text})
+    names: list[str] = []
+    for event in events:
+        message = event.message
+        names += (a.name for a in message.attachments if clipping.of_attachment(event, a, facts))
+        if clip_to_tokens(message.text, clipping.of_text(event), facts) != message.text:
+            names.append(
+                f"the result of {message.tool}" if message.tool else "an interrupted reply"
+            )
+    return list(dict.fromkeys(names))
 
 
 def image_limit(facts: ModelFacts) -> str:
@@ -64,14 +86,16 @@ def rebind(
     events: Sequence[MessageEvent],
     route: str,
     facts: ModelFacts,
-    clip: int,
+    clipping: Clipping,
     state_holds: Callable[[int], bool],
+    after: tuple[int, str] = (-1, ""),
 ) -> list[Message]:
     """Rewrites history as messages that the model at `route` accepts.
 
     `state_holds(i)` says whether all before message i is as it was when that was written.
+    `after` is the position of a user's message, and a text to end it with.
     """
-    binder = _Binder(route, facts, clip, len(images_left_out(events, facts)))
+    binder = _Binder(route, facts, clipping, len(images_left_out(events, facts)))
     bound: list[Message] = []
     role = ""
     for position, event in enumerate(events):
@@ -82,9 +106,11 @@ def rebind(
             if role == "assistant":
                 bound.append(_START_OVER)
         elif message.role == "tool":
-            message = binder.result(message)
+            message = binder.result(event)
         elif message.attachments or message.images:
-            message = binder.prompt(message)
+            message = binder.prompt(event)
+        if position == after[0]:
+            message = message.with_text(_joined(message.text, after[1]))
 
         if message.role == role == "user":
             above = bound[-1]
@@ -101,27 +127,22 @@ def rebind(
 class _Binder:
     """Rewrites one message at a time, and keeps call ids and the image count across them."""
 
-    def __init__(self, route: str, facts: ModelFacts, clip: int, left_out: int) -> None:
-        self._route, self._facts, self._clip = route, facts, clip
+    def __init__(self, route: str, facts: ModelFacts, clipping: Clipping, left_out: int) -> None:
+        self._route, self._facts, self._clipping = route, facts, clipping
         self._images_to_leave = left_out
         self._ids: set[str] = set()
         self._awaiting: list[ToolCall] = []
 
-    def prompt(self, message: Message) -> Message:
-        parts = [message.text]
-        for attachment in message.attachments:
-            if attachment.text:
-                text = clip_to_tokens(attachment.text, self._clip, self._facts)
-                name = msgspec.json.encode(attachment.name).decode()
-                parts.append(f"<attachment name={name}>\n{text}\n</attachment>")
-            elif attachment.missing:
-                parts.append(f"[attachment {attachment.name} {_GONE}]")
+    def prompt(self, event: MessageEvent) -> Message:
+        message = event.message
+        attached = (attachment_text(a, self._attached(event, a)) for a in message.attachments)
+        parts = [message.text, *attached]
         labels, images = self._images(message)
         return Message("user", _joined(*parts, *labels), images=images)
 
     def reply(self, event: MessageEvent, state_holds: bool) -> Message:
         message = event.message
-        text = self._text(message)
+        text = self._text(event)
         calls = [self._call(event, index) for index in range(len(message.calls))]
         self._awaiting = calls[::-1]
         written = ""
@@ -141,17 +162,25 @@ class _Binder:
             state=message.state if holds else None,
         )
 
-    def result(self, message: Message) -> Message:
-        call = self._awaiting.pop()
+    def result(self, event: MessageEvent) -> Message:
+        message, call = event.message, self._awaiting.pop()
         labels, images = self._images(message)
-        text = _joined(self._text(message), *labels) or "(no output)"
+        text = _joined(self._text(event), *labels) or "(no output)"
         if self._facts.tools is False:
             kind = "error from" if message.is_error else "result of"
             return Message("user", f"[{kind} tool {call.name}]\n{text}", images=images)
         return replace(message, text=text, images=images, call_id=call.id, tool=call.name)
 
-    def _text(self, message: Message) -> str:
-        return clip_to_tokens(message.text, self._clip * clippable(message), self._facts)
+    def _text(self, event: MessageEvent) -> str:
+        return clip_to_tokens(event.message.text, self._clipping.of_text(event), self._facts)
+
+    def _attached(self, event: MessageEvent, attachment: Attachment) -> str:
+        limit, text = self._clipping.of_attachment(event, attachment, self._facts), ""
+        if limit and self._clipping.ranked:
+            from notebook_chat.prompt.excerpts import excerpt
+
+            text = excerpt(attachment, event.message.text, limit, self._facts)
+        return text or clip_to_tokens(attachment.text, limit, self._facts)
 
     def _call(self, event: MessageEvent, index: int) -> ToolCall:
         call = event.message.calls[index]
@@ -164,7 +193,7 @@ class _Binder:
         return ToolCall(call_id, name, call.arguments)
 
     def _images(self, message: Message) -> tuple[list[str], tuple[Image, ...]]:
-        labels = [f"[image {image.name} {_GONE}]" for image in message.images if image.missing]
+        labels = [f"[image {image.name} {GONE}]" for image in message.images if image.missing]
         sent = []
         for image in images_in(message):
             if self._images_to_leave:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
-from notebook_chat.conversation.messages import Message
+from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Message
 from notebook_chat.conversation.transcript import FOR_SUMMARY, message_text
 from notebook_chat.conversation.turns import Version
 from notebook_chat.prompt.tokens import clip_to_tokens, estimate
@@ -24,9 +26,18 @@ def summary_section(text: str, covered: Iterable[Version]) -> str:
     )
 
 
+def pinned_section(pinned: Iterable[Version]) -> str:
+    """Says who wrote pinned turns, since the notices around them may be left out."""
+    turns = ", ".join(f"turn {each.start.turn} by {each.route}" for each in pinned)
+    return f"[The messages below begin with earlier turns that the user pinned: {turns}.]"
+
+
 def _transcript_entry(message: Message) -> str:
     if message.source == "notice":
         return message.text
+    if message.attachments:
+        heads = (replace(a, text=a.text[:MAX_ATTACHED_BYTES]) for a in message.attachments)
+        message = replace(message, attachments=tuple(heads))
     speaker = {"user": "User", "assistant": f"Assistant ({message.route})"}.get(
         message.role, f"Result of {message.tool}"
     )

@@ -11,12 +11,13 @@ import msgspec
 from notebook_chat.conversation.events import MessageEvent
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.images import images_in
-from notebook_chat.conversation.messages import Message, ToolSpec
+from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Message, ToolSpec
 from notebook_chat.text.plain import clip
 
 _MESSAGE_FRAME = 6
 _LABEL = 30  # the tags around an attachment, an image placeholder, or an interruption mark
 _SMALL_VOCABULARY = 64_000
+_LONGEST_EXCERPT = 32_000  # of a text that is over MAX_ATTACHED_BYTES, however large the window
 
 
 def _table(otherwise: str, **classes: str) -> bytes:
@@ -70,17 +71,32 @@ def _clip_long(text: str, limit: int, facts: ModelFacts) -> str:
     return kept
 
 
+def attachment_limit(text: str, clip: int, facts: ModelFacts) -> int:
+    """The tokens that an attachment is cut to, or 0 if it goes whole."""
+    if len(text) > MAX_ATTACHED_BYTES:
+        clip = min(clip or _LONGEST_EXCERPT, _LONGEST_EXCERPT)
+    may_be_over = clip and len(text) * 4 * facts.token_ratio > clip
+    return clip if may_be_over and _long_estimate(text, facts) > clip else 0
+
+
+_long_estimate = lru_cache(maxsize=1024)(estimate)
+
+
 def clippable(message: Message) -> bool:
     """Whether a message's own text may be shortened to fit. A prompt's never is."""
     return message.role == "tool" or message.ending == "switch"
 
 
 class Meter:
-    """Measures messages in tokens as one model would see them, and a logged one only once."""
+    """Measures messages in tokens as one model would see them, and a logged one only once.
 
-    def __init__(self, facts: ModelFacts, clip: int) -> None:
-        self.facts, self.clip = facts, clip
+    With no `clip` at all it measures them whole, as they go when pinned.
+    """
+
+    def __init__(self, facts: ModelFacts, clip: int | None) -> None:
+        self.facts, self.clip, self._is_whole = facts, clip or 0, clip is None
         self._measured: dict[int, int] = {}
+        self.has_clipped = False  # whether any attachment that it has measured was too long
 
     def text(self, text: str) -> int:
         return estimate(text, self.facts)
@@ -103,7 +119,11 @@ class Meter:
         tokens = self._clipped(message.text) if clippable(message) else self.text(message.text)
         tokens += _MESSAGE_FRAME + _LABEL * (message.ending != "end")
         for attachment in message.attachments:
-            tokens += self._clipped(attachment.text) + _LABEL
+            limit = (
+                0 if self._is_whole else attachment_limit(attachment.text, self.clip, self.facts)
+            )
+            self.has_clipped |= limit > 0
+            tokens += (limit or self.text(attachment.text)) + _LABEL
         if message.calls:
             # Reasoning counts only with a call, because servers drop the rest.
             tokens += self._clipped(message.reasoning)

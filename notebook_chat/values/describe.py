@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
-from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES
+from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, MAX_KEPT_BYTES
 from notebook_chat.errors import ChatError
 from notebook_chat.text.secrets import Secrets, mask_head
 from notebook_chat.values.content import Content
@@ -29,9 +29,9 @@ def describe_variable(name: str, value: object, secrets: Secrets) -> Content:
         return Content(f"{type(value).__name__}\n{shown}")
     if type(value) is str:
         # A string goes as it is, since a document reads better so than as a repr.
-        room = MAX_ATTACHED_BYTES - 100
+        room = MAX_KEPT_BYTES - 100
         head, clipped = mask_head(value, room, secrets), len(value) > room
-        return Content(f"{summary(value)}\n{head}{'...' * clipped}", clipped=clipped)
+        return Content(f"{summary(value)}\n{head}{'...' * clipped}", clipped=clipped, heading=1)
     if special := _describe_special(name, value, secrets):
         return special
     text, clipped = short_repr(value, _LONGEST_REPR, secrets)

@@ -6,18 +6,19 @@ from functools import partial
 from msgspec.structs import replace
 
 from notebook_chat.agent.conversation import Conversation
+from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import (
     AssistantMessage,
     HistorySummary,
     MessageEvent,
     UserMessage,
 )
-from notebook_chat.conversation.history import History, Reading
+from notebook_chat.conversation.history import History, Reading, listed_by
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.transcript import FOR_CHAT, message_text
 from notebook_chat.conversation.turns import Turn, Version
-from notebook_chat.prompt.fit import Fit
+from notebook_chat.prompt.fit import RECALLED, Fit
 from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count
 from notebook_chat.views import parts
@@ -64,27 +65,31 @@ def turns_html(
         pieces.append(fold("System prompt", verbatim(history.system, options.max_prompt)))
     cut, treatment, explanation = _left_out(history, fit)
     pieces.append(explanation)
+    recalled = _recalled_by_last(log.contents, history)
     for index in range(*page.indices(len(history.versions))):
         version = history.versions[index]
         outdated = version.start.context != history.contexts[index]
         reading = history.readings.get(version, Reading())
+        is_cut = index < cut and version.id not in (fit.pinned if fit else history.pinned)
         notes = (
             _which_version(log.contents.turns[version.start.turn], version),
             "kept from a comparison" if version.start.group else "",
             "replayed" if version.id in replayed else "",
             "edited since it was answered" if reading.edit else "",
             "its cell shows no reply" if reading.hidden else "",
-            treatment if index < cut else "",
+            "pinned" if version.id in history.pinned else "",
+            treatment if is_cut else "",
+            "recalled for the last reply" if version.id in recalled else "",
             "outdated: answered before a change above" if outdated else "",
         )
         body = _passage_html(version, history.passages[index], options)
         spent = "from its cell" if version.start.copied else str(Spend.of(version.events))
         stats = dotted(f"turn {version.start.turn}", spent)
         by = author(version.route, version.routes)
-        faded = ";opacity:.6" if index < cut else ""
+        faded = ";opacity:.6" if is_cut and version.id not in recalled else ""
         pieces.append(
             f'<div class=nbc-turn style="margin:8px 0 16px{faded}">{body}'
-            f"{notes_html(parts.status_notes(version), AMBER)}"
+            f"{notes_html(parts.status_notes(version), AMBER)}{notes_html(_recall_notes(version))}"
             f'<div style="{SMALL};margin:4px 0 0">{byline(by, stats)} '
             f"{' '.join(map(chip, filter(None, notes)))}</div></div>"
         )
@@ -108,6 +113,20 @@ def _left_out(history: History, fit: Fit | None) -> tuple[int, str, str]:
         title = f"Summary of {turns}, {label(summary.credit)}"
         return cut, treatment, fold(title, blocks_html(summary.text))
     return cut, treatment, muted(f"{turns} {treatment} to fit the model's window.")
+
+
+def _recalled_by_last(contents: LogContents, history: History) -> set[int]:
+    """The versions that the newest turn's request recalled from."""
+    last = history.versions[-1] if history.versions else None
+    header = last.steps[last.replies[-1].step].header if last else None
+    if header is None or not header.recalled:
+        return set()
+    listed = listed_by(contents, header)
+    return {listed[each[0]].version for each in header.recalled}
+
+
+def _recall_notes(version: Version) -> list[str]:
+    return [note for note in version.end.notes if note.startswith(RECALLED)] if version.end else []
 
 
 def _which_version(turn: Turn, version: Version) -> str:

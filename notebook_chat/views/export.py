@@ -19,7 +19,7 @@ from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.files import replace_file
 from notebook_chat.conversation.messages import Message
 from notebook_chat.errors import ChatError
-from notebook_chat.prompt.rebind import rebind
+from notebook_chat.prompt.rebind import Clipping, rebind
 from notebook_chat.text.wording import count
 from notebook_chat.views import parts
 from notebook_chat.views.chat import turns_html
@@ -139,7 +139,9 @@ def _messages(conversation: Conversation) -> str:
     events = chain.from_iterable(history.passages)
     for _, group in groupby(events, lambda event: event.message.source == "notice"):
         run = list(group)
-        bound = rebind(run, "", facts, 0, lambda position: False)
+        bound = rebind(
+            run, "", facts, Clipping(0, {event.version for event in run}), lambda position: False
+        )
         # The prompt that rebinding adds after a last reply is dropped, as nobody wrote it.
         messages += bound[:-1] if run[-1].message.role == "assistant" else bound
     request = Request(

@@ -13,7 +13,8 @@ from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.messages import LONGEST_RESULT
 from notebook_chat.conversation.transcript import FOR_PREVIEW, message_text
 from notebook_chat.errors import ChatError
-from notebook_chat.prompt.build import rebuild
+from notebook_chat.prompt.build import Selected, rebuild
+from notebook_chat.prompt.fit import selection_notes, turn_list
 from notebook_chat.prompt.rebind import clipped_in, images_left_out
 from notebook_chat.text.plain import shortened
 from notebook_chat.text.wording import count, some
@@ -86,14 +87,17 @@ def _omissions(contents: LogContents, header: ev.RequestHeader, body: bytes) -> 
         piece = _turns(contents, listed[header.skip : header.until])
         yield f"This asks for a summary of {piece}, and holds no other turn."
         return
-    sent = listed[header.skip :]
+    selected = Selected.by(contents, header, listed)
+    sent = selected.sent()
     if header.skip:
         treatment = "Summarised" if header.summary else "Dropped"
         yield f"{treatment}: {_turns(contents, listed[: header.skip])}."
+    yield from filter(None, selection_notes(contents, selected).values())
     if images := images_left_out(sent, header.facts):
         yield f"Images left out: {some((excerpt(image.name) for image in images), 8)}."
-    if clipped := clipped_in(sent, header.clip, header.facts):
-        yield f"Clipped to about {number(header.clip)} tokens: {some(map(excerpt, clipped), 8)}."
+    if clipped := clipped_in(sent, selected.clipping, header.facts):
+        size_to = f" to at most {number(header.clip)} tokens" if header.clip else ""
+        yield f"Clipped{size_to}: {some(map(excerpt, clipped), 8)}."
     if header.calls_as_text:
         yield "Earlier tool calls and their results went as text."
     reasoned = [e for e in sent if e.message.reasoning or e.message.state]
@@ -116,10 +120,7 @@ def _sent_back(event: ev.MessageEvent, body: bytes) -> bool:
 
 
 def _turns(contents: LogContents, events: Sequence[ev.MessageEvent]) -> str:
-    numbers = list(dict.fromkeys(str(contents.versions[e.version].start.turn) for e in events))
-    if len(numbers) > 8:
-        return f"{count(len(numbers), 'turn')}, from turn {numbers[0]} to turn {numbers[-1]}"
-    return f"turn{'s' * (len(numbers) != 1)} {', '.join(numbers)}"
+    return turn_list(contents, (event.version for event in events))
 
 
 def request_bundle(contents: LogContents, header: ev.RequestHeader, body: bytes) -> dict[str, str]:

@@ -27,6 +27,7 @@ from notebook_chat.views.style import (
 from notebook_chat.views.trajectory import facts_of
 
 _BREAK = "this cell starts another conversation"
+_ROLES = {"pin": "Pinned.", "aside": "An aside: it is not in the conversation."}
 _UNANSWERED = "No model answered, so this prompt is not in the conversation."
 
 
@@ -50,6 +51,9 @@ def reply_bundle(
         html, text = notes_html(version.end.notes, AMBER), "\n".join(version.end.notes)
     else:
         return {}
+    if turn.role and version.replies:
+        note = _ROLES[turn.role]
+        html, text = html + notes_html([note]), f"{text}\n{parts.notes_text([note])}"
     # A reply of format 1 gets no rule: it was saved without one, and strict nbval compares them.
     if first and version.replies and version.format > 1:
         html, text = parts.rule(_BREAK, GREY, "nbc-break") + html, f"[{_BREAK}]\n\n{text}"

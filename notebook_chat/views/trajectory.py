@@ -61,6 +61,7 @@ def _header_facts(event: ev.RequestHeader) -> str:
         f"#{event.request} to {event.route}",
         estimate(event.estimate, event.budget),
         "for a summary" if event.until else skipped,
+        f"{count(len(event.recalled), 'passage')} recalled" if event.recalled else "",
     )
 
 
@@ -95,6 +96,7 @@ _FACTS: dict[type, Callable[[Any], str]] = {
     ev.ProviderConsent: attrgetter("provider"),
     ev.CellRun: lambda e: _entry(e.entry),
     ev.CellCommand: _command_facts,
+    ev.CellRole: lambda e: f"turn {e.turn} {e.role or 'as usual'}",
     ev.CellShown: lambda e: f"{len(e.entries):,} in place of {number(e.stop - e.start)}",
     ev.CellOrder: lambda e: count(len(e.entries), "cell"),
     ev.CellSaved: lambda e: count(len(e.entries), "cell"),

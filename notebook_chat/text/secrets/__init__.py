@@ -22,6 +22,7 @@ MARKER = r"\[masked: ([\w .-]{1,80})\]"
 
 # How far past a cut `mask_head` reads, to recognise a secret that lies across it.
 _LOOKAHEAD = 1024
+_LONG_TEXT = 20_000
 _MOST_PASSES = 4
 
 # Default passwords and dummy keys, which are also words that people need to write.
@@ -200,9 +201,10 @@ def _learn_spans(
     text: str, secrets: Secrets, file: str, before: int, holders: tuple[str, ...]
 ) -> list[Span]:
     """Adds the secrets that the text's structure shows, and gives the spans to mask."""
-    from notebook_chat.text.secrets.find import find_in_text
+    from notebook_chat.text.secrets.find import find_in_long_text, find_in_text
 
-    findings = {each[:3]: each for each in find_in_text(text, file) if each.start < before}
+    find = find_in_long_text if len(text) > _LONG_TEXT else find_in_text
+    findings = {each[:3]: each for each in find(text, file) if each.start < before}
     # Spans that begin with a marker are dropped, since one that was cut short looks like a value.
     spans = (s for s in findings if s[0] < s[1] and "[masked" not in text[s[0] : s[0] + 10])
     clear = _outside_markers(text, spans)

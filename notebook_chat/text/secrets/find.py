@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from notebook_chat.text.secrets.escapes import BACKSLASH, Decoded, string_spans
 from notebook_chat.text.secrets.names import CERTAIN, HINTS, Finding, is_secret, name_rank
@@ -17,6 +18,12 @@ def find_in_text(text: str, file: str = "") -> Iterator[Finding]:
     yield from _whole_file(text, file)
     yield from _by_structure(text, file, 0)
     yield from well_known(text)
+
+
+@lru_cache(maxsize=4)
+def find_in_long_text(text: str, file: str) -> list[Finding]:
+    """The same, kept: an attachment is masked more than once, and again when its cell replays."""
+    return list(find_in_text(text, file))
 
 
 def _whole_file(text: str, file: str) -> Iterator[Finding]:

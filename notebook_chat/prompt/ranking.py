@@ -1,0 +1,130 @@
+"""Cutting texts into passages, and ranking those for a prompt. Recall and attachments share it.
+
+The score is BM25 without term counts. A second pass adds the rare words of the best passages to the
+query, and each passage then gets a share of its neighbours' scores, as an answer often stands
+beside the words that find it.
+"""
+
+import heapq
+import math
+import re
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+
+from notebook_chat.conversation.facts import ModelFacts
+from notebook_chat.prompt.terms import terms_of, words_in
+from notebook_chat.prompt.tokens import estimate
+
+_PASSAGE_TOKENS = 120
+_LONGEST_PASSAGE = 600  # characters
+_LENGTH_WEIGHT = 0.3
+_NEIGHBOURS = (0.4, 0.3, 0.2, 0.1)
+_FEEDBACK_PASSAGES, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 5, 15, 0.3
+_LEAST_SHARE = 0.05  # of the best score
+# These bound the work of a query. The commonest terms say least, and are left out first.
+_MOST_POSTINGS = 6000
+_MOST_SPREAD = 300
+_LONGEST_QUERY = 8000  # characters from each end
+
+Span = tuple[int, int]
+_ANY_MODEL = ModelFacts()
+
+
+def passages_of(text: str) -> list[Span]:
+    """Spans that cover the text. They end at a paragraph, a line, a sentence or a word."""
+    if len(text) <= _PASSAGE_TOKENS:
+        return [(0, len(text))] if text.strip() else []
+    sample = text[:2000]
+    fitting = _PASSAGE_TOKENS * len(sample) // max(1, estimate(sample, _ANY_MODEL))
+    size = min(_LONGEST_PASSAGE, max(2, fitting // 50) * 50)
+    body = f".{{{size // 3},{size}}}"
+    pattern = rf"(?s).{{1,{size}}}\Z|{body}\n\n|{body}\n|{body}(?:[.!?] |[。！？])|{body} |{body}"
+    return [found.span() for found in re.finditer(pattern, text)]
+
+
+def terms_in(query: str) -> set[str]:
+    ends = f"{query[:_LONGEST_QUERY]} {query[_LONGEST_QUERY:][-_LONGEST_QUERY:]}"
+    return set(chain.from_iterable(map(terms_of, words_in(ends))))
+
+
+class Index:
+    """Passages in their order, numbered from 0."""
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self.texts: list[str] = []
+        self._lengths: list[int] = []  # in distinct words
+        self._found_in: dict[str, list[int]] = {}  # by word
+        self._words: defaultdict[str, list[str]] = defaultdict(list)  # by term
+        for text in texts:
+            self.add(text)
+
+    def add(self, text: str) -> None:
+        number, found_in, words = len(self.texts), self._found_in, words_in(text)
+        for word in words:
+            if (numbers := found_in.get(word)) is not None:
+                numbers.append(number)
+                continue
+            found_in[word] = [number]
+            if not word.isdigit():  # a table has very many, and each is its own term
+                for term in terms_of(word):
+                    self._words[term].append(word)
+        self.texts.append(text)
+        self._lengths.append(len(words))
+
+    def keep_first(self, count: int) -> None:
+        for word in set(chain.from_iterable(map(words_in, self.texts[count:]))):
+            numbers = self._found_in[word]
+            del numbers[bisect_left(numbers, count) :]
+        del self.texts[count:], self._lengths[count:]
+
+    def ranked(self, terms: Iterable[str]) -> list[int]:
+        """The passages that match, or stand near one that does, the best first."""
+        weights = dict.fromkeys(sorted(terms), 1.0)
+        scores = self._scores(weights)
+        for number, score in self._scores(self._feedback(scores, weights)).items():
+            scores[number] = scores.get(number, 0.0) + score
+        spread = defaultdict(float, scores)
+        for number in heapq.nlargest(_MOST_SPREAD, scores, key=scores.__getitem__):
+            score = scores[number]
+            for distance, share in enumerate(_NEIGHBOURS, 1):
+                spread[number - distance] += share * score
+                spread[number + distance] += share * score
+        least, total = _LEAST_SHARE * max(spread.values(), default=0), len(self.texts)
+        found = [n for n, score in spread.items() if score >= least and 0 <= n < total]
+        found.sort(reverse=True)  # of two that score the same, the newer
+        return sorted(found, key=spread.__getitem__, reverse=True)
+
+    def _postings(self, term: str) -> Iterator[list[int]]:
+        words = self._words.get(term, [])
+        return filter(None, map(self._found_in.get, [term, *words] if term.isdigit() else words))
+
+    def _count(self, term: str) -> int:
+        return min(len(self.texts), sum(map(len, self._postings(term))))
+
+    def _rarity(self, count: int) -> float:
+        return math.log(1 + (len(self.texts) - count + 0.5) / (count + 0.5))
+
+    def _scores(self, weights: Mapping[str, float]) -> dict[int, float]:
+        sums: defaultdict[int, float] = defaultdict(float)
+        room = _MOST_POSTINGS
+        for count, term in sorted((self._count(term), term) for term in weights):
+            if (room := room - count) < 0 and sums:
+                break
+            gain = weights[term] * self._rarity(count)
+            for number in set().union(*self._postings(term)):
+                sums[number] += gain
+        lengths = self._lengths
+        slope = _LENGTH_WEIGHT * len(lengths) / (sum(lengths) or 1)
+        return {n: s / (1 - _LENGTH_WEIGHT + slope * lengths[n]) for n, s in sums.items()}
+
+    def _feedback(self, scores: dict[int, float], asked: Mapping[str, float]) -> dict[str, float]:
+        """The terms that the best passages add to a query, with their weights."""
+        gains: defaultdict[str, float] = defaultdict(float)
+        for number in heapq.nlargest(_FEEDBACK_PASSAGES, scores, key=lambda n: (scores[n], n)):
+            for term in sorted(terms_in(self.texts[number]) - asked.keys()):
+                if (count := self._count(term)) > 1:
+                    gains[term] += self._rarity(count) * scores[number]
+        best = Counter(gains).most_common(_FEEDBACK_TERMS)
+        return {term: _FEEDBACK_WEIGHT * gain / best[0][1] for term, gain in best}
