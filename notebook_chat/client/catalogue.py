@@ -13,7 +13,7 @@ from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.routes import EFFORTS
 from notebook_chat.errors import ChatError
 
-TABLE = Path(__file__).with_name("data") / "models.json"
+TABLES = Path(__file__).with_name("data")  # one for each provider, so that only it is read
 UNKNOWN = ModelFacts()
 FIELDS = ModelFacts.__struct_fields__
 SETTABLE = tuple(name for name in FIELDS if name not in ("token_ratio", "state_from"))
@@ -43,13 +43,19 @@ def overridden(base: ModelFacts, route: str, override: object) -> ModelFacts:
             values[name] = _checked(name, value)
         except ValueError as error:
             raise ChatError(f"{what} has a bad {name!r}: {error}.") from None
-    return structs.replace(base, **values)
+    return _with(base, values)
+
+
+def _with(base: ModelFacts, values: dict[str, Any]) -> ModelFacts:
+    """A source's own price does not keep the tiers of the source below it."""
+    has_price = values.keys() & {"input_price", "output_price"}
+    return structs.replace(base, **({"price_tiers": None} if has_price else {}) | values)
 
 
 @lru_cache(maxsize=256)
 def merged(top: ModelFacts, base: ModelFacts) -> ModelFacts:
     known = {name: value for name, value in structs.asdict(top).items() if value is not None}
-    return structs.replace(base, **known)
+    return _with(base, known)
 
 
 @lru_cache(maxsize=256)
@@ -58,15 +64,25 @@ def bundled(dialect: str, model: str) -> ModelFacts:
         return UNKNOWN
     # An Azure deployment is usually named after its OpenAI model.
     rows = _rows("openai" if dialect == "azure" else dialect)
-    undated = re.sub(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$", "", model)
-    row = rows.get(model) or rows.get(undated)
+    if dialect == "bedrock":
+        model = model.rpartition("/")[2]  # from an ARN
+    # Without a date or a version.
+    plain = re.sub(r"-(\d{8}|\d{4}-\d\d-\d\d|latest)$|@\w+$", "", model)
+    row = rows.get(model) or rows.get(plain)
+    if not row and dialect == "bedrock":
+        row = rows.get(model.partition(".")[2])  # without a profile's geography
     return msgspec.json.decode(row, type=ModelFacts) if row else UNKNOWN
+
+
+def bundled_names(dialect: str) -> list[str]:
+    return list(_rows(dialect))
 
 
 @cache
 def _rows(dialect: str) -> dict[str, msgspec.Raw]:
-    table = msgspec.json.decode(TABLE.read_bytes(), type=dict[str, dict[str, msgspec.Raw]])
-    return table.get(dialect, {})
+    path = TABLES / f"{dialect}.json"
+    table = path.read_bytes() if path.exists() else b"{}"
+    return msgspec.json.decode(table, type=dict[str, msgspec.Raw])
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -4,6 +4,8 @@ import asyncio
 import threading
 import time
 
+from msgspec import structs
+
 from notebook_chat.client import background, protocols
 from notebook_chat.client.failures import Broken, ProviderError
 from notebook_chat.client.request import Endpoint, Reply
@@ -57,7 +59,12 @@ class Exchange:
 
         path = protocols.load(endpoint.protocol).chat_path(endpoint.model)
         try:
-            async with transport.request(endpoint, path, body) as response:
+            async with transport.request(endpoint, path, body) as (sent, response):
+                if sent is not endpoint or sent.secrets:
+                    # A decoder removes one key from the text, and a fetched one is known only now.
+                    key = sent.key or next(iter(sent.secrets), "")
+                    self._endpoint = structs.replace(sent, key=key)
+                    self._decoder = type(self._decoder)(self._endpoint, body)
                 self._heard = time.monotonic()
                 await transport.stream(response, self._consume)
         except ProviderError as error:

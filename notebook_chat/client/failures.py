@@ -42,25 +42,34 @@ class Broken(ProviderError):
     """The connection ended without ending the response."""
 
 
+class NoCredential(ProviderError):
+    """The credential, or what must go with it, could not be fetched."""
+
+
 class NoSuchModel(ProviderError):
     """The server does not have the model."""
 
 
 def quote(text: str, endpoint: Endpoint) -> str:
     """A server's words as one short printable line, with no key or part of one."""
-    key = endpoint.key
-    if len(key) >= KEY_FRAGMENT:
-        text = text.replace(key, "[key]")
+    keys = [key for key in (endpoint.key, *endpoint.secrets) if key]
+    if endpoint.query:
+        text = text.replace(endpoint.query, "[query]")
+    for key in keys:
+        if len(key) >= KEY_FRAGMENT:
+            text = text.replace(key, "[key]")
     text = " ".join(text[: MAX_QUOTE * 10].split())
     text = "".join(filter(str.isprintable, text))
-    text = re.sub(r"[\w*.+/=-]+", lambda word: "[key]" if _echoes(word[0], key) else word[0], text)
+
+    def safe(word: re.Match[str]) -> str:
+        return "[key]" if any(_echoes(word[0], key) for key in keys) else word[0]
+
+    text = re.sub(r"[\w*.+/=-]+", safe, text)
     text = mask(text, Secrets())[0]
     return text if len(text) <= MAX_QUOTE else text[:MAX_QUOTE] + "…"
 
 
 def _echoes(word: str, key: str) -> bool:
-    if not key:
-        return False
     word = word.rstrip(".")
     head, *rest = re.split(r"\*{2,}|\.{3,}", word)
     if rest and (head or rest[-1]) and key.startswith(head) and key.endswith(rest[-1]):

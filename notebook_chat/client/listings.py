@@ -9,7 +9,7 @@ import msgspec
 
 from notebook_chat.client import background, protocols
 from notebook_chat.client.catalogue import layered
-from notebook_chat.client.failures import NoSuchModel, NotRunning, ProviderError
+from notebook_chat.client.failures import NoCredential, NoSuchModel, NotRunning, ProviderError
 from notebook_chat.client.request import MALFORMED, Endpoint, Tick
 from notebook_chat.conversation.facts import ModelFacts
 
@@ -71,7 +71,7 @@ class Listing:
             background.wait(work, tick, f"Asking {endpoint.provider} about {endpoint.model}")
         except ProviderError as error:
             # The prompt is about to fail too; ask again once the user has put that right.
-            if isinstance(error, NotRunning | NoSuchModel) or error.status == 401:
+            if isinstance(error, NotRunning | NoSuchModel | NoCredential) or error.status == 401:
                 return
         self._asked.add(endpoint.model)
 
@@ -98,9 +98,11 @@ async def _ask(endpoint: Endpoint, reader: Callable[[protocols.Get], Any], secon
         if path.startswith("../"):
             target = msgspec.structs.replace(endpoint, url=endpoint.url.removesuffix("/v1"))
         content = msgspec.json.encode(body) if body else b""
-        async with transport.request(target, path.removeprefix(".."), content) as response:
+        async with transport.request(target, path.removeprefix(".."), content) as (_, response):
             return msgspec.json.decode(await transport.read(response, MAX_LISTING_BYTES))
 
+    if endpoint.authorise:  # first, so that a slow key is not taken for a slow server
+        await endpoint.authorise(endpoint, seconds=seconds)
     where = f"{endpoint.provider} at {endpoint.url}"
     try:
         return await asyncio.wait_for(reader(get), seconds)

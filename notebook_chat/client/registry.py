@@ -1,6 +1,5 @@
 """From a route to its provider, its endpoint and what is known about its model."""
 
-import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
@@ -8,8 +7,9 @@ from typing import Any, Protocol
 from msgspec import structs
 
 from notebook_chat.client import catalogue, embedded
+from notebook_chat.client.hosts.sources import Sources
 from notebook_chat.client.listings import Listing
-from notebook_chat.client.protocols import OLLAMA_CLOUD, OLLAMA_DEFAULT_TAG
+from notebook_chat.client.protocols import CLOUD_PROTOCOLS, OLLAMA_CLOUD, OLLAMA_DEFAULT_TAG
 from notebook_chat.client.request import Endpoint, Tick
 from notebook_chat.client.table import BUILT_IN, EMBEDDED, Provider, configured
 from notebook_chat.conversation.facts import ModelFacts
@@ -25,6 +25,12 @@ class ProviderSettings(Protocol):
     models: dict[str, dict[str, Any]]
 
 
+def _lists_models(provider: Provider) -> bool:
+    """A cloud is never asked, so that only a prompt makes us look for its credentials."""
+    is_cloud = provider.cloud or provider.protocol in CLOUD_PROTOCOLS
+    return not is_cloud and provider.name != EMBEDDED
+
+
 class Providers:
     """Resolves routes, by the settings and the environment as they are at each call.
 
@@ -33,7 +39,8 @@ class Providers:
 
     def __init__(self, settings: ProviderSettings) -> None:
         self._settings = settings
-        self._listings: dict[tuple[str, str, str], Listing] = {}
+        self._listings: dict[tuple[str, ...], Listing] = {}
+        self._sources = Sources()
 
     def connect(
         self, name: str, url: str, protocol: str = "openai-chat", key_env: str | None = None
@@ -72,9 +79,7 @@ class Providers:
         return [
             provider.name
             for provider in self._valid_providers()
-            if provider.name in self._settings.providers
-            or not (provider.needs_key and provider.key_envs)
-            or provider.keys()
+            if provider.name in self._settings.providers or provider.is_set_up()
         ]
 
     def is_remote(self, route: str) -> bool:
@@ -86,7 +91,7 @@ class Providers:
         route = self.canonical(route)
         provider, model = self.provider(provider_of(route)), model_of(route)
         if provider.name != EMBEDDED:
-            return structs.replace(provider.endpoint(model), remote=self.is_remote(route))
+            return structs.replace(self._endpoint(provider, model), remote=self.is_remote(route))
         url, key = embedded.serve(model, tick)
         return Endpoint(
             provider=EMBEDDED, url=url, protocol=provider.protocol, model=model, key=key
@@ -115,9 +120,11 @@ class Providers:
             raise ChatError(
                 f"Azure does not list deployments.\nName yours: %chat model {provider}/DEPLOYMENT"
             )
+        elif not _lists_models(row):
+            names = catalogue.bundled_names(row.dialect)
         else:
             listing = self._listing(row)
-            listing.refresh(row.endpoint(), tick)
+            listing.refresh(self._endpoint(row), tick)
             names = listing.names()
         routes = [f"{provider}/{name}" for name in sorted(names)]
         return {route: self.facts(route, {}) for route in routes}
@@ -128,6 +135,9 @@ class Providers:
         for provider in self._valid_providers():
             if provider.name == EMBEDDED:
                 names = list(embedded.known_models())
+            elif not _lists_models(provider):
+                is_used = provider.name in self._settings.providers or provider.is_set_up()
+                names = catalogue.bundled_names(provider.dialect) if is_used else []
             else:
                 names = sorted(self._listing(provider).names())
             routes += (f"{provider.name}/{name}" for name in names)
@@ -135,21 +145,19 @@ class Providers:
 
     def list_in_background(self, done: Callable[[], None]) -> None:
         for provider in self._valid_providers():
-            if provider.name != EMBEDDED and provider.dialect != "azure":
+            if _lists_models(provider) and provider.dialect != "azure":
                 with suppress(ChatError):
-                    self._listing(provider).start(provider.endpoint(), done)
+                    self._listing(provider).start(self._endpoint(provider), done)
 
     def keys(self) -> list[str]:
-        """Every credential, in a variable or in a header of the user's."""
+        """Every credential: in a variable, in an entry's settings, or fetched so far."""
         providers = (*BUILT_IN.values(), *self._valid_providers())
-        in_headers = (
-            value.rpartition(" ")[2]  # without a scheme such as Bearer
-            for row in providers
-            for name, value in row.headers
-            if re.search("(?i)auth|key|token|secret|cookie", name)
-        )
         keys = (key for row in providers for key in row.keys().values())
-        return list(dict.fromkeys([*keys, *in_headers]))
+        others = (key for row in providers for key in row.other_secrets())
+        return list(dict.fromkeys([*keys, *others, *self._sources.issued()]))
+
+    def _endpoint(self, provider: Provider, model: str = "") -> Endpoint:
+        return self._sources.attached(provider, provider.endpoint(model))
 
     def _without_default_tag(self, route: str) -> str:
         is_tagged = route.endswith(OLLAMA_DEFAULT_TAG) and any(
@@ -177,16 +185,17 @@ class Providers:
 
     def _listing(self, provider: Provider) -> Listing:
         try:
-            key = (provider.name, provider.protocol, provider.base_url())
+            key = (provider.name, provider.protocol, *provider.address())
         except ChatError:
             return Listing()
         return self._listings.get(key) or self._listings.setdefault(key, Listing())
 
     def _published(self, provider: Provider, model: str, tick: Tick | None) -> ModelFacts:
         listing = self._listing(provider)
-        if tick and listing.wants(provider.protocol, provider.dialect, model):
+        is_wanted = listing.wants(provider.protocol, provider.dialect, model)
+        if tick and is_wanted and _lists_models(provider):
             try:
-                endpoint = provider.endpoint(model)
+                endpoint = self._endpoint(provider, model)
             except ChatError:
                 pass  # `endpoint` reports it, when a request is really due
             else:

@@ -1,6 +1,6 @@
 """What goes to a protocol and comes back: an endpoint, a neutral request and a neutral reply."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any
@@ -28,6 +28,13 @@ class Endpoint(Struct, frozen=True, kw_only=True):
     key_header: str = ""  # when it is not the protocol's usual one
     headers: tuple[tuple[str, str], ...] = ()
     extra_body: dict[str, Any] = {}
+    query: str = ""  # never shown, as it may hold a credential
+    secrets: tuple[str, ...] = ()  # the credentials besides `key` that a server could echo
+    key_advice: str = ""  # how to mend a refused credential that is not in a variable
+    # `KeySource.authorise`, where the credential must be fetched. It may change `url` too.
+    authorise: Callable[..., Awaitable["Endpoint"]] | None = None
+    # From a request's URL, headers and body to the headers with a signature.
+    sign: Callable[[str, dict[str, str], bytes], dict[str, str]] | None = None
 
     @property
     def route(self) -> str:

@@ -1,32 +1,31 @@
 """The built-in providers, and those that the user's settings add."""
 
-import os
+import json
 import re
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Struct, structs
 
+from notebook_chat.client.hosts import secrets
+from notebook_chat.client.hosts.addresses import Address, address_in_variable, parse_address
+from notebook_chat.client.hosts.key_source import KEY_CHARACTERS
+from notebook_chat.client.hosts.variables import variable
 from notebook_chat.client.protocols import check_protocol
-from notebook_chat.client.request import Endpoint, is_loopback
+from notebook_chat.client.request import Endpoint, Json, is_loopback
 from notebook_chat.errors import ChatError
+from notebook_chat.text.secrets import is_distinctive
 from notebook_chat.text.secrets.names import looks_random
 
 EMBEDDED = "local"
 HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
 HEADER_VALUE = re.compile(r"[!-~]+( [!-~]+)*")
 
-# The ends of URLs that people paste, and that each protocol adds for itself.
-PASTED_PATHS = {
-    "openai-chat": "/chat/completions",
-    "openai-responses": "/responses",
-    "anthropic": "/v1(/messages)?",
-    "gemini": "/v1beta",
-    "ollama": "/v1|/api(/chat)?",
-}
+# The keys of an entry that only a cloud takes.
+CLOUD_OPTIONS = {"bedrock": ("region", "profile"), "vertex": ("project", "location")}
 
 
 class Provider(Struct, frozen=True):
@@ -42,12 +41,27 @@ class Provider(Struct, frozen=True):
     needs_key: bool = True
     remote: bool | None = None
     headers: tuple[tuple[str, str], ...] = ()
+    query: str = ""
+    key_function: Callable[[], object] | None = None
+    extra_body: Json = {}
+    cloud: str = ""  # the module of `hosts` that finds its address and credentials
+    options: dict[str, str] = {}  # for that module
+    sign_envs: tuple[str, ...] = ()  # besides a key, the variables that show it to be in use
+
+    def address(self) -> Address:
+        if value := variable(self.url_env):
+            return address_in_variable(self.cloud or self.name, self.protocol, self.url_env, value)
+        if not self.url and not self.cloud:
+            raise ChatError(f"{self.name} has no address.\nSet {self.url_env}, then run again.")
+        return Address(self.url, self.query)
 
     def base_url(self) -> str:
-        url = os.environ.get(self.url_env, "").strip() if self.url_env else ""
-        if not url and not self.url:
-            raise ChatError(f"{self.name} has no address.\nSet {self.url_env}, then run again.")
-        return _from_environment(self.name, self.url_env, url) if url else self.url
+        """Empty for a cloud whose address comes with its credentials."""
+        return self.address().url
+
+    def is_set_up(self) -> bool:
+        is_open = not (self.cloud or (self.needs_key and self.key_envs))
+        return is_open or bool(variable(*self.key_envs, *self.sign_envs))
 
     def is_remote(self) -> bool:
         if self.remote is not None:
@@ -59,8 +73,23 @@ class Provider(Struct, frozen=True):
 
     def keys(self) -> dict[str, str]:
         """Those of its variables that are set, the one in force first."""
-        found = ((name, os.environ.get(name, "").strip()) for name in self.key_envs)
+        found = ((name, variable(name)) for name in self.key_envs)
         return {name: key for name, key in found if key}
+
+    def other_secrets(self) -> tuple[str, ...]:
+        """The credentials in its headers, extra body and query."""
+        found = [*secrets.in_headers(self.headers), *secrets.in_json(self.extra_body)]
+        with suppress(ChatError):
+            found += secrets.in_query(self.address().query)
+        return tuple(dict.fromkeys(filter(is_distinctive, found)))
+
+    def protocol_for(self, model: str) -> str:
+        if (self.cloud, self.protocol) != ("vertex", "vertex-gemini"):
+            return self.protocol
+        if model.startswith("claude"):
+            return "vertex-claude"
+        is_open_model = "/" in model and not model.startswith("endpoints/")  # as meta/llama-4
+        return "openai-chat" if is_open_model else self.protocol
 
     def endpoint(self, model: str = "") -> Endpoint:
         key_env, key = next(iter(self.keys().items()), ("", ""))
@@ -70,15 +99,18 @@ class Provider(Struct, frozen=True):
                 "Set it before starting Jupyter, or run: import getpass, os; "
                 f"os.environ[{self.key_envs[0]!r}] = getpass.getpass()"
             )
-        if key and not re.fullmatch(r"[!-~]+", key):
+        if key and not KEY_CHARACTERS.fullmatch(key):
             raise ChatError(
                 f"The key in {key_env} holds a space, a line break or a non-ASCII character.\n"
                 "Copy it again, and set the variable to the key alone."
             )
+        url, query = self.address()
+        function_advice = f"Check what the `key` function of {self.name} returns."
         return Endpoint(
             provider=self.name,
-            url=self.base_url(),
-            protocol=self.protocol,
+            url=url,
+            query=query,
+            protocol=self.protocol_for(model),
             dialect=self.dialect,
             remote=self.is_remote(),
             model=model,
@@ -86,6 +118,9 @@ class Provider(Struct, frozen=True):
             key_env=key_env,
             key_header="authorization" if key_env == "AZURE_OPENAI_AD_TOKEN" else self.key_header,
             headers=self.headers,
+            extra_body=self.extra_body,
+            secrets=self.other_secrets(),
+            key_advice=function_advice if self.key_function else "",
         )
 
 
@@ -113,6 +148,12 @@ BUILT_IN = {row.name: row for row in (
          "GROQ_API_KEY", "GROQ_BASE_URL"),
     _row("mistral", "openai-chat", "https://api.mistral.ai/v1",
          "MISTRAL_API_KEY", "MISTRAL_BASE_URL"),
+    _row("bedrock", "bedrock-converse", "",
+         "AWS_BEARER_TOKEN_BEDROCK", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+         needs_key=False, cloud="bedrock"),
+    _row("vertex", "vertex-gemini", "",
+         "", "GOOGLE_VERTEX_BASE_URL", cloud="vertex",
+         sign_envs=("GOOGLE_CLOUD_LOCATION", "ANTHROPIC_VERTEX_PROJECT_ID", "CLOUD_ML_REGION")),
     _row("ollama", "ollama", "http://127.0.0.1:11434",
          "OLLAMA_API_KEY", "OLLAMA_HOST", needs_key=False),
     Provider(EMBEDDED, "openai-chat", remote=False),
@@ -131,6 +172,12 @@ class _Entry(Struct, forbid_unknown_fields=True):
     dialect: str | None = None
     key_header: str | None = None
     headers: dict[str, str] = {}
+    key: Any = None
+    extra_body: Json = {}
+    region: str | None = None
+    profile: str | None = None
+    project: str | None = None
+    location: str | None = None
 
 
 def configured(name: str, settings: Mapping[str, Any]) -> Provider:
@@ -138,26 +185,58 @@ def configured(name: str, settings: Mapping[str, Any]) -> Provider:
     entry = _checked_entry(name, settings)
     namesake = BUILT_IN.get(name)
     if entry.url is not None:
-        url = _checked_url(entry.url, f"The URL of {name}")
         protocol = entry.protocol or "openai-chat"
-        url = re.sub(rf"(?<!/)({PASTED_PATHS[protocol]})$", "", url)
+        url, query = parse_address(entry.url, protocol, f"The URL of {name}")
         vendor = _BY_HOST.get(urlsplit(url).hostname)
         if vendor is None and namesake and namesake.protocol == protocol:
             vendor = namesake
-        base = Provider(name, protocol, url, dialect=vendor.dialect if vendor else "")
+        base = Provider(name, protocol, url, dialect=vendor.dialect if vendor else "", query=query)
     elif namesake:
         base = namesake
+    elif entry.dialect in CLOUD_OPTIONS:
+        base = structs.replace(BUILT_IN[entry.dialect], name=name)
     else:
         raise ChatError(f"Provider {name} has no 'url'.\nRun: %chat connect {name} URL")
+    if entry.key is not None:
+        # Azure takes a token as Bearer, and only a key in its own header.
+        header = "" if base.name == "azure" else base.key_header
+        base = structs.replace(base, key_envs=(), key_header=header, key_function=entry.key)
     return structs.replace(
         base,
         protocol=entry.protocol or base.protocol,
         key_envs=(entry.key_env,) if entry.key_env else base.key_envs,
+        needs_key=base.needs_key or bool(base.cloud and entry.key_env),
         dialect=entry.dialect or base.dialect,
         key_header=entry.key_header or base.key_header,
         remote=entry.remote,
         headers=tuple(entry.headers.items()),
+        extra_body=_plain_json(name, entry.extra_body) if entry.extra_body else {},
+        options=_cloud_options(name, entry, base.cloud),
     )
+
+
+def _plain_json(name: str, value: Json) -> Json:
+    try:
+        plain: Json = json.loads(json.dumps(value, allow_nan=False, ensure_ascii=False).encode())
+    except (TypeError, ValueError, RecursionError):
+        raise ChatError(
+            f"The extra_body of provider {name} is not plain JSON.\n"
+            "Use dicts, lists, strings, finite numbers, booleans and None."
+        ) from None
+    return plain
+
+
+def _cloud_options(name: str, entry: _Entry, cloud: str) -> dict[str, str]:
+    options: dict[str, str] = {}
+    for owner, keys in CLOUD_OPTIONS.items():
+        given = {key: value for key in keys if (value := getattr(entry, key))}
+        if given and owner != cloud:
+            raise ChatError(
+                f"Provider {name} takes no {' or '.join(given)}.\n"
+                f"That is for an entry with no 'url' whose name or dialect is {owner}."
+            )
+        options |= given
+    return options
 
 
 def _checked_entry(name: str, settings: Mapping[str, Any]) -> _Entry:
@@ -179,6 +258,11 @@ def _checked_entry(name: str, settings: Mapping[str, Any]) -> _Entry:
     if entry.key_env is not None and not _is_variable_name(entry.key_env):
         # Not echoed, since it may be the key itself.
         raise ChatError("key_env is the name of an environment variable, such as LAB_API_KEY.")
+    if entry.key is not None and (entry.key_env or not callable(entry.key)):
+        raise ChatError(
+            f"The `key` of provider {name} must be a function that returns the key.\n"
+            "For a fixed key, put it in an environment variable and give key_env alone."
+        )
     names = [*entry.headers, entry.key_header or "authorization"]
     if not all(map(HEADER_NAME.fullmatch, names)) or not all(
         map(HEADER_VALUE.fullmatch, entry.headers.values())
@@ -190,39 +274,3 @@ def _checked_entry(name: str, settings: Mapping[str, Any]) -> _Entry:
 def _is_variable_name(text: str) -> bool:
     looks_like_key = (len(text) > 30 and not text.isupper()) or looks_random(text)
     return text.isascii() and text.isidentifier() and not looks_like_key
-
-
-@lru_cache(maxsize=64)
-def _checked_url(url: str, what: str) -> str:
-    # The URL is never echoed here, since it may hold a password.
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid or not url.isprintable() or " " in url:
-        raise ChatError(f"{what} is not valid. It looks like this: http://localhost:8000/v1")
-    if "@" in parts.netloc or "?" in url or "#" in url:
-        raise ChatError(
-            f"{what} holds a password, a query or a fragment.\n"
-            "Give the base URL alone, and name the key's variable with --key-env."
-        )
-    return url.rstrip("/")
-
-
-@lru_cache(maxsize=64)
-def _from_environment(provider: str, variable: str, url: str) -> str:
-    """Reads the variable as that vendor's own tools do."""
-    if provider == "ollama" and "://" not in url:
-        host, slash, path = url.partition("/")
-        host = f"127.0.0.1{host}" if host.startswith(":") else host
-        port = "" if re.search(r":\d+$", host) else ":11434"
-        url = f"http://{host}{port}{slash}{path}"
-    url = _checked_url(url, variable)
-    if provider == "ollama":
-        return re.sub(r"(?<=://)0\.0\.0\.0\b", "127.0.0.1", url)
-    if provider == "azure":
-        return url.removesuffix("/v1").removesuffix("/openai") + "/openai/v1"
-    if provider == "groq" and not url.endswith("/v1"):
-        return url + "/openai/v1"
-    return url

@@ -7,18 +7,22 @@ redirects, cookies shared between providers, and a log line in the user's cell f
 import asyncio
 import os
 import ssl
+import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import cache, partial
+from ipaddress import ip_address, ip_network
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
+from urllib.parse import SplitResult, urlsplit
+from urllib.request import getproxies, proxy_bypass, proxy_bypass_environment  # type: ignore[attr-defined]
 from weakref import WeakKeyDictionary
 
 import httpx
 
 from notebook_chat.client import protocols
 from notebook_chat.client.failures import Broken, NotRunning, ProviderError, quote
+from notebook_chat.client.hosts.addresses import with_query
+from notebook_chat.client.hosts.variables import unquoted
 from notebook_chat.client.request import Endpoint, is_loopback
 
 CONNECT_SECONDS = 10.0
@@ -58,8 +62,29 @@ async def _note_socket(line: httpx.AsyncHTTPTransport, step: str, about: dict[st
 
 
 @asynccontextmanager
-async def request(endpoint: Endpoint, path: str, body: bytes) -> AsyncIterator[httpx.Response]:
-    """POSTs `body`, or GETs when it is empty. Gives a successful response, not yet read."""
+async def request(
+    endpoint: Endpoint, path: str, body: bytes
+) -> AsyncIterator[tuple[Endpoint, httpx.Response]]:
+    """POSTs `body`, or GETs when it is empty. A fetched credential is renewed once if refused.
+
+    Gives the endpoint with the credential that it took, and a successful response, not yet read.
+    """
+    sent = await endpoint.authorise(endpoint) if endpoint.authorise else endpoint
+    began = time.monotonic()
+    async with AsyncExitStack() as stack:
+        try:
+            response = await stack.enter_async_context(_send(sent, path, body))
+        except ProviderError as error:
+            refusals = (401, 403) if endpoint.protocol == "bedrock-converse" else (401,)
+            if not endpoint.authorise or error.status not in refusals:
+                raise
+            sent = await endpoint.authorise(endpoint, newer_than=began)
+            response = await stack.enter_async_context(_send(sent, path, body))
+        yield sent, response
+
+
+@asynccontextmanager
+async def _send(endpoint: Endpoint, path: str, body: bytes) -> AsyncIterator[httpx.Response]:
     proxy = _proxy_for(endpoint.url)
     try:
         secure = endpoint.url.lower().startswith("https")
@@ -142,10 +167,11 @@ def _http_request(endpoint: Endpoint, path: str, body: bytes) -> httpx.Request:
     if endpoint.key:
         for name in [endpoint.key_header.lower()] if endpoint.key_header else protocol.KEY_HEADERS:
             headers[name] = f"Bearer {endpoint.key}" if name == "authorization" else endpoint.key
+    url = httpx.URL(endpoint.url + with_query(path, endpoint.query))
     return httpx.Request(
         "POST" if body else "GET",
-        endpoint.url + path,
-        headers=headers,
+        url,
+        headers=endpoint.sign(str(url), headers, body) if endpoint.sign else headers,
         content=body,
         extensions={"timeout": httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS).as_dict()},
     )
@@ -156,10 +182,20 @@ def _proxy_for(url: str) -> str | None:
         return None
     parts = urlsplit(url)
     proxies = getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(parts.netloc):
+    proxy = unquoted(proxies.get(parts.scheme) or proxies.get("all", ""))
+    if not proxy or proxy_bypass(parts.netloc) or _is_exempt(parts, proxies.get("no", "")):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_exempt(url: SplitResult, no_proxy: str) -> bool:
+    """Reads what the standard library does not: a list in quotes, and ranges of addresses."""
+    no_proxy = unquoted(no_proxy)
+    for entry in no_proxy.split(","):
+        with suppress(ValueError):
+            if ip_address(url.hostname or "") in ip_network(entry.strip(), strict=False):
+                return True
+    return bool(proxy_bypass_environment(url.netloc, {"no": no_proxy}))
 
 
 @cache
@@ -170,7 +206,7 @@ def _ssl_context(trust: Trust) -> ssl.SSLContext:
     except OSError as error:
         raise ProviderError(
             f"The certificates that SSL_CERT_FILE names cannot be read: {error.strerror}.\n"
-            "Point it at a PEM file, or unset it."
+            "Point it at a PEM file, with no quotes around the path, or unset it."
         ) from None
 
 

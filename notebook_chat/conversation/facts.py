@@ -1,10 +1,22 @@
 """What is known about a model. `None` means unknown: try, and learn from a refusal."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from notebook_chat.conversation.messages import Usage
+
+_Price = Annotated[float, Meta(ge=0, lt=2**53)]
+
+
+class PriceTier(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The prices of a whole request whose input, cached or not, is more than `above` tokens."""
+
+    above: Annotated[int, Meta(ge=1)]
+    input_price: _Price
+    output_price: _Price
+    cache_read_price: _Price | None = None
+    cache_write_price: _Price | None = None
 
 
 class ModelFacts(Struct, frozen=True, omit_defaults=True):
@@ -28,6 +40,7 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     output_price: float | None = None
     cache_read_price: float | None = None
     cache_write_price: float | None = None
+    price_tiers: tuple[PriceTier, ...] | None = None
 
     # Learned from refusals
     token_ratio: float = 1.0  # real tokens for each estimated one
@@ -39,13 +52,14 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
 
     def cost(self, usage: Usage) -> float | None:
         """The price of this usage in US dollars, if the prices are known."""
-        if self.input_price is None or self.output_price is None:
+        reached = (tier for tier in self.price_tiers or () if usage.input > tier.above)
+        prices = max(reached, key=lambda tier: tier.above, default=None) or self
+        price, read, write = prices.input_price, prices.cache_read_price, prices.cache_write_price
+        if price is None or prices.output_price is None:
             return None
-        read = self.input_price if self.cache_read_price is None else self.cache_read_price
-        write = self.input_price if self.cache_write_price is None else self.cache_write_price
         return (
-            (usage.input - usage.cache_read - usage.cache_write) * self.input_price
-            + usage.cache_read * read
-            + usage.cache_write * write
-            + usage.output * self.output_price
+            (usage.input - usage.cache_read - usage.cache_write) * price
+            + usage.cache_read * (price if read is None else read)
+            + usage.cache_write * (price if write is None else write)
+            + usage.output * prices.output_price
         ) / 1e6

@@ -8,7 +8,7 @@ import pytest
 from notebook_chat.client import catalogue, embedded, listings
 from notebook_chat.client.protocols import ollama
 from notebook_chat.client.registry import Providers
-from notebook_chat.client.table import BUILT_IN
+from notebook_chat.client.table import BUILT_IN, CLOUD_OPTIONS
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.errors import ChatError
 from tests.client.helpers import WAIT, ask, new_providers, request, tick
@@ -141,11 +141,18 @@ def test_a_known_host_brings_its_dialect_but_not_its_key():
         ("lab", {"url": "localhost:8000"}, "not valid"),
         ("lab", {"url": "http://localhost:99999"}, "not valid"),
         ("lab", {"url": "http://me:hunter2@localhost"}, "--key-env"),
-        ("lab", {"url": "http://localhost?key=hunter2"}, "--key-env"),
+        ("lab", {"url": "http://localhost#hunter2"}, "--key-env"),
+        ("lab", {"url": "localhost?key=hunter2"}, "not valid"),
         ("lab", {"url": None}, "no 'url'"),
         ("lab", {"protocol": "soap"}, "openai-chat"),
         ("lab", {"key_env": "sk-hunter2"}, "environment variable"),
-        ("lab", {"key": "hunter2"}, "unknown field `key`"),
+        ("lab", {"key": "hunter2"}, "must be a function"),
+        ("lab", {"key": str, "key_env": "LAB_KEY"}, "key_env alone"),
+        ("lab", {"keys": "hunter2"}, "unknown field `keys`"),
+        ("lab", {"extra_body": ["hunter2"]}, "extra_body"),
+        ("lab", {"extra_body": {"a": {b"hunter2"}}}, "not plain JSON"),
+        ("lab", {"extra_body": {"a": float("nan")}}, "not plain JSON"),
+        ("lab", {"region": "us-east-1"}, "takes no region"),
         ("lab", {"remote": "yes"}, "remote"),
         ("lab", {"headers": {"a": "b\r\nc: d"}}, "header"),
     ],
@@ -199,7 +206,7 @@ def test_facts_by_precedence(server):
 
 
 def test_every_row_of_the_bundled_table_is_sound():
-    for dialect in ("openai", "anthropic", "gemini", "deepseek", "groq", "mistral"):
+    for dialect in ("openai", "anthropic", "gemini", "deepseek", "groq", "mistral", *CLOUD_OPTIONS):
         assert catalogue._rows(dialect)
         for name in catalogue._rows(dialect):
             facts = catalogue.bundled(dialect, name)

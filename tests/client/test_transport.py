@@ -271,6 +271,24 @@ def test_other_hosts_go_through_the_proxy(server, monkeypatch):
     assert transport._proxy_for(f"http://{BEHIND_PROXY}/v1") is None
 
 
+@pytest.mark.parametrize(
+    ("no_proxy", "host", "direct"),
+    [
+        ("a.invalid, 192.0.2.0/24", "192.0.2.7:8000", True),
+        ("192.0.2.0/25", "192.0.2.200", False),
+        ("192.0.2.0/24", "a.invalid", False),
+        ("2001:db8::/32,192.0.2.0/24", "[2001:db8::1]:8000", True),
+        ('"a.invalid,b.invalid"', "b.invalid", True),
+        ("", "a.invalid", False),
+    ],
+)
+def test_no_proxy_takes_ranges_and_both_variables_take_quotes(monkeypatch, no_proxy, host, direct):
+    monkeypatch.setenv("HTTP_PROXY", '"http://proxy.invalid"')
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    # Only the choice is made: nothing connects.
+    assert transport._proxy_for(f"http://{host}/v1") == (None if direct else "http://proxy.invalid")
+
+
 def test_https_is_tunnelled_and_the_proxy_sees_no_key(tls_server, trusted, monkeypatch):
     seen = []
 

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 PROTOCOLS = ("openai-chat", "openai-responses", "anthropic", "gemini", "ollama")
 
+# The clouds' own, which list no models.
+CLOUD_PROTOCOLS = ("bedrock-converse", "vertex-gemini", "vertex-claude")
+
 # The listing's entry for a server that has one model and answers to any id.
 ANY_MODEL = ""
 
@@ -44,12 +47,12 @@ class Wire(Protocol):
     def headers(self, body: bytes) -> Mapping[str, str]: ...
 
     async def list_models(self, get: Get) -> dict[str, Json]:
-        """ModelFacts fields by model id, not yet checked."""
+        """ModelFacts fields by model id, not yet checked. A cloud's protocol has none."""
 
 
 def check_protocol(protocol: str) -> None:
-    if protocol not in PROTOCOLS:
-        raise ChatError(f"{protocol!r} is no protocol. Use one of: {', '.join(PROTOCOLS)}.")
+    if protocol not in (known := PROTOCOLS + CLOUD_PROTOCOLS):
+        raise ChatError(f"{protocol!r} is no protocol. Use one of: {', '.join(known)}.")
 
 
 @cache
