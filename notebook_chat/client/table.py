@@ -12,7 +12,6 @@ from msgspec import Struct, structs
 
 from notebook_chat.client.hosts import secrets
 from notebook_chat.client.hosts.addresses import Address, address_in_variable, parse_address
-from notebook_chat.client.hosts.key_source import KEY_CHARACTERS
 from notebook_chat.client.hosts.variables import variable
 from notebook_chat.client.protocols import check_protocol
 from notebook_chat.client.request import Endpoint, Json, is_loopback
@@ -99,7 +98,7 @@ class Provider(Struct, frozen=True):
                 "Set it before starting Jupyter, or run: import getpass, os; "
                 f"os.environ[{self.key_envs[0]!r}] = getpass.getpass()"
             )
-        if key and not KEY_CHARACTERS.fullmatch(key):
+        if key and not secrets.is_sendable(key):
             raise ChatError(
                 f"The key in {key_env} holds a space, a line break or a non-ASCII character.\n"
                 "Copy it again, and set the variable to the key alone."

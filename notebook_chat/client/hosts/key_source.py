@@ -1,7 +1,6 @@
 """Credentials that must be fetched: from the user's function, or by a cloud's library."""
 
 import asyncio
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -12,12 +11,12 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from notebook_chat.client.failures import NoCredential, quote
+from notebook_chat.client.hosts.secrets import is_sendable
 from notebook_chat.client.request import Endpoint
 from notebook_chat.errors import ChatError
 
 KEEP_SECONDS = 300.0
 FETCH_SECONDS = 60.0
-KEY_CHARACTERS = re.compile(r"[!-~]+")
 
 
 class Grant(NamedTuple):
@@ -91,7 +90,7 @@ def key_from(function: Callable[[], object], provider: str) -> str:
         raise ChatError(
             f"{what} a value of type {type(key).__name__}.\nIt must return the key as a str."
         )
-    if not KEY_CHARACTERS.fullmatch(key := key.strip()):
+    if not is_sendable(key := key.strip()):
         raise ChatError(
             f"{what} an empty string, or one with a space, a line break or a non-ASCII character."
             "\nIt must return the key alone, with no word such as Bearer."

@@ -1,10 +1,14 @@
-"""The credentials that a provider's headers, query and extra body hold."""
+"""What can be a key, and the credentials in a provider's headers, query and extra body."""
 
 import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote, unquote_plus
 
 from notebook_chat.text.secrets.names import looks_random, name_rank
+
+
+def is_sendable(key: str) -> bool:
+    return re.fullmatch(r"[!-~]+", key) is not None
 
 
 def in_headers(headers: Iterable[tuple[str, str]]) -> Iterator[str]:

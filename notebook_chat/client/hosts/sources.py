@@ -2,12 +2,15 @@
 
 import os
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
-from notebook_chat.client.hosts.key_source import Grant, KeySource, key_from, key_grant
 from notebook_chat.client.request import Endpoint
 from notebook_chat.client.table import Provider
+
+if TYPE_CHECKING:
+    from notebook_chat.client.hosts.key_source import KeySource
 
 
 class Sources:
@@ -26,6 +29,8 @@ class Sources:
         function = provider.key_function
         if function is None and not provider.cloud:
             return endpoint
+        from notebook_chat.client.hosts.key_source import Grant, KeySource, key_from, key_grant
+
         cloud = import_module(f"{__package__}.{provider.cloud}") if provider.cloud else None
         what = f"The `key` function of {provider.name}"
         advice = "Call it in a cell to see what goes wrong."
