@@ -198,7 +198,7 @@ def test_a_credential_in_a_header_is_masked_like_a_key(open_session, server):
         model="lab/a", providers={"lab": {"url": server.url(), "headers": headers}}
     )
     server.script(Script(status=403, error="analytics may not use gateway-pass-41"))
-    with pytest.raises(ChatError, match=r"analytics may not use \[masked"):
+    with pytest.raises(ChatError, match=r"analytics may not use \[key\]"):
         session.ask("one")
     assert b"gateway-pass-41" not in session.path.read_bytes()
 
