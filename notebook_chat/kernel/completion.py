@@ -1,10 +1,10 @@
 """Tab completion of subcommands, options, routes and mentions."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-from IPython.core.completer import CompletionContext, SimpleCompletion, context_matcher
+from IPython.core.completer import Completion
 
 from notebook_chat.client.protocols import PROTOCOLS
 from notebook_chat.conversation.files import LOG_FOLDER
@@ -13,21 +13,26 @@ from notebook_chat.notebook.grammar import CELL_OPTIONS, COMMANDS
 from notebook_chat.notebook.log_index import logs_in
 from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.syntax import split_chat_cell
+from notebook_chat.shell.compat import Undo, patch
 
 _MAGIC_LINE = re.compile(r"\s*(%%?)chat\s(.*)")
 
 
-def chat_matcher(notebook: Notebook) -> Callable[[CompletionContext], Any]:
-    def matcher(context: CompletionContext) -> Any:
-        found = _complete(notebook, context.full_text or "", context.text_until_cursor)
-        if found is None:
-            return {"completions": []}
-        fragment, words = found
-        completions = [SimpleCompletion(word) for word in dict.fromkeys(words)]
-        return {"completions": completions, "matched_fragment": fragment, "suppress": True}
+def add_completion(completer: Any, notebook: Notebook) -> Undo:
+    """Answers Tab in chat cells and lines, ahead of IPython. Returns the undo.
 
-    context_matcher(identifier="notebook_chat", priority=100)(matcher)
-    return matcher
+    It is no matcher, as in IPython 7 those see one line and cannot choose what they replace.
+    """
+    others = completer.completions
+
+    def completions(text: str, offset: int) -> Iterable[Completion]:
+        line = text[:offset].rpartition("\n")[2]
+        fragment, words = _complete(notebook, text, line) or ("", ())
+        start = offset - len(fragment)
+        ours = [Completion(start, offset, word, type="<unknown>") for word in dict.fromkeys(words)]
+        return iter(ours or others(text, offset))
+
+    return patch(completer, "completions", completions)
 
 
 def _complete(notebook: Notebook, cell: str, line: str) -> tuple[str, Iterable[str]] | None:

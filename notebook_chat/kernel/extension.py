@@ -11,7 +11,7 @@ from notebook_chat.agent.question import MAX_PROMPT_BYTES
 from notebook_chat.agent.session import Session, session_of
 from notebook_chat.conversation.interrupts import interrupts_deferred
 from notebook_chat.errors import ChatError
-from notebook_chat.kernel.completion import chat_matcher
+from notebook_chat.kernel.completion import add_completion
 from notebook_chat.kernel.magics import ChatMagics
 from notebook_chat.notebook.syntax import may_hold_text, split_chat_cell
 from notebook_chat.shell.compat import patch
@@ -73,12 +73,9 @@ def _load(shell: InteractiveShell) -> None:
     for event, callback in (("pre_run_cell", before_cell), ("post_run_cell", after_cell)):
         shell.events.register(event, callback)
         undo.callback(shell.events.unregister, event, callback)
-    for registry, addition in (
-        (shell.input_transformers_cleanup, ChatTransformer()),
-        (shell.Completer.custom_matchers, chat_matcher(magics.notebook)),
-    ):
-        registry.insert(0, addition)
-        undo.callback(registry.remove, addition)
+    shell.input_transformers_cleanup.insert(0, transformer := ChatTransformer())
+    undo.callback(shell.input_transformers_cleanup.remove, transformer)
+    undo.callback(add_completion(shell.Completer, magics.notebook))
     magics.notebook.take_request()  # the cell that loads the extension has had no event
 
 
