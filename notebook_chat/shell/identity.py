@@ -82,6 +82,11 @@ class Identity:
         """Whether somebody can answer `input()`."""
         return bool(self.request.get("content", {}).get("allow_stdin"))
 
+    @property
+    def from_colab(self) -> bool:
+        """Whether Colab's page sent the request. Other front ends can use a Colab kernel too."""
+        return "colab" in self.request.get("metadata", {})
+
     def mode(self) -> Mode:
         if self._cell_id(self.request.get("metadata", {})):
             return "notebook"

@@ -97,7 +97,7 @@ class ShellNotebook(Notebook):
         super().__init__(settings, host, Path.cwd())
         self.shell, self.identity = shell, Identity(shell)
         self.plugin = Plugin(self.identity.kernel, self.open_comms, self._saved_outputs)
-        self.screen = Screen(shell, self, self.plugin)
+        self.screen = Screen(shell, self, self.plugin, self.identity)
         self._eraser = OutputEraser(self, self.screen, self.plugin)
         self.listeners.append(self._eraser.clear_erased)
         self.activity = Activity(shell, self.runs)
@@ -214,7 +214,8 @@ class ShellNotebook(Notebook):
 
     @property
     def _is_colab(self) -> bool:
-        return self.mode == "notebook" and "google.colab" in sys.modules
+        # A local runtime has Colab's page without the module that asks it.
+        return self.identity.from_colab and "google.colab" in sys.modules
 
     def footer_of(self, version: Version) -> Footer:
         from notebook_chat.views.reply import footer_of

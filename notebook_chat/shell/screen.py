@@ -16,6 +16,7 @@ from notebook_chat.errors import ChatError
 from notebook_chat.notebook.cell import Cell, Run
 from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.records import METADATA_KEY, OutputRecord, reply_record
+from notebook_chat.shell.identity import Identity
 from notebook_chat.shell.plugin import Plugin, Report
 
 Bundle = Mapping[str, Any]
@@ -67,17 +68,27 @@ class Output:
 class Screen:
     """Displays our outputs, and changes them later through the plugin or by their display id."""
 
-    def __init__(self, shell: Any, notebook: Notebook, plugin: Plugin) -> None:
+    def __init__(self, shell: Any, notebook: Notebook, plugin: Plugin, identity: Identity) -> None:
         self._shell, self._notebook, self._plugin = shell, notebook, plugin
+        self._identity = identity
         self.outputs: WeakKeyDictionary[Run, list[Output]] = WeakKeyDictionary()
         self._reloaded: tuple[str, Any] | None = None  # the newest page, and when it connected
         self._mirror = ""  # a page that shows the running cell, and did not start it
         self._missed: dict[str, Any] = {}  # cells that lost their request, and when that was told
 
+    def publish(self, bundle: Bundle, metadata: Bundle | None = None, **options: Any) -> None:
+        """Sends an output. In Colab it takes its styles along, as each cell's are in a frame."""
+        data = dict(bundle)
+        if self._identity.from_colab and "text/html" in data:
+            from notebook_chat.views.style import STYLESHEET
+
+            data["text/html"] += STYLESHEET
+        self._shell.display_pub.publish(data, metadata, **options)
+
     def add(self, bundle: Bundle, record: OutputRecord | None = None) -> Output:
         """Shows an output in the running cell."""
         output = Output(self._notebook.running(), bundle, record)
-        self._shell.display_pub.publish(bundle, output.metadata, transient=output.transient)
+        self.publish(bundle, output.metadata, transient=output.transient)
         if run := output.run:
             self.outputs.setdefault(run, []).append(output)
             run.records += filter(None, [record])
@@ -91,8 +102,7 @@ class Screen:
             if run := output.run:
                 run.records = [record if each is earlier else each for each in run.records]
                 self._notebook.runs.revise(run, run.save)
-        publisher = self._shell.display_pub
-        publisher.publish(bundle, output.metadata, transient=output.transient, update=True)
+        self.publish(bundle, output.metadata, transient=output.transient, update=True)
         if output.run:
             self._update_mirror(output.run)
 

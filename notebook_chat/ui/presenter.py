@@ -193,7 +193,7 @@ class Presenter:
         self._show_view(sessions_bundle(logs, current))
 
     def _show(self, bundle: Bundle) -> None:
-        self._shell.display_pub.publish(dict(bundle))
+        self._notebook.screen.publish(bundle)
 
     def _show_view(self, bundle: Bundle) -> None:
         """Shows an output that quotes turns, with a record so that a purge can clear it."""

@@ -1,4 +1,4 @@
-"""The look of the widgets. Colours come from JupyterLab's theme, with defaults for elsewhere."""
+"""The look of the widgets. Colours come from Colab's theme or JupyterLab's, with defaults."""
 
 from typing import Any
 
@@ -8,20 +8,25 @@ from notebook_chat.ui.context import Component
 from notebook_chat.views.style import STYLESHEET
 
 _CSS = """
-.nbc-live{--line:var(--jp-border-color2,#8884);--soft:var(--jp-ui-font-color2,#777);
---ink:var(--jp-ui-font-color1,inherit);--accent:var(--jp-brand-color1,#1976d2);
---wash:var(--jp-layout-color2,#8882);--jp-widgets-inline-height:24px;padding:2px 0}
+.nbc-live{--line:var(--colab-border-color,var(--jp-border-color2,#8884));
+--soft:var(--colab-secondary-text-color,var(--jp-ui-font-color2,#777));
+--ink:var(--colab-primary-text-color,var(--jp-ui-font-color1,inherit));
+--wash:var(--colab-secondary-surface-color,var(--jp-layout-color2,#8882));
+--accent:var(--jp-brand-color1,#1976d2);--jp-widgets-inline-height:24px;padding:2px 0}
 .nbc-live.nbc-live,.nbc-live .jupyter-widgets{margin:0;min-width:0;overflow:visible}
 .nbc-live.nbc-stack,.nbc-live .nbc-stack{flex-direction:column}
 .nbc-live.nbc-row,.nbc-live .nbc-row{flex-wrap:wrap;align-items:center;gap:4px 6px}
 .nbc-live .nbc-sheet,.nbc-live .widget-box:empty,.nbc-live .nbc-notes:has(>div:empty){display:none}
 .nbc-live .widget-html-content,.nbc-live .widget-htmlmath-content{min-width:0;flex:1;
-line-height:var(--jp-content-line-height,1.5);color:var(--jp-content-font-color1,inherit)}
+line-height:var(--jp-content-line-height,1.5);
+color:var(--colab-primary-text-color,var(--jp-content-font-color1,inherit))}
 .nbc-live label.widget-label{position:absolute;width:1px;height:1px;overflow:hidden;
 clip-path:inset(50%)}
 .nbc-live .widget-dropdown,.nbc-live .widget-text{width:auto;flex:0 1 auto}
 .nbc-live .widget-dropdown>select,.nbc-live .widget-text input[type]{border:1px solid var(--line);
-border-radius:4px;font-size:12px;text-overflow:ellipsis;width:100%}
+border-radius:4px;font-size:12px;text-overflow:ellipsis;width:100%;
+color:var(--colab-primary-text-color,var(--jp-widgets-input-color));
+background-color:var(--colab-secondary-surface-color,var(--jp-widgets-input-background-color))}
 .nbc-live .widget-dropdown>select{background-repeat:no-repeat;background-size:4px 4px;
 background-position:right 11px center,right 7px center;background-image:
 linear-gradient(45deg,#0000 50%,var(--soft) 50%),linear-gradient(135deg,var(--soft) 50%,#0000 50%)}

@@ -22,8 +22,10 @@ RED, AMBER, GREY = "#dc4b47", "#b26f00", "#808080"
 # Each colour has the same contrast with white as with JupyterLab's dark page.
 _ROUTE_COLOURS = "#3d7acf #238a56 #ba47d1 #b4652d #24858e #d0458a #638421 #7e68d9".split()  # noqa: SIM905
 
+# Colab's colours come first: its widgets define JupyterLab's too, but for a light page only.
 STYLESHEET = """<style>
-.nbc{color:var(--jp-content-font-color1,inherit);font-size:var(--jp-content-font-size1,14px);
+.nbc{color:var(--colab-primary-text-color,var(--jp-content-font-color1,inherit));
+font-size:var(--jp-content-font-size1,14px);
 font-family:var(--jp-content-font-family,system-ui,sans-serif);
 line-height:var(--jp-content-line-height,1.6);min-width:0;overflow-wrap:break-word}
 .nbc .nbc{font-size:inherit}
@@ -34,8 +36,9 @@ line-height:var(--jp-content-line-height,1.6);min-width:0;overflow-wrap:break-wo
 :where(.nbc) :is(pre,code){font-family:var(--jp-code-font-family,ui-monospace,monospace)}
 :where(.nbc) pre{white-space:pre-wrap;font-size:var(--jp-code-font-size,13px);
 line-height:var(--jp-code-line-height,1.35)}
-:where(.nbc) code{background:var(--jp-layout-color2,#8882);padding:1px 5px}
-.nbc a:any-link{color:var(--jp-content-link-color,#2f7fe0)}
+:where(.nbc) code{padding:1px 5px;
+background:var(--colab-secondary-surface-color,var(--jp-layout-color2,#8882))}
+.nbc a:any-link{color:var(--colab-anchor-color,var(--jp-content-link-color,#2f7fe0))}
 :where(.nbc) hr{border:0;border-top:1px solid #8884}
 :where(.nbc) table{border-collapse:collapse;font-size:var(--jp-ui-font-size1,13px)}
 :where(.nbc) :is(th,td){padding:.5em;line-height:normal}

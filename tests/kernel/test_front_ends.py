@@ -9,6 +9,7 @@ import sys
 import nbformat
 import pytest
 
+from notebook_chat.views.style import STYLESHEET
 from tests.support.front_end import write_notebook
 from tests.support.notices import notice
 from tests.support.server import Script
@@ -125,6 +126,19 @@ def test_colab_tells_the_cells_that_its_page_shows(start_kernel, server, tmp_pat
     assert (prompts(server), len(server.requests)) == (["two", "between", "one", "last"], 4)
     run("e", "%%chat\nwith the tab closed", "sbcade", answers=False)
     assert prompts(server) == ["two", "between", "one", "last", "with the tab closed"]
+
+
+def test_only_colab_s_page_is_asked_and_only_its_outputs_carry_their_styles(start_kernel, tmp_path):
+    kernel = start_kernel(setup=False)
+    kernel.run(COLAB + kernel.setup, "setup")
+    # There is no page.json, so asking would fail the cell.
+    elsewhere = run_with(kernel, "%%chat\none", {"cellId": "a"})
+    assert STYLESHEET not in elsewhere.data("text/html")[0]
+    (tmp_path / "page.json").write_text("null")
+    for cell in ("%%chat\ntwo", "%chat usage", "%chat request"):
+        assert (
+            STYLESHEET in run_with(kernel, cell, {"colab": {"cell_id": cell}}).data("text/html")[0]
+        )
 
 
 def test_a_console_appends(start_kernel, server):
