@@ -7,6 +7,7 @@ import hashlib
 import os
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
@@ -39,15 +40,31 @@ def _install(extra: str) -> None:
     stamp.write_text(wanted)
 
 
-def run(program: str | Path, *arguments: str | Path, **variables: str) -> None:
-    """Runs a program of the environment in the project's folder, and exits if it fails."""
+def run(
+    program: str | Path, *arguments: str | Path, hold_output: bool = False, **variables: str
+) -> None:
+    """Runs a program of the environment in the project's folder, and exits if it fails.
+
+    With `hold_output` its output is printed at its end, so as not to mix with another's.
+    """
     environment = os.environ | variables
     environment["PATH"] = f"{PROGRAMS}{os.pathsep}{environment.get('PATH', '')}"
     environment["JUPYTER_PREFER_ENV_PATH"] = "1"  # its kernel, not one that the user installed
-    with subprocess.Popen([PROGRAMS / program, *arguments], cwd=ROOT, env=environment) as process:
+    with tempfile.TemporaryFile("w+", errors="replace") as held:
+        output = held if hold_output else None
+        process = subprocess.Popen(
+            [PROGRAMS / program, *arguments],
+            cwd=ROOT,
+            env=environment,
+            stdout=output,
+            stderr=output,
+        )
         while process.returncode is None:
             # Ctrl-C reaches the program too, and it decides when to stop.
             with contextlib.suppress(KeyboardInterrupt):
                 process.wait()
+        held.seek(0)
+        if text := held.read():
+            print(f"\n{text}", end="", flush=True)
     if process.returncode:
         sys.exit(process.returncode)

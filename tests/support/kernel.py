@@ -3,7 +3,6 @@
 import ast
 import json
 import os
-import queue
 import sys
 import time
 from dataclasses import dataclass, field
@@ -171,21 +170,21 @@ class Kernel:
         self.client.shell_channel.send(message)
 
     def _pump(self, milliseconds):
+        # Plain sockets are read, as the channels of jupyter_client 7 are asynchronous.
         handlers = {
-            self.client.iopub_channel: self._on_iopub,
-            self.client.shell_channel: self._on_reply,
-            self.client.stdin_channel: self._on_prompt,
+            zmq.Socket.shadow(channel.socket.underlying): handle
+            for channel, handle in (
+                (self.client.iopub_channel, self._on_iopub),
+                (self.client.shell_channel, self._on_reply),
+                (self.client.stdin_channel, self._on_prompt),
+            )
         }
         poller = zmq.Poller()
-        for channel in handlers:
-            poller.register(channel.socket, zmq.POLLIN)
+        for socket in handlers:
+            poller.register(socket, zmq.POLLIN)
         ready = poller.poll(milliseconds)
-        for channel, handle in handlers.items():
-            while True:
-                try:
-                    message = channel.get_msg(timeout=0)
-                except queue.Empty:
-                    break
+        for socket, handle in handlers.items():
+            while message := self.client.session.recv(socket, zmq.NOBLOCK)[1]:
                 handle(message, self._results.get(message["parent_header"].get("msg_id")))
         return bool(ready)
 
