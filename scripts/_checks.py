@@ -69,6 +69,6 @@ def check_on_colab_set() -> None:
         shutil.copy(pins, stamp)
     check = "import IPython; assert IPython.version_info[0] == 7"
     run(PYTHON, "-c", check, PYTHONPATH=str(folder))
-    tests = "tests/kernel", "tests/widgets", "tests/context/test_files.py"
+    tests = "tests/kernel", "tests/widgets"
     options = "-q", "-k=not (runner or nbval)", "-Wignore::DeprecationWarning"
     run("pytest", *options, *tests, hold_output=True, PYTHONPATH=str(folder))

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from itertools import chain
 from typing import Any
 
+from notebook_chat.agent.masking import masked_json
 from notebook_chat.agent.observer import LiveTurn, TurnObserver
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.client import calls
@@ -152,6 +153,9 @@ class LoggedClient:
         self, model: Model, messages: Sequence[MessageEvent], fields: dict[str, Any]
     ) -> RequestHeader:
         contents, endpoint = self.log.contents, model.endpoint
+        extra_body = masked_json(
+            endpoint.extra_body, self.workspace.secrets.found, endpoint.secrets
+        )
         listed = [event.seq for event in messages]
         keep = len(contents.listed)
         if listed[:keep] != contents.listed:
@@ -167,6 +171,7 @@ class LoggedClient:
             model=endpoint.model,
             remote=endpoint.remote,
             facts=model.facts,
+            extra_body=extra_body,
             keep=keep,
             add=listed[keep:],
             **fields,

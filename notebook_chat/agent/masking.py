@@ -1,6 +1,6 @@
 """Making what users write fit to log and send: valid text, with no secret in it."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from notebook_chat.text.plain import clean, text_digest
 from notebook_chat.text.secrets import (
     Secrets,
     labels_in,
+    marker,
     mask,
     masked_earlier,
     unlabelled,
@@ -59,15 +60,21 @@ def with_earlier(secrets: Secrets, version: Version | None, prompt: str) -> Secr
 
 
 def masked_tools(tools: Iterable[Tool], secrets: Secrets) -> tuple[ToolSpec, ...]:
-    def safe(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: safe(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return list(map(safe, value))
-        return mask(clean(value), secrets)[0] if isinstance(value, str) else value
+    return tuple(
+        ToolSpec(spec.name, *masked_json([spec.description, spec.parameters], secrets))
+        for spec in (tool.spec for tool in tools)
+    )
 
-    specs = (tool.spec for tool in tools)
-    return tuple(ToolSpec(s.name, safe(s.description), safe(s.parameters)) for s in specs)
+
+def masked_json(value: Any, secrets: Secrets, credentials: Container[str] = ()) -> Any:
+    """A JSON value with its strings masked. `credentials` go however short they are."""
+    if isinstance(value, dict):
+        return {name: masked_json(item, secrets, credentials) for name, item in value.items()}
+    if isinstance(value, list):
+        return [masked_json(item, secrets, credentials) for item in value]
+    if not isinstance(value, str):
+        return value
+    return marker("provider key") if value in credentials else mask(clean(value), secrets)[0]
 
 
 def mask_error(error: ChatError, secrets: Secrets, last_line: str = "") -> None:

@@ -7,10 +7,12 @@ from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.errors import ChatError
 
 _MOST_OUTPUT = 32_000
+# The `output_cap` of a server that is known to limit a reply by its window alone.
+WINDOW_ALONE = _MOST_OUTPUT
 MODEST_OUTPUT = 4096
 SMALLEST_WINDOW = 2048
 _WORST_RATIO = 5
-_NEED_A_LIMIT = ("anthropic",)
+_NEED_A_LIMIT = ("anthropic", "vertex-claude")
 
 
 class Budget(NamedTuple):

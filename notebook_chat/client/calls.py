@@ -11,6 +11,8 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from msgspec.structs import replace
+
 from notebook_chat.client.budget import Budget, budget_for, default_limit_lesson, output_limit
 from notebook_chat.client.efforts import effort_note
 from notebook_chat.client.exchange import Exchange
@@ -140,7 +142,10 @@ class Client:
             endpoint, body = providers.endpoint(route, tick), encode(request)
             notes = (recovery.note() if recovery else "", effort_note(route, request))
             yield Sending(body, " ".join(filter(None, notes)))
-            exchange, answered = Exchange(endpoint, body, wake or threading.Event()), False
+            wire = body
+            if request.extra_body != endpoint.extra_body:
+                wire = encode(replace(request, extra_body=endpoint.extra_body))
+            exchange, answered = Exchange(endpoint, wire, wake or threading.Event()), False
             try:
                 while not exchange.done:
                     yield (news := Text(*exchange.read()))
@@ -196,6 +201,7 @@ def _plain_request(
         dialect=endpoint.dialect,
         model=endpoint.model,
         facts=facts,
+        extra_body=endpoint.extra_body,
         system=system,
         messages=placed,
         **given,

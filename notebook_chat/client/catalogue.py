@@ -16,7 +16,8 @@ from notebook_chat.errors import ChatError
 TABLES = Path(__file__).with_name("data")  # one for each provider, so that only it is read
 UNKNOWN = ModelFacts()
 FIELDS = ModelFacts.__struct_fields__
-SETTABLE = tuple(name for name in FIELDS if name not in ("token_ratio", "state_from"))
+_LEARNED_ONLY = ("token_ratio", "state_from", "refused_efforts", "window_guessed")
+SETTABLE = tuple(name for name in FIELDS if name not in _LEARNED_ONLY)
 
 
 def layered(top: Mapping[str, Any], base: ModelFacts = UNKNOWN) -> ModelFacts:

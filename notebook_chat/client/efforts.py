@@ -11,7 +11,7 @@ from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import EFFORTS
 
 _CONTENT = ("messages", "input", "contents", "tools", "toolConfig")
-_LEVEL = rf'(?i)"(?:reasoning_effort|effort|thinkingLevel|think)":"({"|".join(EFFORTS)})"'
+_LEVEL = rf'(?i)"(?:\w*effort|thinkingLevel|think)":"({"|".join(EFFORTS)})"'
 _OFF = r'"type":"disabled"|"thinkingBudget":0|"think":false'
 
 

@@ -91,7 +91,12 @@ def _explain(
         advice = "Shorten the prompt, run %chat compact, or pick a model with a larger window."
         return error("overflow", advice, limit=window or _window_sent(sent))
     if status < 500 and _refuses_temperature(said.lower(), sent):
-        return error("fatal", "Run the cell without --temperature.")
+        return error(
+            "fatal",
+            "Run the cell without --temperature"
+            + ", or with --effort none" * ("thinking" in text)
+            + ".",
+        )
     may_teach = status not in (403, 429) and "tool_use_failed" not in text
     if may_teach and (lesson := wordings.lesson_in(text, sent)):
         return error("lesson", "Run the cell again, or pick another model.", lesson=lesson)
@@ -132,7 +137,12 @@ def _message(payload: Any) -> str:
             return f"{found.get('message')}: {metadata['raw']}"
         if "msg" in found:
             return f"{found['msg']}: {found.get('loc')}"
-        inner = found.get("error") or found.get("message") or found.get("detail")
+        inner = (
+            found.get("error")
+            or found.get("message")
+            or found.get("Message")
+            or found.get("detail")
+        )
         if not inner:
             break
         found = inner

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from msgspec import structs
 
 from notebook_chat.client import catalogue, embedded
+from notebook_chat.client.budget import WINDOW_ALONE
 from notebook_chat.client.hosts.sources import Sources
 from notebook_chat.client.listings import Listing
 from notebook_chat.client.protocols import CLOUD_PROTOCOLS, OLLAMA_CLOUD, OLLAMA_DEFAULT_TAG
@@ -203,10 +204,13 @@ class Providers:
         facts = catalogue.bundled(provider.dialect, model)
         if listed := listing.facts(model):
             facts = catalogue.merged(listed, facts)
+        if provider.protocol == "bedrock-converse":  # it refuses calls where no tool is offered
+            facts = structs.replace(facts, calls_as_text="without_tools")
         if provider.protocol == "ollama":
             from notebook_chat.client.protocols.ollama import DEFAULT_WINDOW
 
             facts = structs.replace(facts, context=facts.context or DEFAULT_WINDOW)
             if not self.is_remote(f"{provider.name}/{model}"):
-                facts = structs.replace(facts, input_price=0.0, output_price=0.0)
+                free = structs.replace(facts, input_price=0.0, output_price=0.0)
+                facts = structs.replace(free, output_cap=WINDOW_ALONE)
         return facts

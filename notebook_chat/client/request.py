@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Ending, Image, Message, ToolCall, ToolSpec, Usage
@@ -90,6 +90,7 @@ class Request(Params, frozen=True, kw_only=True):
     messages: Sequence[Message]
     max_output: int  # 0 leaves it to the server
     tools: Sequence[ToolSpec] = ()
+    extra_body: Json = field(default_factory=dict)  # in a logged request, with secrets masked
     recalled: str = ""  # the end of one user message, which the next turn will not repeat
     cache_key: str = ""
     read_image: Callable[[Image], bytes] = _no_image

@@ -13,9 +13,11 @@ REFUSED = (
     r"not support|unsupported|n't support|not enabled|not allowed|not permitted|not available"
     r"|unknown|unrecognized|extra_forbidden|only supported|no endpoints found|requires|invalid"
 )
-IMAGES = rb'"(image_url|images|inlineData|media_type)":'
-EFFORT = r'"(reasoning_effort|reasoning|output_config|thinking|think|thinkingConfig)":'
-EXTRAS = "stream_options|cache_control|prompt_cache_key|reasoning.summary|plugins"
+IMAGES = rb'"(image_url|images?|inlineData|media_type)":'
+EFFORT = (
+    r'"(reasoning_effort|reasoning|output_config|thinking|think|thinkingConfig|reasoningConfig)":'
+)
+EXTRAS = "stream_options|cache_control|cachepoint|prompt.cach|reasoning.summary|plugins"
 LIMIT = r"max_\w*tokens|maxoutputtokens|maxtokens|num_predict"
 
 # What the error says, what the request must have held for that to be the cause, and the lesson.

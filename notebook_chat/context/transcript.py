@@ -140,6 +140,7 @@ def format_error(error: BaseException) -> str:
 def reproducible(text: str) -> str:
     """The text without colours, or the paths and addresses that differ between kernels."""
     text = re.sub(_CELL_FILE, "<cell>", re.sub(_ANSI, "", text))
+    text = re.sub(r", in <cell line: \d+>", ", in <module>", text)  # IPython 7's name for it
     return without_addresses(re.sub(_LIBRARY_FOLDER, "", text))
 
 

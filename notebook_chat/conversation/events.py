@@ -368,6 +368,7 @@ class RequestHeader(StepEvent, tag="request/header"):
     calls_as_text: bool = False
     effort: str | None = None
     temperature: float | None = None
+    extra_body: dict[str, Any] = {}  # with its secrets masked
     cache_key: str = ""
     remote: bool = False
     estimate: int = 0

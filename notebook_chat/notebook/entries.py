@@ -12,7 +12,6 @@ from notebook_chat.agent.host import new_directive_id
 from notebook_chat.agent.question import system_text
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.events import LINK
-from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import History, as_runs, history_from, last_turn
 from notebook_chat.conversation.log import Log
 from notebook_chat.conversation.turns import Directive, Entry, Turn
@@ -22,8 +21,6 @@ from notebook_chat.notebook.grammar import COMMANDS, parse, read_number
 from notebook_chat.notebook.parts import Part
 from notebook_chat.notebook.replies import NotebookServices, Replies, still_mentioned
 from notebook_chat.notebook.syntax import MagicLine, has_magic, is_lasting
-from notebook_chat.prompt.fit import LONGEST_SUMMARY
-from notebook_chat.prompt.summary import digest
 from notebook_chat.text.plain import text_digest
 
 
@@ -261,14 +258,10 @@ class PageEntries:
 def take_summary(log: Log, cell: Cell, history: History) -> int:
     """Logs the summary that a `%chat compact` cell shows, if it is of the turns above it."""
     for line in cell.recorded_lines:
-        if line.kind == "compact" and line.context in history.contexts[1:]:
+        if line.kind == "compact" and line.text and line.context in history.contexts[1:]:
             turns = history.contexts.index(line.context, 1)
-            # A digest quotes attachments, so its record has no text.
-            text = line.text or digest(
-                "", history.passages[:turns], LONGEST_SUMMARY // 2, ModelFacts()
-            )
             covers = as_runs(history.versions[:turns])
-            return log.append(ev.HistorySummary(text, covers, line.route, line.context)).seq
+            return log.append(ev.HistorySummary(line.text, covers, line.route, line.context)).seq
     return 0
 
 

@@ -258,7 +258,7 @@ def lines_record(
 
 def summary_record(summary: ev.HistorySummary, context: int) -> OutputRecord:
     """The record of the output of `%chat compact`."""
-    text = summary.text if summary.route else ""
+    text = summary.text if summary.route else ""  # a digest of format 1 quotes attachments
     line = LineRecord("", "compact", "", None, "", text, context, summary.route)
     return OutputRecord(ev.FORMAT, turn=SEVERAL_TURNS, lines=[line])
 

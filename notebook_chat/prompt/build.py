@@ -114,6 +114,7 @@ def build_request(
         messages=messages,
         tools=contents.event(header.tools, ev.RequestTools).tools if header.tools else (),
         recalled=recalled,
+        extra_body=header.extra_body,
         cache_key=header.cache_key,
         read_image=log.blobs.read,
         estimate=header.estimate,

@@ -110,7 +110,7 @@ class ChatTab(Tab):
 
 class TrajectoryTab(Tab):
     def __init__(self, context: WidgetContext) -> None:
-        from notebook_chat.views.trajectory import KINDS
+        from notebook_chat.views.events import KINDS
 
         super().__init__(context, _EVENTS_A_PAGE, "events")
         kinds = [("All kinds", ""), *((kind, kind) for kind in KINDS)]
@@ -144,8 +144,9 @@ class TrajectoryTab(Tab):
         self.context.changed()
 
     def _draw_page(self, conversation: Conversation) -> str:
+        from notebook_chat.views.events import find_events
         from notebook_chat.views.inspector import inspector_html
-        from notebook_chat.views.trajectory import find_events, trajectory_html
+        from notebook_chat.views.trajectory import trajectory_html
 
         contents = conversation.log.contents
         self._update_routes()

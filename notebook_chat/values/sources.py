@@ -3,6 +3,7 @@
 import ast
 import inspect
 import linecache
+import os
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
@@ -56,8 +57,10 @@ def _class_in_cells(kind: type) -> str:
 
 def _definitions(name: str) -> Iterator[tuple[str, list[str], ast.ClassDef]]:
     for file, entry in list(linecache.cache.items()):
-        # Cells are the entries with no modification time.
-        if len(entry) == 4 and entry[1] is None and f"class {name}" in (text := "".join(entry[2])):
+        # Cells are the entries with no modification time, or in IPython 7 with no file.
+        if len(entry) != 4 or (entry[1] is not None and os.path.exists(file)):
+            continue
+        if f"class {name}" in (text := "".join(entry[2])):
             with suppress(SyntaxError):
                 for node in ast.walk(ast.parse(text)):
                     if isinstance(node, ast.ClassDef) and node.name == name:

@@ -8,6 +8,7 @@ from notebook_chat.conversation.images import Blobs
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.views import parts
+from notebook_chat.views.events import facts_of
 from notebook_chat.views.formatting import Spend, dotted, duration
 from notebook_chat.views.safe import excerpt, literal
 from notebook_chat.views.style import (
@@ -24,7 +25,6 @@ from notebook_chat.views.style import (
     route_html,
     view,
 )
-from notebook_chat.views.trajectory import facts_of
 
 _BREAK = "this cell starts another conversation"
 _ROLES = {"pin": "Pinned.", "aside": "An aside: it is not in the conversation."}

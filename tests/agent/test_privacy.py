@@ -141,7 +141,8 @@ def test_a_remote_summary_model_is_asked_about_too(session, server):
     session.ask("look", images=[png()])
     session._conversation.workspace.settings.summary_model = "far/writer"
     watch(session, answers=[False])
-    assert session.compact().route == ""
+    with pytest.raises(ChatError, match=r"(?s)Nothing was sent to far.*Nothing was summarised"):
+        session.compact()
     assert len(server.requests) == 1
 
 

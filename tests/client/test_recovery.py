@@ -209,7 +209,7 @@ def test_a_real_error_fails_in_its_own_words(
         session.ask("next", temperature=0.5, effort="low", max_output=500)
     sent = [request.body for request in server.requests if request.model == "a"]
     assert 1 < len(sent) <= 4
-    assert status == 413 or len({json.dumps(body) for body in sent}) == len(sent)
+    assert len({json.dumps(body) for body in sent}) == len(sent)
     typed = {(b["temperature"], b["reasoning_effort"], b["max_tokens"]) for b in sent}
     assert (typed, lessons(session)) == ({(0.5, "low", 500)}, [])
     assert len(str(caught.value).splitlines()) <= 3

@@ -261,7 +261,7 @@ def test_listing_follows_pages(server, protocol):
                     "chat_template_caps": {"supports_tools": False},
                 }
             },
-            ModelFacts(512, vision=False, tools=False),
+            ModelFacts(512, vision=False, tools=False, output_cap=32_000),
         ),
         (
             {"owned_by": "organization_owner"},
@@ -277,7 +277,7 @@ def test_listing_follows_pages(server, protocol):
         (
             {"id": "m:latest", "owned_by": "library"},
             {"/api/ps": {"models": [{"name": "m:latest", "context_length": 8192}]}},
-            ModelFacts(4096),
+            ModelFacts(4096, output_cap=32_000),
         ),
     ],
     ids=["openrouter", "groq", "vllm", "llama.cpp", "lm studio", "ollama"],
@@ -299,7 +299,7 @@ def test_ollamas_window_is_one_that_fits_in_memory(server, monkeypatch, trained,
     providers = new_providers()
     server.pages["/ollama/api/show"] = Script(status=404, error="model 'm' not found")
     assert providers.facts("ollama/m", {}, tick) == ModelFacts(
-        16_384, input_price=0, output_price=0
+        16_384, input_price=0, output_price=0, output_cap=32_000
     )
     server.pages["/ollama/api/show"] = {
         "capabilities": ["completion"],

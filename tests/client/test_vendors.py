@@ -19,7 +19,7 @@ def test_a_failed_call_that_drew_a_figure_goes_to_any_model(server, session, add
 
     server.script(Script(calls=[("plot", {})]))
     session.ask("one", tools=True)
-    session.ask("two", model=f"{protocol}/m")
+    session.ask("two", model=f"{protocol}/m", tools=True)
     sent = server.requests[-1]
     assert (server.rejections, sent.images) == ([], 1)
     assert b"Error: KeyError" in sent.raw or b'"error":"KeyError' in sent.raw

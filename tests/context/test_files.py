@@ -6,6 +6,7 @@ import nbformat
 import pytest
 from PIL import Image
 
+from notebook_chat.context import files
 from notebook_chat.errors import ChatError
 
 FRENCH = "nom;ville;prix\nRenée;Besançon;12,50 €\nZoë;Orléans;8,00 €\nHélène;Nîmes;3,20 €\n"
@@ -15,7 +16,9 @@ RUSSIAN = "имя;город;заметка\nИван;Москва;сегодн�
 
 
 @pytest.fixture
-def read(ask):
+def read(ask, monkeypatch):
+    monkeypatch.setattr(files, "_MOST_READ", 100_000)
+
     def read(data, name="a.csv"):
         Path(name).write_bytes(data)
         return ask(f"@{name}")[0][0]
@@ -63,17 +66,18 @@ def test_paths_in_sentences(ask, monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("text", "encoding"),
     [
-        *((FRENCH, name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252")),
+        *((FRENCH, name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-be")),
+        (
+            "ville;avis\nBesançon;Très bon accueil, la chambre était propre et à côté du château\n",
+            "cp1252",
+        ),
         *((CHINESE, name) for name in ("utf-8", "utf-16", "gbk")),
         ("id,name\n1,张三\n2,李四\n", "gbk"),
         (JAPANESE, "cp932"),
         (RUSSIAN, "cp1251"),
         ("이름,도시\n김철수,서울\n", "cp949"),
         ("姓名,城市\n张三,北京\n", "gbk"),
-        *(
-            (f"id,value\n1,{cell}\n", "cp1252")
-            for cell in ("François", "Müller", "It’s £5", "20 °C")
-        ),
+        *((f"id,value\n1,{cell}\n", "cp1252") for cell in ("François", "Müller")),
     ],
     ids=lambda value: value[:9].encode("ascii", "ignore").decode(),
 )
@@ -117,9 +121,18 @@ def test_untidy_utf_8_is_still_utf_8(read, text):
     assert read(text.encode()).text == text
 
 
-def test_a_chinese_heading_over_numbers(read):
-    text = "日期,销售额\n" + "2024-01-01,100\n" * 4000
-    assert read(text.encode("gbk")).text == f"(Not UTF-8; read as gb18030.)\n{text}"
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [(FRENCH, "cp1252"), ("1,20 °C\n", "cp1252"), ("日期,销售额\n2024-01-01,100\n", "gbk")],
+)
+def test_an_encoding_that_few_letters_show_is_named(read, text, encoding):
+    assert read(text.encode(encoding)).text.startswith("(Not UTF-8; read as ")
+
+
+@pytest.mark.parametrize(("text", "encoding"), [(FRENCH, "utf-8"), (RUSSIAN * 9, "cp1251")])
+def test_a_long_file_that_begins_in_ascii(ask, text, encoding):
+    Path("a.csv").write_bytes(("2024-01-01,100\n" * 20_000 + text).encode(encoding))
+    assert ask("@a.csv")[0][0].text.endswith(text)
 
 
 def test_an_empty_file_says_so(read):

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from notebook_chat.context.completion import complete_mention
-from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, Attachment
+from notebook_chat.conversation.messages import Attachment
 from notebook_chat.text.secrets import Secrets
 from notebook_chat.values.content import Content
 
@@ -97,12 +97,13 @@ def test_a_rerun_keeps_only_what_no_longer_resolves(ask):
     assert notes == ["Not found now, so attached as on the last run: @gone, @error."]
 
 
-def test_an_attachment_is_masked_before_it_is_clipped(ask):
+def test_an_attachment_is_masked_before_it_is_clipped(ask, monkeypatch):
+    monkeypatch.setattr("notebook_chat.context.mentions.MAX_KEPT_BYTES", 20_000)
     secret = "correct horse battery staple"
-    keywords = {"out": lambda: Content(f"{secret} \ud800" * 10_000)}
+    keywords = {"out": lambda: Content(f"{secret} \ud800" * 2500)}
     (attachment,), _ = ask("@out", secrets=Secrets({"S": secret}), keywords=keywords)
     assert attachment.clipped
-    assert len(attachment.text.encode()) <= MAX_ATTACHED_BYTES
+    assert len(attachment.text.encode()) <= 20_000
     assert "co" not in attachment.text
 
 

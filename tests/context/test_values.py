@@ -166,7 +166,7 @@ def test_a_huge_value_is_neither_copied_nor_sent(described, kind):
 
 
 def test_only_a_cut_value_is_marked_as_clipped(described):
-    values = [[0] * 10, [0] * 10_000, "x" * 90_000, "x" * 200_000]
+    values = [[0] * 10, [0] * 10_000, "x " * 100_000, "x " * 2_100_000]
     assert [described(value).clipped for value in values] == [False, True, False, True]
 
 

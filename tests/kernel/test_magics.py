@@ -54,7 +54,7 @@ def test_the_body_reaches_the_model_as_typed(chat, server):
 def test_each_failure_is_a_few_lines_and_the_conversation_goes_on(chat, server, closed_port):
     run(chat, f"%chat connect down http://127.0.0.1:{closed_port}/v1")
     run(chat, "%%chat\none")
-    server.script(Script(status=400, error="no good"))
+    server.script(Script(status=403, error="no good"))
     failures = {
         "%%chat\nhttp error": "no good",
         "%%chat -m openai/gpt-5\nhi": "OPENAI_API_KEY",

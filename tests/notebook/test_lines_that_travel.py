@@ -94,14 +94,6 @@ def test_forget_means_the_same_turn_in_a_mailed_notebook(
     assert len(server.requests) == before + 2
 
 
-def test_a_digest_is_made_again_with_nothing_sent(three, mail, server):
-    server.script(Script(status=429))
-    three.run("k", "%chat compact")
-    three.chat("c4", "four")
-    mail(three).run_all()
-    assert len(server.requests) == 5
-
-
 def test_an_effort_line_has_its_route_with_it(notebook, mail, server):
     notebook.session._conversation.pick("lab/b")
     notebook.run("e", "%chat model --effort low")

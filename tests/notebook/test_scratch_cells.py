@@ -80,13 +80,15 @@ def test_a_forgotten_turn_that_is_asked_again_says_that_it_stays_out(three):
     assert "keeps turn 3 out" in three.session.events[-1].notes[0]
 
 
-def test_a_new_compact_line_asks_again_after_a_digest(three, server):
-    server.script(Script(status=429))
-    three.run("k1", "%chat compact")
-    three.run("k2", "%chat compact")
+def test_compact_fails_when_its_writer_does_and_asks_again(three, server):
+    server.script(Script(status=401))
+    with pytest.raises(ChatError, match=r"(?s)HTTP 401.*Nothing was summarised"):
+        three.run("k", "%chat compact")
+    three.chat("c4", "four")
+    assert (server.requests[-1].system, len(server.requests[-1].turns)) == ("", 7)
+    three.run("k")
     assert [summary.route for summary in three.session._conversation.log.contents.summaries] == [
-        "",
-        "lab/a",
+        "lab/a"
     ]
 
 

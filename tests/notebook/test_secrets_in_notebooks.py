@@ -186,12 +186,12 @@ def test_an_at_sign_in_a_secret_is_no_mention(notebook, server):
     assert WORD not in all_that_left(notebook, server)
 
 
-@pytest.mark.parametrize("name", ["password", "PASSWORD", "cfg", "demo"])
+@pytest.mark.parametrize("name", ["password", "PASSWORD", "conf", "demo"])
 def test_unmasked_takes_effect_at_any_time(notebook, last, name):
-    notebook.variables.update({"cfg": {"demo": {"password": WORD}}, "api_key": "Plainword"})
+    notebook.variables.update({"conf": {"demo": {"password": WORD}}, "api_key": "Plainword"})
     for number, (names, count) in enumerate([([], 0), ([name], 2), ([], 0)]):
         notebook.run_aside(f"%config ChatMagics.unmasked = {names}")
-        notebook.chat(f"c{number}", f"{WORD} Plainword @cfg")
+        notebook.chat(f"c{number}", f"{WORD} Plainword @conf")
         assert (last().count(WORD), "Plainword" in last()) == (count, False)
 
 

@@ -13,12 +13,11 @@ from notebook_chat.notebook.log_index import overviews
 from notebook_chat.prompt.build import rebuild
 from notebook_chat.views import tables
 from notebook_chat.views.chat import chat_html
+from notebook_chat.views.events import KINDS, find_events
 from notebook_chat.views.export import export
 from notebook_chat.views.inspector import inspector_html, preview_bundle, request_bundle
 from notebook_chat.views.reply import progress_html, reply_bundle
 from notebook_chat.views.trajectory import (
-    KINDS,
-    find_events,
     trajectory_html,
     trajectory_text,
 )

@@ -114,7 +114,7 @@ def test_a_set_up_cell_that_gives_way_to_a_pick_shows_the_selection(user, server
 
 
 def test_a_failed_regenerate_says_why_and_keeps_the_reply(user, server):
-    server.script(Script("Red."), Script(status=400, error="no <good>"))
+    server.script(Script("Red."), Script(status=403, error="no <good>"))
     cell = user.run("%%chat\none")
     user.click("Regenerate")
     user.sees("no &lt;good&gt;", "nbc-notes")

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from notebook_chat.client.budget import WINDOW_ALONE
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.errors import ChatError
 
@@ -33,6 +34,7 @@ def _facts(context: int, max_output: int | None, tools: bool | None) -> ModelFac
     return ModelFacts(
         context=context,
         max_output=max_output,
+        output_cap=WINDOW_ALONE,
         vision=False,
         tools=tools,
         input_price=0.0,

@@ -64,4 +64,13 @@ def load(protocol: str) -> Wire:
 def encode(request: Request) -> bytes:
     """The request's body: a pure function of `request`."""
     body = load(request.protocol).body(request)
-    return msgspec.json.encode({name: value for name, value in body.items() if value is not None})
+    return msgspec.json.encode(_merged(body, request.extra_body))
+
+
+def _merged(fields: Json, extra: Json) -> Json:
+    """Objects merge deeply, and null removes a field."""
+    merged = fields | extra
+    for name, value in extra.items():
+        if isinstance(value, dict) and isinstance(fields.get(name), dict):
+            merged[name] = _merged(fields[name], value)
+    return {name: value for name, value in merged.items() if value is not None}

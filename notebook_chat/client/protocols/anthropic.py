@@ -77,11 +77,15 @@ def _blocks(request: Request, message: Message) -> list[Json]:
         return blocks
     # A result with `is_error` may hold only text, so one with images says in words that it failed.
     text = encoding.result_text(message) if message.images else message.text
-    blocks.append({"type": "text", "text": text})
+    own = encoding.before_recalled(request, message)
+    blocks.append({"type": "text", "text": own or text})
     for image in message.images:
         data = encoding.base64_of(request, image)
         source = {"type": "base64", "media_type": image.media_type, "data": data}
         blocks.append({"type": "image", "source": source})
+    if own:
+        blocks[-1]["cache_control"] = {"type": "ephemeral"}
+        blocks.append({"type": "text", "text": request.recalled})
     if message.role == "user":
         return blocks
     return [

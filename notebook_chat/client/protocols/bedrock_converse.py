@@ -6,6 +6,7 @@ Its blocks match those of Anthropic's Messages one for one, so a body is transla
 import json
 import re
 from base64 import b64decode, b64encode
+from collections.abc import Iterator
 from urllib.parse import quote
 
 from msgspec import structs
@@ -22,6 +23,7 @@ ENDINGS: dict[str | None, Ending] = anthropic.ENDINGS | {
     "guardrail_intervened": "refusal",
     "content_filtered": "refusal",
 }
+_CACHE_POINT = {"cachePoint": {"type": "default"}}
 # The status that each error in a stream has as a response.
 STATUSES = {
     "validationException": 400,
@@ -45,12 +47,13 @@ def body(request: Request) -> Json:
     is_claude = "anthropic." in request.model or request.facts.thinking is not None
     history = request.messages if is_claude else _plain_history(request)
     source = anthropic.body(structs.replace(request, protocol="anthropic", messages=history))
+    caches = bool(is_claude and request.facts.extras and request.facts.cache_write_price)
     messages = [
-        {"role": each["role"], "content": [_block(block) for block in each["content"]]}
+        {"role": each["role"], "content": list(_content(each["content"], caches=caches))}
         for each in source["messages"]
     ]
-    if is_claude and request.facts.extras and request.facts.cache_write_price:
-        messages[-1]["content"].append({"cachePoint": {"type": "default"}})
+    if caches:
+        messages[-1]["content"].append(_CACHE_POINT)
     tools = [_tool(tool) for tool in source.get("tools") or ()]
     limits = {"maxTokens": request.max_output or None, "temperature": request.temperature}
     thinking = {name: source.get(name) for name in ("thinking", "output_config")}
@@ -78,6 +81,13 @@ def _plain_history(request: Request) -> list[Message]:
             message = structs.replace(message, text="", state=None)
         history.append(message)
     return history
+
+
+def _content(blocks: list[Json], *, caches: bool) -> Iterator[Json]:
+    for block in blocks:
+        yield _block(block)
+        if caches and "cache_control" in block:
+            yield _CACHE_POINT
 
 
 def _block(block: Json) -> Json:

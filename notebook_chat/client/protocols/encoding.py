@@ -35,6 +35,13 @@ def effort_for(request: Request, usual: Sequence[str] = EFFORTS) -> str | None:
     )
 
 
+def before_recalled(request: Request, message: Message) -> str:
+    """A message's own text, if recalled passages follow it and a cache is to end before them."""
+    has_them = request.recalled and request.facts.extras and message.role == "user"
+    own = message.text.removesuffix(f"\n\n{request.recalled}") if has_them else message.text
+    return own if own != message.text else ""
+
+
 def base64_of(request: Request, image: Image) -> str:
     return b64encode(request.read_image(image)).decode()
 

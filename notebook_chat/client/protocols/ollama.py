@@ -32,10 +32,9 @@ def body(request: Request) -> Json:
         history = encoding.bridged(history)
     messages = [{"role": "system", "content": request.system}] if request.system else []
     messages += [_message(request, message) for message in history]
-    options: Json = {
-        "num_ctx": request.facts.context or DEFAULT_WINDOW,
-        "num_predict": request.max_output,
-    }
+    options: Json = {"num_ctx": request.facts.context or DEFAULT_WINDOW}
+    if request.max_output:
+        options["num_predict"] = request.max_output
     if request.temperature is not None:
         options["temperature"] = request.temperature
     return {

@@ -50,11 +50,15 @@ def _message(request: Request, message: Message) -> Json:
         return {"role": "tool", "tool_call_id": message.call_id, "content": text}
     wire: Json = {"role": message.role, "content": message.text}
     if message.role == "user":
-        if message.images:
-            wire["content"] = [{"type": "text", "text": message.text}] + [
+        own = _is_routed_claude(request) and encoding.before_recalled(request, message)
+        if message.images or own:
+            wire["content"] = [{"type": "text", "text": own or message.text}] + [
                 {"type": "image_url", "image_url": {"url": encoding.data_url(request, image)}}
                 for image in message.images
             ]
+        if own:
+            wire["content"][0]["cache_control"] = {"type": "ephemeral"}
+            wire["content"].append({"type": "text", "text": request.recalled})
         return wire
     if request.dialect == "deepseek" or request.facts.echo_reasoning:
         wire["reasoning_content"] = message.reasoning
@@ -88,6 +92,10 @@ def _effort(request: Request) -> Json:
     return {"reasoning_effort": effort}
 
 
+def _is_routed_claude(request: Request) -> bool:
+    return request.dialect == "openrouter" and request.model.startswith("anthropic/")
+
+
 def _extras(request: Request) -> Json:
     extras: Json = {}
     if request.dialect != "mistral":
@@ -97,7 +105,7 @@ def _extras(request: Request) -> Json:
     if request.dialect == "openrouter":
         # Otherwise it may cut the middle out of a long prompt and say nothing.
         extras["plugins"] = [{"id": "context-compression", "enabled": False}]
-        if request.model.startswith("anthropic/"):
+        if _is_routed_claude(request):
             extras["cache_control"] = {"type": "ephemeral"}
     return extras
 

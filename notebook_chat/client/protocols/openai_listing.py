@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from notebook_chat.client.budget import WINDOW_ALONE
 from notebook_chat.client.failures import ProviderError
 from notebook_chat.client.protocols import ANY_MODEL, Get
 from notebook_chat.client.request import MALFORMED, Json
@@ -30,6 +31,7 @@ async def list_models(get: Get) -> dict[str, Json]:
     with suppress(ProviderError, *MALFORMED):
         if owners == ["llamacpp"]:
             facts = models[ANY_MODEL] = models[entries[0]["id"]]
+            facts["output_cap"] = WINDOW_ALONE
             facts.update(_llamacpp(await get("../props")))
         elif "library" in owners:
             # Ollama cuts history to its window without a word, and here it cannot be told not to.
@@ -39,6 +41,7 @@ async def list_models(get: Get) -> dict[str, Json]:
             for name, facts in models.items():
                 # A larger one may be another client's, and ours would load the model anew.
                 facts["context"] = min(loaded.get(name) or OLLAMA_WINDOW, OLLAMA_WINDOW)
+                facts["output_cap"] = WINDOW_ALONE
         elif "organization_owner" in owners:
             for entry in (await get("../api/v1/models"))["models"]:
                 models.get(entry["key"], {}).update(_lm_studio(entry))
