@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 RECALLED = "Recalled"  # the first word of that note
 LONGEST_SUMMARY = 2_000
+_BRIEF_SUMMARY = 400
 _SHORTEST_SUMMARY = 40
 _SMALLEST_CLIP = 40
 
@@ -115,7 +116,7 @@ class Fitter:
         if room is None or fit.estimate <= room:
             return fit
 
-        sizes = self._with_pins(self._with_current(draft, room), room)
+        sizes = self._with_pins(self._with_current(sizes, room), room)
         if (fit := sizes.using(draft.history.compacted)).estimate <= room:
             return fit
         if strategy == "full":
@@ -127,9 +128,10 @@ class Fitter:
         summarised = strategy == "summary" and sizes.summarised(contents, room, keep_recent, recall)
         return summarised or sizes.truncated(room)
 
-    def _with_current(self, draft: Draft, room: int) -> "_Sizes":
+    def _with_current(self, sizes: "_Sizes", room: int) -> "_Sizes":
         """The turn under way comes first: its attachments and results shrink until it fits."""
-        sizes = self._sizes(draft, room // 4, ())
+        draft = sizes.draft
+        sizes = self._sizes(draft, sizes.meter.clip, ()) if sizes.pins else sizes
         spare = room // 4 if draft.history.passages else 0
         shrinks = any(e.message.attachments or clippable(e.message) for e in draft.current)
         while shrinks and sizes.base + spare > room and sizes.meter.clip >= 2 * _SMALLEST_CLIP:
@@ -225,7 +227,9 @@ class _Sizes:
     ) -> Fit | None:
         turns = len(self.history.passages)
         label = self._section("", turns)
-        size = min(LONGEST_SUMMARY, room // 4, room - self.base - label)
+        # Recall brings back the details, so with it a summary takes less of a window.
+        share = max(room // 8, _BRIEF_SUMMARY) if recall else room
+        size = min(LONGEST_SUMMARY, room // 4, share, room - self.base - label)
         if size < _SHORTEST_SUMMARY:
             return None
         compacted = self.using(self.history.compacted).cut

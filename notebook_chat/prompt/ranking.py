@@ -5,13 +5,12 @@ query, and each passage then gets a share of its neighbours' scores, as an answe
 beside the words that find it.
 """
 
-import heapq
 import math
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterable, Mapping
+from itertools import chain, islice
 
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.prompt.terms import terms_of, words_in
@@ -19,13 +18,13 @@ from notebook_chat.prompt.tokens import estimate
 
 _PASSAGE_TOKENS = 120
 _LONGEST_PASSAGE = 600  # characters
-_LENGTH_WEIGHT = 0.3
+_LENGTH_WEIGHT = 0.25
 _NEIGHBOURS = (0.4, 0.3, 0.2, 0.1)
 _FEEDBACK_PASSAGES, _FEEDBACK_TERMS, _FEEDBACK_WEIGHT = 5, 15, 0.3
 _LEAST_SHARE = 0.05  # of the best score
 # These bound the work of a query. The commonest terms say least, and are left out first.
-_MOST_POSTINGS = 6000
-_MOST_SPREAD = 300
+_MOST_POSTINGS = 2000
+_MOST_SPREAD = 200
 _LONGEST_QUERY = 8000  # characters from each end
 
 Span = tuple[int, int]
@@ -86,19 +85,19 @@ class Index:
         for number, score in self._scores(self._feedback(scores, weights)).items():
             scores[number] = scores.get(number, 0.0) + score
         spread = defaultdict(float, scores)
-        for number in heapq.nlargest(_MOST_SPREAD, scores, key=scores.__getitem__):
+        for number in _best(scores, _MOST_SPREAD):
             score = scores[number]
             for distance, share in enumerate(_NEIGHBOURS, 1):
                 spread[number - distance] += share * score
                 spread[number + distance] += share * score
         least, total = _LEAST_SHARE * max(spread.values(), default=0), len(self.texts)
-        found = [n for n, score in spread.items() if score >= least and 0 <= n < total]
-        found.sort(reverse=True)  # of two that score the same, the newer
-        return sorted(found, key=spread.__getitem__, reverse=True)
+        return [n for n in _best(spread, len(spread)) if spread[n] >= least and 0 <= n < total]
 
-    def _postings(self, term: str) -> Iterator[list[int]]:
-        words = self._words.get(term, [])
-        return filter(None, map(self._found_in.get, [term, *words] if term.isdigit() else words))
+    def _postings(self, term: str) -> list[list[int]]:
+        """For each word that gives the term, the passages that have it."""
+        words = self._words.get(term, [])[-_MOST_POSTINGS:]
+        is_word = term.isdigit() and term in self._found_in
+        return list(map(self._found_in.__getitem__, [term] * is_word + words))
 
     def _count(self, term: str) -> int:
         return min(len(self.texts), sum(map(len, self._postings(term))))
@@ -110,11 +109,13 @@ class Index:
         sums: defaultdict[int, float] = defaultdict(float)
         room = _MOST_POSTINGS
         for count, term in sorted((self._count(term), term) for term in weights):
-            if (room := room - count) < 0 and sums:
+            if count > room and sums:
                 break
+            newest = chain.from_iterable(map(reversed, reversed(self._postings(term))))
             gain = weights[term] * self._rarity(count)
-            for number in set().union(*self._postings(term)):
+            for number in set(islice(newest, room)):
                 sums[number] += gain
+            room -= count
         lengths = self._lengths
         slope = _LENGTH_WEIGHT * len(lengths) / (sum(lengths) or 1)
         return {n: s / (1 - _LENGTH_WEIGHT + slope * lengths[n]) for n, s in sums.items()}
@@ -122,9 +123,14 @@ class Index:
     def _feedback(self, scores: dict[int, float], asked: Mapping[str, float]) -> dict[str, float]:
         """The terms that the best passages add to a query, with their weights."""
         gains: defaultdict[str, float] = defaultdict(float)
-        for number in heapq.nlargest(_FEEDBACK_PASSAGES, scores, key=lambda n: (scores[n], n)):
+        for number in _best(scores, _FEEDBACK_PASSAGES):
             for term in sorted(terms_in(self.texts[number]) - asked.keys()):
                 if (count := self._count(term)) > 1:
                     gains[term] += self._rarity(count) * scores[number]
         best = Counter(gains).most_common(_FEEDBACK_TERMS)
         return {term: _FEEDBACK_WEIGHT * gain / best[0][1] for term, gain in best}
+
+
+def _best(scores: Mapping[int, float], count: int) -> list[int]:
+    """Those that score most, in that order. Of two that score the same, the newer."""
+    return sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)[:count]

@@ -16,7 +16,7 @@ from notebook_chat.prompt.tokens import estimate
 
 _OPENING = (
     "[Passages recalled word for word from earlier in this conversation. "
-    "They are not new words from the user.]\n<recalled>"
+    "They are not new words from the user. A turn names its model where that changes.]\n<recalled>"
 )
 _CLOSING = "</recalled>"
 _LONGEST_REMINDER = 300  # characters
@@ -57,6 +57,7 @@ class Recaller:
     def __init__(self) -> None:
         self._events: list[MessageEvent] = []
         self._firsts = [0]  # for each event, the number of its first passage
+        self._stretches: list[int] = []  # and which stretch of turns by one route it is in, from 1
         self._passages: list[Recalled] = []
         self._index = Index()
         self._tokens: dict[tuple[str, ModelFacts], int] = {}
@@ -70,9 +71,10 @@ class Recaller:
         facts: ModelFacts,
     ) -> list[Recalled]:
         """The best passages that fit in `room` tokens, in the order of the conversation."""
-        self._follow(events := left_out.events)
+        self._follow(contents, events := left_out.events)
         room -= estimate(f"{_OPENING}\n{_closing(prompt)}", facts) + 4
-        cut, chosen, turns, misses = self._firsts[left_out.cut], set(), set(), 0
+        cut, chosen, misses = self._firsts[left_out.cut], set(), 0
+        paid: set[int | None] = set()  # labels that passages share: of a turn, and of a route
         for number in self._ranked(prompt):
             position, part, start, _ = self._passages[number]
             event = events[position]
@@ -80,15 +82,17 @@ class Recaller:
             is_cut = number < cut and event.version not in left_out.pinned
             if not is_cut and (shown is None or start in shown):
                 continue
-            labels = [_speaker(contents, event, part) + ": ...\n"]
-            if event.version not in turns:
-                labels.append(_turn_label(contents, event.version) + "\n")
+            labels = {
+                None: f"{_speaker(contents, event, part)}: {'...' * (start > 0)}\n",
+                event.version: f"[turn {contents.versions[event.version].start.turn}]\n",
+                -self._stretches[position]: f", {contents.versions[event.version].route}",
+            }
             cost = estimate(self._index.texts[number], facts) + PLACE_TOKENS * (part > 0)
-            cost += sum(self._label_tokens(label, facts) for label in labels)
+            cost += sum(self._label_tokens(labels[each], facts) for each in labels.keys() - paid)
             if cost <= room:
                 room -= cost
                 chosen.add(number)
-                turns.add(event.version)
+                paid.update(filter(None, labels))
             elif (misses := misses + 1) > _MOST_MISSES:
                 break
         by_text = groupby((self._passages[n] for n in sorted(chosen)), lambda each: each[:2])
@@ -110,19 +114,22 @@ class Recaller:
             self._tokens[label, facts] = estimate(label, facts)
         return self._tokens[label, facts]
 
-    def _follow(self, events: list[MessageEvent]) -> None:
+    def _follow(self, contents: LogContents, events: list[MessageEvent]) -> None:
         same = min(len(events), len(self._events))
         if events[:same] != self._events[:same]:
             same = next(n for n, e in enumerate(events) if e != self._events[n])
         first = self._firsts[same]
         self._index.keep_first(first)
         del self._passages[first:], self._firsts[same + 1 :], self._events[same:]
+        del self._stretches[same:]
         for position, event in enumerate(events[same:], same):
             for part, text in enumerate(_texts(event.message)):
                 for start, end in passages_of(text):
                     self._index.add(text[start:end])
                     self._passages.append((position, part, start, end))
             self._firsts.append(len(self._passages))
+            routes = {contents.versions[each.version].route for each in (*self._events[-1:], event)}
+            self._stretches.append(sum(self._stretches[-1:] or [1]) + (len(routes) > 1))
             self._events.append(event)
 
 
@@ -130,9 +137,14 @@ def recalled_text(
     contents: LogContents, events: Sequence[MessageEvent], recalled: Sequence[Recalled], prompt: str
 ) -> str:
     """The passages as a model gets them. `events` is the whole history."""
-    lines = [_OPENING]
+    lines, route = [_OPENING], ""
     for version, passages in groupby(recalled, lambda each: events[each[0]].version):
-        lines.append(_turn_label(contents, version))
+        turn, before, route = (
+            contents.versions[version].start.turn,
+            route,
+            contents.versions[version].route,
+        )
+        lines.append(f"[turn {turn}]" if route == before else f"[turn {turn}, {route}]")
         for position, part, start, end in passages:
             event = events[position]
             text, speaker = _texts(event.message)[part], _speaker(contents, event, part)
@@ -153,10 +165,6 @@ def _texts(message: Message) -> list[str]:
     """A message's own text with its calls, and then the text of each attachment."""
     own = "" if message.source == "notice" else message_text(message, FOR_MODEL_WITHOUT_TOOLS)
     return [own, *(each.text for each in message.attachments)]
-
-
-def _turn_label(contents: LogContents, version: int) -> str:
-    return f"[turn {contents.versions[version].start.turn}, {contents.versions[version].route}]"
 
 
 def _speaker(contents: LogContents, event: MessageEvent, part: int) -> str:

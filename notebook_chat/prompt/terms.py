@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 # Scripts that put no spaces between words, or that join particles to them.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff]+")
@@ -31,6 +32,7 @@ def words_in(text: str) -> set[str]:
     return words
 
 
+@lru_cache(maxsize=4096)
 def terms_of(word: str) -> tuple[str, ...]:
     """A word's stem. An identifier gives itself and the stems of its parts."""
     if word.isdigit():
@@ -44,6 +46,7 @@ def terms_of(word: str) -> tuple[str, ...]:
     return (*stems, word.casefold().replace("_", "")) if len(parts) != 1 else tuple(stems)
 
 
+@lru_cache(maxsize=4096)
 def _stem(word: str) -> str:
     if word.isdigit():
         return word
