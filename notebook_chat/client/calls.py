@@ -140,7 +140,7 @@ class Client:
                 raise (refusal if on_trial and refusal else error) from None
             # Asked for again, since building may have loaded another embedded model in its place.
             endpoint, body = providers.endpoint(route, tick), encode(request)
-            notes = (recovery.note() if recovery else "", effort_note(route, request))
+            notes = (recovery.note() if recovery else "", effort_note(route, request, encode))
             yield Sending(body, " ".join(filter(None, notes)))
             wire = body
             if request.extra_body != endpoint.extra_body:

@@ -1,11 +1,11 @@
 """The effort that a request's body asks for, whichever protocol wrote it."""
 
 import re
+from collections.abc import Callable
 
 import msgspec
 from msgspec.structs import replace
 
-from notebook_chat.client.protocols import encode
 from notebook_chat.client.request import Json, Request
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import EFFORTS
@@ -28,7 +28,7 @@ def level_in(options: str) -> str:
     return "none" if re.search(_OFF, options) else ""
 
 
-def effort_note(route: str, request: Request) -> str:
+def effort_note(route: str, request: Request, encode: Callable[[Request], bytes]) -> str:
     """A line for the user if the request goes with another effort than was asked for."""
     wanted, facts = request.effort, request.facts
     if not wanted or (wanted == "none" and facts.reasoning is False):
