@@ -2,9 +2,11 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
+from notebook_chat.context.files import find_path
 from notebook_chat.context.parser import RUN, without_code
 from notebook_chat.context.variables import look_up
 
@@ -20,11 +22,11 @@ def complete_mention(
     if "@" not in text_before_cursor:
         return None
     tail = without_code(text_before_cursor)[-1000:]
-    match = re.search(rf'@(?<![A-Za-z0-9]@)(?:"([^"\n]*)|({RUN})?)\Z', tail)
+    match = re.search(rf"""@(?<![A-Za-z0-9]@)(?:("[^"\n]*|'[^'\n]*)|({RUN})?)\Z""", tail)
     if not match:
         return None
     if match[1] is not None:
-        return match[0], [_quoted(path) for path in _paths(match[1])]
+        return match[0], [_quoted(path, match[1][0]) for path in _paths(match[1][1:])]
     typed = match[2] or ""
     paths = (f"@{path}" if re.fullmatch(RUN, path) else _quoted(path) for path in _paths(typed))
     return match[0], list(dict.fromkeys([*(f"@{n}" for n in _names(typed, namespace)), *paths]))
@@ -44,14 +46,18 @@ def _names(typed: str, namespace: Mapping[str, object]) -> list[str]:
 
 def _paths(typed: str) -> list[str]:
     start = os.path.basename(typed)
-    folder = typed.removesuffix(start)
+    folder, start = typed.removesuffix(start), _as_typed(start)
     try:
-        with os.scandir(os.path.expanduser(folder) or ".") as entries:
-            found = islice((entry for entry in entries if entry.name.startswith(start)), _MOST)
-            names = [entry.name + "/" * entry.is_dir() for entry in found]
+        with os.scandir(find_path(folder or ".")) as entries:
+            found = (entry for entry in entries if _as_typed(entry.name).startswith(start))
+            names = [_as_typed(e.name) + "/" * e.is_dir() for e in islice(found, _MOST)]
     except (OSError, ValueError):
         return []
     return [folder + name for name in _matching(names, start, hidden=".")]
+
+
+def _as_typed(name: str) -> str:
+    return unicodedata.normalize("NFC", name).replace("\u202f", " ")
 
 
 def _matching(names: Iterable[object], start: str, hidden: str) -> list[str]:
@@ -59,6 +65,6 @@ def _matching(names: Iterable[object], start: str, hidden: str) -> list[str]:
     return sorted(name for name in found if start or not name.startswith(hidden))[:_MOST]
 
 
-def _quoted(path: str) -> str:
+def _quoted(path: str, quote: str = '"') -> str:
     """The path as a quoted mention. A folder's quote stays open, for the next Tab."""
-    return f'@"{path}' if path.endswith("/") else f'@"{path}"'
+    return f"@{quote}{path}{'' if path.endswith('/') else quote}"

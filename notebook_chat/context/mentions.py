@@ -1,15 +1,16 @@
 """The attachments that a prompt's mentions stand for."""
 
-import os
+import io
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from types import MethodType
 
 from msgspec import Struct, field
 
-from notebook_chat.context.files import read_path
-from notebook_chat.context.parser import find_mentions, readings, target
+from notebook_chat.context.documents import document_kind, read_document
+from notebook_chat.context.files import find_path, read_path
+from notebook_chat.context.parser import file_names, find_mentions, readings, target
 from notebook_chat.context.variables import look_up
 from notebook_chat.conversation.messages import MAX_KEPT_BYTES, Attachment, Image
 from notebook_chat.text.plain import clean, clip
@@ -40,11 +41,11 @@ def attach(
     """
     before = {attachment.name: attachment for attachment in earlier}
     attached: dict[str, Attachment] = {}
-    kept, missing = [], []
+    kept, missing, notes = [], [], []
     # An @ in a password is no mention, and a note about it would show that part of the password.
     public = blanked(prompt, scope.secrets)
     mentions = (match for match in find_mentions(prompt) if public[match.start()] == "@")
-    subjects = [_subject(match, scope) for match in mentions]
+    subjects = [_subject(match, scope, before) for match in mentions]
     for mention in dict.fromkeys(mention for mention, _ in subjects):
         names = readings(mention)
         for name in names:
@@ -52,18 +53,23 @@ def attach(
                 break
             if content := _resolve(name, scope):
                 attached[name] = _attachment(name, content, scope)
+                for number, image in content.scans:
+                    page = f"{name}, page {number}"
+                    attached[page] = _attachment(page, Content(image=image), scope)
+                if content.note:
+                    notes.append(clean(mask(f"{name}: {content.note}", scope.secrets)[0]))
                 raised, earlier_one = content.raised, before.get(name)
                 if raised and earlier_one and _same_error(earlier_one, attached[name], raised):
                     attached[name] = before[name]
                 break
             if name in before:
                 attached[name] = before[name]
+                attached |= _kept_scans(before[name], earlier)
                 kept.append(name)
                 break
         else:
             if names and not re.match(_MAIL_DOMAIN, mention):
                 missing.append(next((name for name in names if name.isascii()), names[0]))
-    notes = []
     if whole := [name for name in kept if not before[name].missing]:
         notes.append(f"Not found now, so attached as on the last run: {_listed(whole, scope)}.")
     if lacking := [name for name in kept if before[name].missing]:
@@ -80,8 +86,11 @@ def attach(
     return tuple(attached.values()), notes
 
 
-def _subject(match: re.Match[str], scope: Scope) -> tuple[str, bool]:
+def _subject(match: re.Match[str], scope: Scope, before: Container[str]) -> tuple[str, bool]:
     """The mention, and whether it only starts an expression. @df.head() is about df."""
+    for name in file_names(match):
+        if name in before or find_path(target(name)):
+            return name, False
     following = match.string[match.end() : match.end() + 1]
     if following == "(" and "." in match[0]:
         with suppress(LookupError):
@@ -89,7 +98,7 @@ def _subject(match: re.Match[str], scope: Scope) -> tuple[str, bool]:
                 return match[0].rpartition(".")[0], True
     if following == "[":
         return re.sub(r"\.i?(?:loc|at)$", "", match[0]), True
-    return match[0], False
+    return match[0], bool(re.compile(r"\(\d+\)\.\w").match(match.string, match.end()))
 
 
 def _resolve(name: str, scope: Scope) -> Content | None:
@@ -99,8 +108,10 @@ def _resolve(name: str, scope: Scope) -> Content | None:
     except LookupError:
         if keyword := scope.keywords.get(name[1:]):
             return keyword()
-        path = os.path.expanduser(target(name)) if "\0" not in name else ""
-        return read_path(path, scope.secrets) if os.path.exists(path) else None
+        return read_path(path, scope.secrets) if (path := find_path(target(name))) else None
+    data = value.getvalue() if isinstance(value, io.BytesIO) and not value.closed else value
+    if isinstance(data, bytes | bytearray) and (kind := document_kind(data)):
+        return read_document(data, kind, name, scope.secrets)
     return describe_variable(name[1:], value, scope.secrets)
 
 
@@ -113,6 +124,13 @@ def _attachment(name: str, content: Content, scope: Scope) -> Attachment:
     return Attachment(
         clean(name), text, image, clipped, origin, heading=content.heading, paged=content.paged
     )
+
+
+def _kept_scans(document: Attachment, earlier: Sequence[Attachment]) -> dict[str, Attachment]:
+    """The scanned pages that went with it. `earlier` also holds those of its older versions."""
+    given = re.findall(r"\[page (\d+)\]\n\(A scan, given", document.text)
+    pattern = rf"{re.escape(document.name)}, page ({'|'.join(given) if document.text else '.*'})"
+    return {each.name: each for each in earlier if re.fullmatch(pattern, each.name)}
 
 
 def _same_error(earlier: Attachment, now: Attachment, raised: str) -> bool:

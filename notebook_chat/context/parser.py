@@ -6,7 +6,10 @@ from collections.abc import Iterator
 
 # Chinese has no spaces, so a run may hold more than the mention; `readings` divides it.
 RUN = r"[\w~./\\][\w~./\\:+\u0300-\u036f\u0900-\u0dff\u0e00-\u0eff-]{0,255}"
-_MENTION = rf'@(?<![A-Za-z0-9]@)(?:"[^"\n]{{1,1000}}"|“[^”\n]{{1,1000}}”|{RUN})'
+_QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’"}
+_QUOTED = "|".join(rf"{start}[^{end}\n]{{1,1000}}{end}" for start, end in _QUOTES.items())
+_MENTION = rf"@(?<![A-Za-z0-9]@)(?:{_QUOTED}|{RUN})"
+_MOST_FILE_NAMES = 4
 _FENCE = r"(?m)^[ \t>]*(?:(?:[-*+]|\d{1,9}[.)]) +)?(`{3,}(?=[^`\n]*$)|~{3,})(.*)$"
 _DECORATORS = (
     r"(?m)^(?:[ \t]*@[\w.]+(?:\([^@]{0,500}?\))?[ \t\r]*(?:#[^)\n]*)?\n){1,12}"
@@ -22,15 +25,24 @@ def find_mentions(prompt: str) -> Iterator[re.Match[str]]:
 
 def readings(mention: str) -> list[str]:
     """What the user may have meant by one match, longest first, `@` included."""
-    if mention[1] in '"“':
+    if mention[1] in _QUOTES:
         return [mention]
     ends = (end for end in range(len(mention), 1, -1) if _can_end(mention, end))
     return [mention[:end] for end in ends if re.search(r"\w", mention[:end])]
 
 
+def file_names(match: re.Match[str]) -> list[str]:
+    """Longer readings that end as a file's name does, such as @data (1).csv; longest first."""
+    if match[0][1] in _QUOTES:
+        return []
+    rest = re.split(r"[@\n]", match.string[match.end() : match.end() + 255])[0]
+    endings = re.finditer(r"(?a)\.\d?[A-Za-z]\w*", rest)
+    return [match[0] + rest[: each.end()] for each in endings][:_MOST_FILE_NAMES][::-1]
+
+
 def target(reading: str) -> str:
     """The name or path itself."""
-    return reading[2:-1] if reading[1] in '"“' else reading[1:]
+    return reading[2:-1] if reading[1] in _QUOTES else reading[1:]
 
 
 def without_code(prompt: str) -> str:

@@ -20,6 +20,8 @@ MAX_PIXELS = 64_000_000
 MAX_SIDE = 1568
 _LONGEST_SIDE = 1_000_000
 MAX_SENT_BYTES = 3_500_000
+_NO_DATA = 1e30  # past it a float marks a gap, as NaN does
+_LEAST_STROKE = 20  # pixels
 
 # Pillow reads more, but some of those formats start other programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
@@ -101,6 +103,11 @@ def _eight_bit(picture: "Picture") -> "Picture":
         # A plain conversion would turn every value over 255 white.
         picture = picture.convert("F")
         low, high = (value for value in picture.getextrema() if isinstance(value, float))
+        if not (abs(low) < _NO_DATA and abs(high) < _NO_DATA):
+            pixels = memoryview(picture.tobytes()).cast("f")
+            sample = pixels[:: len(pixels) // 1_000_000 | 1]
+            values = [value for value in sample if abs(value) < _NO_DATA] or [0]
+            low, high = min(values), max(values)
         scale = 255 / (high - low or 1)
         return picture.point(lambda value: value * scale - low * scale).convert("L")
     if picture.has_transparency_data:
@@ -109,14 +116,27 @@ def _eight_bit(picture: "Picture") -> "Picture":
 
 
 def _flatten(picture: "Picture") -> "Picture":
-    """Puts it on white, or on black if all that is drawn is light, as in a dark theme's plot."""
     from PIL.Image import new
 
     alpha = picture.getchannel("A")
-    shades = picture.convert("L").histogram(alpha)
-    flat = new("RGB", picture.size, "white" if any(shades[:128]) else "black")
+    flat = new("RGB", picture.size, _background(picture.convert("L"), alpha))
     flat.paste(picture, mask=alpha)
     return flat
+
+
+def _background(shades: "Picture", alpha: "Picture") -> str:
+    """White, unless that would hide what is drawn, as it does the labels of a dark theme's plot."""
+    from PIL import ImageChops, ImageFilter
+
+    if not any(shades.histogram(alpha)[:128]):
+        return "black"
+    # Strokes are what is drawn with little else around it. A filled area shows on any background.
+    drawn = alpha.point(lambda value: 255 * (value > 64))
+    sparse = drawn.filter(ImageFilter.BoxBlur(8)).point(lambda value: 255 * (value < 64))
+    strokes = shades.histogram(ImageChops.darker(drawn, sparse))
+    if sum(strokes[208:]) < _LEAST_STROKE:
+        return "white"
+    return "black" if sum(strokes[:48]) < _LEAST_STROKE else "gray"
 
 
 def _encode(picture: "Picture", is_photo: bool) -> tuple[Literal["image/png", "image/jpeg"], bytes]:

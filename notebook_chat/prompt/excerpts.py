@@ -1,5 +1,6 @@
 """An attachment that is too long: its opening, then the passages that match its prompt."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -72,10 +73,17 @@ def joined(spans: Iterable[Span]) -> list[Span]:
 def place_of(attachment: Attachment, start: int, end: int) -> str:
     """Where a span is in what was attached: its pages, or else its lines."""
     text = attachment.text
-    unit, mark, before = (
-        ("page", "\f", 0) if attachment.paged else ("line", "\n", attachment.heading)
-    )
-    first = text.count(mark, 0, start) + 1 - before
-    last = first + text[start:end].rstrip().count(mark)
-    first = max(1, first)
+    shown = text[start:end].rstrip()
+    if attachment.paged:
+        unit, last = "page", _page_at(text, start + len(shown))
+        first = _page_at(text, start + len(shown) - len(shown.lstrip()))
+    else:
+        unit, first = "line", text.count("\n", 0, start) + 1 - attachment.heading
+        first, last = max(1, first), first + shown.count("\n")
     return f"{unit} {first}" if last <= first else f"{unit}s {first}-{last}"
+
+
+def _page_at(text: str, position: int) -> int:
+    """The page's own label is preferred, since masking a secret may take a form feed with it."""
+    label = re.compile(r"\[page (\d{1,9})\]").match(text, text.rfind("\f", 0, position) + 1)
+    return int(label[1]) if label else text.count("\f", 0, position) + 1

@@ -10,5 +10,7 @@ class Content(Struct, frozen=True):
     origin: str = ""  # the cell whose output it is
     # The last line of a traceback read from the page, which words the rest unlike a run does.
     raised: str = ""
+    scans: tuple[tuple[int, bytes], ...] = ()  # pages that go as images, with their numbers
     heading: int = 0  # lines of ours that stand before the text's own
     paged: bool = False  # form feeds end its pages
+    note: str = ""  # for the user

@@ -1,11 +1,14 @@
 import os
+import pickle
 import random
 from pathlib import Path
 
+import chardet
 import nbformat
 import pytest
 from PIL import Image
 
+from benchmarks.encodings import WORDS, table
 from notebook_chat.context import files
 from notebook_chat.errors import ChatError
 
@@ -133,6 +136,70 @@ def test_an_encoding_that_few_letters_show_is_named(read, text, encoding):
 def test_a_long_file_that_begins_in_ascii(ask, text, encoding):
     Path("a.csv").write_bytes(("2024-01-01,100\n" * 20_000 + text).encode(encoding))
     assert ask("@a.csv")[0][0].text.endswith(text)
+
+
+@pytest.mark.parametrize("encoding", [*WORDS, "utf-16"])
+def test_the_user_is_told_of_any_encoding_but_utf_8(ask, encoding):
+    text = table(WORDS.get(encoding, WORDS["gbk"]), rows=20, columns=3, seed=0)
+    Path("a.txt").write_bytes(text.encode(encoding))
+    (attachment,), (note,) = ask("@a.txt")
+    assert attachment.text.endswith(text)
+    name = note.removeprefix("@a.txt: Not UTF-8; read as ").removesuffix(".")
+    assert text.encode(encoding).decode(name) == text
+
+
+def test_utf_8_needs_no_note_and_a_stray_byte_gets_one(ask):
+    for start in (b"", b"\xef\xbb\xbf"):
+        Path("a.txt").write_bytes(start + FRENCH.encode())
+        assert ask("@a.txt")[1] == []
+    for copies, told in ((1, "Not UTF-8"), (2000, "not valid utf-8 were replaced")):
+        Path("a.txt").write_bytes(FRENCH.encode() * copies + b"\xe9\n")
+        assert told in ask("@a.txt")[1][0]
+
+
+def test_an_encoding_that_python_lacks_is_refused(read, monkeypatch):
+    monkeypatch.setattr(chardet, "detect", lambda data: {"encoding": "EUC-TW"})
+    with pytest.raises(ChatError, match="encoding cannot be told"):
+        read(b"\xc4\xa1")
+
+
+@pytest.mark.parametrize(("protocol", "name"), [(0, "a.pkl"), (2, "a.bin"), (5, "model")])
+def test_a_pickle_is_refused(read, protocol, name):
+    with pytest.raises(ChatError, match="is a pickle"):
+        read(pickle.dumps(list(range(1000)), protocol), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "mention"),
+    [
+        ("raw data.txt", "@'raw data.txt'"),
+        ("raw data.txt", "@‘raw data.txt’"),
+        ("raw data.txt", "@raw data.txt"),
+        ("data(1).txt", "@data(1).txt"),
+        ("data (1).tar.txt", "@data (1).tar.txt"),
+        ("data[2] R&D, O'Neil.txt", "@data[2] R&D, O'Neil.txt"),
+        ("Shot 9.41.07\u202fAM.txt", '@"Shot 9.41.07 AM.txt"'),
+        ("Shot 9.41.07\u202fAM.txt", "@Shot 9.41.07\u202fAM.txt"),
+        ("cafe\u0301 [1].txt", '@"caf\u00e9 [1].txt"'),
+        ("caf\u00e9.txt", "@cafe\u0301.txt"),
+    ],
+)
+def test_names_as_people_type_them(ask, name, mention):
+    Path(name).write_text("x")
+    prompt, variables = f"Is ({mention}) like b.txt? It's odd.", {"data": 1, "raw": 2}
+    attachments, notes = ask(prompt, variables)
+    assert ([(each.name, each.text) for each in attachments], notes) == ([(mention, "x")], [])
+    os.remove(name)
+    assert ask(prompt, variables, attachments)[0] == attachments
+
+
+def test_a_variable_in_place_of_a_missing_copy_is_told(ask):
+    assert "what follows @data was not applied" in ask("@data(1).csv", {"data": 1})[1][0]
+
+
+def test_a_jfif_photo(ask):
+    Image.new("RGB", (30, 20)).save("a.jfif")
+    assert ask("@a.jfif")[0][0].image.media_type == "image/jpeg"
 
 
 def test_an_empty_file_says_so(read):

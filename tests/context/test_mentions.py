@@ -110,6 +110,7 @@ def test_an_attachment_is_masked_before_it_is_clipped(ask, monkeypatch):
 @pytest.mark.fuzz
 def test_random_prompts_attach_only_what_they_mention(ask):
     parts = [*'@@@``"\n .的/\\~(:-\0\ud800é', "df", "数据", "```", "size", "a", "def f(", "://"]
+    parts += ["'", "[", "*", ".csv"]
     chance = random.Random(5)
     seen = set()
     for _ in range(int(os.environ.get("NOTEBOOK_CHAT_FUZZ", 5000))):
@@ -117,6 +118,7 @@ def test_random_prompts_attach_only_what_they_mention(ask):
         prompt = "".join(chance.choices(parts, k=chance.randint(1, 14)))
         prompt = prompt.replace("@/", "@a/").replace("@~", "@a~").replace("@..", "@a")
         prompt = prompt.replace('@"/', '@"a/').replace('@"~', '@"a~').replace('@"..', '@"a')
+        prompt = prompt.replace("@'/", "@'a/").replace("@'~", "@'a~").replace("@'..", "@'a")
         names = [attachment.name for attachment in ask(prompt, VARIABLES)[0]]
         assert len(set(names)) == len(names)
         assert all(name in prompt for name in names)
@@ -136,6 +138,8 @@ def test_random_prompts_attach_only_what_they_mention(ask):
         ("@df.", ("@df.", ["@df.rows"])),
         ("@data/", ("@data/", ["@data/a.csv", '@"data/my file.csv"'])),
         ('@"data/my ', ('@"data/my ', ['@"data/my file.csv"'])),
+        ("@'data/m", ("@'data/m", ["@'data/my file.csv'"])),
+        ("@caf\u00e9/", ("@caf\u00e9/", ["@caf\u00e9/\u00e9.csv"])),
         ("@nothing.x", ("@nothing.x", [])),
         ("me@d", None),
         ("@df is", None),
@@ -146,4 +150,7 @@ def test_completion(typed, expected):
     Path("data").mkdir()
     for name in ("a.csv", "my file.csv", ".hidden"):
         Path("data", name).touch()
+    if "caf" in typed:
+        Path("cafe\u0301").mkdir()
+        Path("cafe\u0301/e\u0301.csv").touch()
     assert complete_mention(typed, {"df": SimpleNamespace(rows=1), "_": 1, "In": []}) == expected

@@ -1,10 +1,12 @@
 import hashlib
 import io
+import math
 import random
 import struct
 import zlib
 
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 from notebook_chat.conversation.images import prepare_image
@@ -52,6 +54,35 @@ def test_transparency_gets_a_background_that_shows_the_drawing(ink, paper):
     picture = Image.new("RGBA", (4, 4))
     picture.paste(ink, (0, 0, 2, 2))
     assert prepared(saved(picture)).getpixel((3, 3)) == paper
+
+
+@pytest.mark.parametrize("dpi", [72, 300])
+@pytest.mark.parametrize(
+    ("labels", "title", "face", "paper"),
+    [
+        ("white", "white", "none", 0),
+        ("white", "white", "#222222", 0),
+        ("white", "black", "none", 128),
+        ("black", "black", "none", 255),
+        ("black", "black", "white", 255),
+        ("black", "black", "#eaeaf2", 255),
+    ],
+)
+def test_the_labels_of_a_transparent_figure_show(labels, title, face, paper, dpi):
+    figure = Figure((3, 2), facecolor="none")
+    axes = figure.add_subplot(facecolor=face)
+    axes.bar([1, 2], [3, 4], color="navy")
+    axes.spines[:].set_visible(False)
+    axes.tick_params(colors=labels)
+    axes.set_title("Sales by year", color=title)
+    figure.savefig(file := io.BytesIO(), dpi=dpi)
+    assert prepared(file.getvalue()).getpixel((0, 0)) == (paper,) * 3
+
+
+@pytest.mark.parametrize("gap", [math.nan, -math.inf, -3.4e38])
+def test_gaps_in_a_float_image_leave_its_shades(gap):
+    picture = Image.frombytes("F", (4, 1), struct.pack("4f", gap, 1000, 1256, 2020))
+    assert list(prepared(saved(picture, "TIFF")).tobytes()) == [0, 0, 64, 255]
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "CMYK"])
