@@ -87,6 +87,18 @@ def test_a_column_stays_masked_past_wrapped_cells_and_the_end_of_a_page(read):
     assert "swordfish" not in text
 
 
+def test_a_cell_that_is_drawn_after_a_wrapped_one_keeps_its_column_and_a_footer_gets_none(read):
+    def page(canvas):
+        cells = [(50, 700, "user"), (150, 700, "notes"), (400, 700, "password")]
+        cells += [(50, 680, "Ann"), (150, 680, "a remark that"), (150, 668, "wraps over")]
+        cells += [(150, 656, "three lines"), (400, 680, "swordfish")]
+        for cell in (*cells, (50, 30, "Acme"), (400, 30, "Confidential")):
+            canvas.drawString(*cell)
+
+    ending = "|  | three lines |  |\n|  |  | [masked: password] |\nAcme  Confidential\n\f"
+    assert read(drawn([page, page]))[0][0].text.count(ending) == 2
+
+
 def test_lists_labels_and_a_lone_gap_make_no_table():
     def page(canvas):
         pairs = [("1.", "Mix"), ("2.", "Bake"), ("Name:", "Ann"), ("Town:", "Oslo"), ("Acme", "7")]
@@ -263,7 +275,7 @@ def test_any_layout_keeps_every_cell_once():
     def line():
         lefts = chance.choices(range(0, 500, 50), k=chance.choice((1, 1, 2, 3, 3, 5)))
         cells = [Cell(next(words), left, left + chance.randrange(-9, 200)) for left in lefts]
-        return Line(cells, chance.choice((0, 10, 10, 10, 14)))
+        return Line(cells, chance.choice((0, 10, 10, 10, 14)), chance.random() < 0.3)
 
     for _ in range(ROUNDS * 3):
         pages = [[line() for _ in range(chance.randrange(9))] for _ in range(3)]

@@ -15,7 +15,11 @@ def main(kind: str, memory: str, seconds: str) -> None:
         import resource
 
         # The limit on time also ends a reader whose kernel was killed.
-        limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_CPU: seconds, resource.RLIMIT_AS: memory}
+        limits = {
+            resource.RLIMIT_CORE: "0",
+            resource.RLIMIT_CPU: seconds,
+            resource.RLIMIT_AS: memory,
+        }
         for limit, most in limits.items():
             with suppress(ValueError):  # a lower limit holds already, or macOS has none
                 resource.setrlimit(limit, (int(most), int(most)))

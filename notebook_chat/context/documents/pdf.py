@@ -20,6 +20,7 @@ _MOST_PAGES = 2000
 _MOST_SCANS = 8
 _LONGEST_SIDE = 14_400  # points, which is 200 inches
 _MOST_ON_A_SCAN = 200  # characters, as of a stamp or a scanner's name
+_MARGIN = 72  # points
 _COLUMN_GAP = 0.9  # of the size of the type
 _MARK_OR_LABEL = re.compile(r"[^\w\s]|\(?\w{1,2}[.)]|.*[:=]")  # a gap after it starts no column
 _PART = "Save the pages that matter as a file of their own, and mention that."
@@ -32,7 +33,7 @@ def read(data: bytes) -> Content:
     size = 0
     while len(pages) < len(document) and size < MAX_KEPT_BYTES:
         page = _page(document, len(pages))
-        pages.append(_lines(page.get_textpage()))
+        pages.append(_lines(page.get_textpage(), page.get_height()))
         length = sum(len(cell.text) for line in pages[-1] for cell in line.cells)
         size += length
         if length <= _MOST_ON_A_SCAN and _is_scan(page, length):
@@ -90,7 +91,7 @@ def _page(document: Any, index: int) -> Any:
     return page
 
 
-def _lines(textpage: Any) -> list[Line]:
+def _lines(textpage: Any, height: float) -> list[Line]:
     handle, count, text = textpage.raw, textpage.count_chars(), textpage.get_text_range()
     if len(text) != count:  # positions in the text must be PDFium's
         text = "".join(chr(raw.FPDFText_GetUnicode(handle, at)) for at in range(count))
@@ -122,7 +123,7 @@ def _lines(textpage: Any) -> list[Line]:
                     start, left = following, after.left
         box(handle, end - 1, before)
         cells.append(Cell(_readable(text[start:end]), left, before.right))
-        lines.append(Line(cells, round(size, 1)))
+        lines.append(Line(cells, round(size, 1), not _MARGIN < before.bottom < height - _MARGIN))
     return lines
 
 
@@ -131,7 +132,7 @@ def _readable(text: str) -> str:
     if text.isprintable():
         return text
     text = re.sub(r"[\x02\ufffe]", "-", re.sub(r"(?<=[a-z])[\x02\ufffe](?=[a-z])", "", text))
-    return re.sub(r"[\0-\x1f]", " ", text)
+    return re.sub(r"[\0-\x1f]", " ", text).replace("\uf0b7", "•")  # the bullet of the font Symbol
 
 
 def _is_scan(page: Any, characters: int) -> bool:
