@@ -21,7 +21,8 @@ MAX_SIDE = 1568
 _LONGEST_SIDE = 1_000_000
 MAX_SENT_BYTES = 3_500_000
 _NO_DATA = 1e30  # past it a float marks a gap, as NaN does
-_LEAST_STROKE = 20  # pixels
+_LIGHT = 208  # of 255
+_LEAST_LABEL = 20  # pixels
 
 # Pillow reads more, but some of those formats start other programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
@@ -128,15 +129,21 @@ def _background(shades: "Picture", alpha: "Picture") -> str:
     """White, unless that would hide what is drawn, as it does the labels of a dark theme's plot."""
     from PIL import ImageChops, ImageFilter
 
-    if not any(shades.histogram(alpha)[:128]):
+    counts = shades.histogram(alpha)
+    if not any(counts[:128]):
         return "black"
-    # Strokes are what is drawn with little else around it. A filled area shows on any background.
-    drawn = alpha.point(lambda value: 255 * (value > 64))
-    sparse = drawn.filter(ImageFilter.BoxBlur(8)).point(lambda value: 255 * (value < 64))
-    strokes = shades.histogram(ImageChops.darker(drawn, sparse))
-    if sum(strokes[208:]) < _LEAST_STROKE:
+    # Labels are among the small marks, which are no part of an area or of a grid line.
+    marks = drawn = alpha.point(lambda value: 255 * (value > 64))
+    for reach in ((30, 0), (0, 30)):
+        along = drawn.filter(ImageFilter.BoxBlur(reach))
+        marks = ImageChops.darker(marks, along.point(lambda value: 255 * (value < 100)))
+    # A light mark right beside a darker one is only its outline.
+    darker = ImageChops.darker(drawn, shades.point(lambda value: 255 * (value < _LIGHT)))
+    apart = darker.filter(ImageFilter.BoxBlur(3)).point(lambda value: 255 * (not value))
+    light = ImageChops.darker(marks, apart).histogram()[255]
+    if light < max(_LEAST_LABEL, marks.histogram()[255] / 8):
         return "white"
-    return "black" if sum(strokes[:48]) < _LEAST_STROKE else "gray"
+    return "gray" if any(counts[:48]) else "black"
 
 
 def _encode(picture: "Picture", is_photo: bool) -> tuple[Literal["image/png", "image/jpeg"], bytes]:

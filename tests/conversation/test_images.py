@@ -61,7 +61,7 @@ def test_transparency_gets_a_background_that_shows_the_drawing(ink, paper):
     ("labels", "title", "face", "paper"),
     [
         ("white", "white", "none", 0),
-        ("white", "white", "#222222", 0),
+        ("white", "white", "#222222", 128),
         ("white", "black", "none", 128),
         ("black", "black", "none", 255),
         ("black", "black", "white", 255),
@@ -71,7 +71,9 @@ def test_transparency_gets_a_background_that_shows_the_drawing(ink, paper):
 def test_the_labels_of_a_transparent_figure_show(labels, title, face, paper, dpi):
     figure = Figure((3, 2), facecolor="none")
     axes = figure.add_subplot(facecolor=face)
-    axes.bar([1, 2], [3, 4], color="navy")
+    axes.bar([1, 2], [3, 4], color="tab:blue")
+    axes.scatter([0, 0.2, 0.4] * 3, range(9), edgecolor="white")
+    axes.grid(color="white")
     axes.spines[:].set_visible(False)
     axes.tick_params(colors=labels)
     axes.set_title("Sales by year", color=title)
