@@ -20,6 +20,9 @@ MAX_PIXELS = 64_000_000
 MAX_SIDE = 1568
 _LONGEST_SIDE = 1_000_000
 MAX_SENT_BYTES = 3_500_000
+_NO_DATA = 1e30  # past it a float marks a gap, as NaN does
+_LIGHT = 208  # of 255
+_LEAST_LABEL = 20  # pixels
 
 # Pillow reads more, but some of those formats start other programs.
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
@@ -101,6 +104,11 @@ def _eight_bit(picture: "Picture") -> "Picture":
         # A plain conversion would turn every value over 255 white.
         picture = picture.convert("F")
         low, high = (value for value in picture.getextrema() if isinstance(value, float))
+        if not (abs(low) < _NO_DATA and abs(high) < _NO_DATA):
+            pixels = memoryview(picture.tobytes()).cast("f")
+            sample = pixels[:: len(pixels) // 1_000_000 | 1]
+            values = [value for value in sample if abs(value) < _NO_DATA] or [0]
+            low, high = min(values), max(values)
         scale = 255 / (high - low or 1)
         return picture.point(lambda value: value * scale - low * scale).convert("L")
     if picture.has_transparency_data:
@@ -109,14 +117,33 @@ def _eight_bit(picture: "Picture") -> "Picture":
 
 
 def _flatten(picture: "Picture") -> "Picture":
-    """Puts it on white, or on black if all that is drawn is light, as in a dark theme's plot."""
     from PIL.Image import new
 
     alpha = picture.getchannel("A")
-    shades = picture.convert("L").histogram(alpha)
-    flat = new("RGB", picture.size, "white" if any(shades[:128]) else "black")
+    flat = new("RGB", picture.size, _background(picture.convert("L"), alpha))
     flat.paste(picture, mask=alpha)
     return flat
+
+
+def _background(shades: "Picture", alpha: "Picture") -> str:
+    """White, unless that would hide what is drawn, as it does the labels of a dark theme's plot."""
+    from PIL import ImageChops, ImageFilter
+
+    counts = shades.histogram(alpha)
+    if not any(counts[:128]):
+        return "black"
+    # Labels are among the small marks, which are no part of an area or of a grid line.
+    marks = drawn = alpha.point(lambda value: 255 * (value > 64))
+    for reach in ((30, 0), (0, 30)):
+        along = drawn.filter(ImageFilter.BoxBlur(reach))
+        marks = ImageChops.darker(marks, along.point(lambda value: 255 * (value < 100)))
+    # A light mark right beside a darker one is only its outline.
+    darker = ImageChops.darker(drawn, shades.point(lambda value: 255 * (value < _LIGHT)))
+    apart = darker.filter(ImageFilter.BoxBlur(3)).point(lambda value: 255 * (not value))
+    light = ImageChops.darker(marks, apart).histogram()[255]
+    if light < max(_LEAST_LABEL, marks.histogram()[255] / 8):
+        return "white"
+    return "gray" if any(counts[:48]) else "black"
 
 
 def _encode(picture: "Picture", is_photo: bool) -> tuple[Literal["image/png", "image/jpeg"], bytes]:
