@@ -11,6 +11,7 @@ from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import HistorySummary, MessageEvent, Recalled
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.history import History
+from notebook_chat.conversation.images import images_in
 from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.build import Selected, prompt_of
@@ -144,9 +145,12 @@ class Fitter:
             if is_system
             else ("This turn alone", "")
         )
+        fix = f"Shorten the {part}prompt"
+        if sum(len(images_in(event.message)) for event in draft.current) > 1 and not is_system:
+            fix = "Attach fewer images or scanned pages"
         raise ChatError(
             f"{what} takes about {sizes.base:,} tokens, and {draft.route} has room "
-            f"for {room:,}.\nShorten the {part}prompt, or pick a model with a larger window."
+            f"for {room:,}.\n{fix}, or pick a model with a larger window."
         )
 
     def _with_pins(self, sizes: "_Sizes", room: int) -> "_Sizes":

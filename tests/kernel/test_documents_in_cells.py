@@ -44,3 +44,10 @@ def test_scans_are_placeholders_and_then_images_and_replay(chat, server, tmp_pat
     asked = len(server.requests)
     assert chat.run("%%chat\nRead @scan.pdf", "c1").status == "ok"
     assert len(server.requests) == asked
+
+
+def test_scans_that_overfill_the_window_are_named_as_the_cause(chat, server, tmp_path):
+    server.models["a"] = Model(context=4096)
+    page = Image.new("RGB", (60, 80))
+    page.save(tmp_path / "scan.pdf", save_all=True, append_images=[page])
+    assert "fewer images or scanned pages" in chat.run("%%chat\nRead @scan.pdf", "c1").error
