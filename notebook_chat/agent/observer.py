@@ -50,7 +50,7 @@ class TurnObserver:
         """Called when there is news, and at least every 50 ms while waiting on a model."""
 
     def before_blocking(self) -> None:
-        """Called before a tool runs. There will be no `poll` until it ends."""
+        """Called before a tool runs. Unless it is async, there is no `poll` until it ends."""
 
     def end(self) -> None:
         """Called when nothing more will arrive."""

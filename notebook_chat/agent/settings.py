@@ -25,6 +25,8 @@ class Settings(Protocol):
     summary_model: str | None
     offline: bool
     unmasked: list[str]
+    mcp: dict[str, Any]
+    tools: list[str] | None
 
 
 class PlainSettings(msgspec.Struct, forbid_unknown_fields=True):
@@ -40,6 +42,8 @@ class PlainSettings(msgspec.Struct, forbid_unknown_fields=True):
     summary_model: str | None = None
     offline: bool = False
     unmasked: list[str] = msgspec.field(default_factory=list)
+    mcp: dict[str, Any] = msgspec.field(default_factory=dict)
+    tools: list[str] | None = None
 
 
 def plain_settings(values: dict[str, Any]) -> PlainSettings:

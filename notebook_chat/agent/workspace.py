@@ -1,5 +1,7 @@
 """What the conversations of one kernel or script share."""
 
+from typing import TYPE_CHECKING
+
 from notebook_chat.agent.hooks import Hooks
 from notebook_chat.agent.host import Host, Placement
 from notebook_chat.agent.secret_finder import SecretFinder
@@ -8,9 +10,12 @@ from notebook_chat.agent.turn_lock import TurnLock
 from notebook_chat.client.calls import Client
 from notebook_chat.client.registry import Providers
 
+if TYPE_CHECKING:
+    from notebook_chat.tools.mcp.servers import Server, Servers
+
 
 class Workspace:
-    """Holds the parts, and does nothing itself. By default they are a script's."""
+    """Holds the parts. By default they are a script's."""
 
     def __init__(
         self, settings: Settings, placement: Placement | None = None, host: Host | None = None
@@ -22,3 +27,11 @@ class Workspace:
         self.turn_lock = TurnLock()
         self.secrets = SecretFinder(settings, self.providers, self.host)
         self.hooks = Hooks(self.turn_lock, self.secrets, self.providers)
+        self.mcp: Servers | None = None
+
+    def mcp_servers(self) -> "list[Server]":
+        """The servers of the `mcp` setting as it is now. This starts none."""
+        from notebook_chat.tools.mcp.servers import Servers
+
+        self.mcp = self.mcp or Servers(self.secrets.search, self.providers.keys)
+        return self.mcp.follow(self.settings.mcp)

@@ -1,5 +1,6 @@
 """From a route to its provider, its endpoint and what is known about its model."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
@@ -17,6 +18,8 @@ from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.routes import model_of, provider_of
 from notebook_chat.errors import ChatError
 from notebook_chat.text.wording import did_you_mean
+
+_TAG = r"\d|latest$|instruct$"  # how the tag of an Ollama model begins
 
 
 class ProviderSettings(Protocol):
@@ -64,7 +67,17 @@ class Providers:
         )
 
     def canonical(self, route: str) -> str:
-        route = self._without_default_tag(route.strip())
+        route = route.strip()
+        # Other tools write openai:gpt-4o. But mistral:7b is a model of Ollama's, with its tag.
+        before = re.match(rf"([^/:]+):(?!{_TAG})", route)
+        if before and before[1] in (*self._settings.providers, *BUILT_IN):
+            route = route.replace(":", "/", 1)
+        route = self._without_default_tag(route)
+        if "," in route and not route.endswith(".gguf"):
+            raise ChatError(
+                f"{route[:80]!r} is more than one model.\n"
+                "To compare models, start a cell with: %%chat -m ROUTE -m ROUTE"
+            )
         name, model = self.provider(provider_of(route)).name, model_of(route)
         if name == EMBEDDED:
             model = model or embedded.DEFAULT_MODEL
@@ -174,7 +187,10 @@ class Providers:
         routes += (f"{vendor}/{name}" for vendor in vendors)
         if routes:
             return f" Did you mean {routes[0]}?"
-        return did_you_mean(name.lower(), [*self._settings.providers, *BUILT_IN], 0.75)
+        if re.search(f":({_TAG})", name):
+            return f" Did you mean ollama/{name[:80]}?"
+        known = [*self._settings.providers, *BUILT_IN]
+        return did_you_mean(name.lower().partition(":")[0].removesuffix("-chat"), known, 0.75)
 
     def _valid_providers(self) -> list[Provider]:
         """The providers with sound entries. A bad one is reported when it is used."""

@@ -13,7 +13,7 @@ from notebook_chat.conversation.messages import Attachment
 from notebook_chat.conversation.turns import Turn
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.conversations import Conversations
-from notebook_chat.notebook.grammar import read_options, sets_system
+from notebook_chat.notebook.grammar import move_prompt, read_options, sets_system
 from notebook_chat.notebook.syntax import prompt_in
 from notebook_chat.shell.delivery import bind, check_finished, insert_code
 from notebook_chat.shell.notebook import ShellNotebook
@@ -36,6 +36,7 @@ class ChatCells:
 
     def run(self, line: str, body: str) -> None:
         """Asks a cell's prompt or replays it, shows the reply, and delivers it."""
+        line, body = move_prompt(line, body)  # under a wrapper, IPython has split the cell
         if sets_system(line):
             self.set_system(prompt_in(body))
             return

@@ -12,7 +12,15 @@ from notebook_chat.conversation.files import LOG_FOLDER
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.conversations import Conversations
-from notebook_chat.notebook.grammar import COMMANDS, help_text, parse, read_number
+from notebook_chat.notebook.grammar import (
+    COMMANDS,
+    help_text,
+    is_placeholder,
+    meant_command,
+    parse,
+    read_number,
+    refuse_placeholders,
+)
 from notebook_chat.notebook.log_index import overviews
 from notebook_chat.notebook.syntax import unquoted
 from notebook_chat.prompt.build import rebuild
@@ -42,14 +50,18 @@ class Commands:
         name = {"-h": "help", "--help": "help"}.get(name, "" if name.startswith("#") else name)
         command = COMMANDS.get(name)
         if command is None:
+            meant = meant_command(name)
+            hint = f" Did you mean %chat {meant}?" if meant else did_you_mean(name, COMMANDS)
             raise ChatError(
-                f"%chat has no command {name[:40]!r}.{did_you_mean(name, COMMANDS)}\n"
+                f"%chat has no command {name[:40]!r}.{hint}\n"
                 "To ask a model, write %%chat with the prompt on the lines below. See %chat help."
             )
-        if name == "system":
-            self._system(rest.strip())
+        if name in ("system", "mcp"):  # they read the rest of the line themselves
+            getattr(self, f"_{name}")(rest.strip())
             return
         arguments, given = parse(rest if name else "", command.options, f"%chat {name}")
+        call = f'get_ipython().run_line_magic("chat", f"{name} ...")'
+        refuse_placeholders(arguments, f"Write the value out, or build the line in Python: {call}")
         required = sum(not each.startswith("[") for each in command.arguments)
         if not required <= len(arguments) <= len(command.arguments):
             raise ChatError(f"Write it as: {command.usage}\nPut quotes around a name with spaces.")
@@ -91,7 +103,14 @@ class Commands:
         self._notebook.changed()
         print(f"Connected {name}. Pick one of its models with: %chat model {name}/MODEL")
 
+    def _mcp(self, line: str) -> None:
+        from notebook_chat.kernel.mcp_command import run_mcp
+
+        run_mcp(self._notebook.workspace, line)
+
     def _system(self, text: str) -> None:
+        if is_placeholder(text):
+            refuse_placeholders([text], "Mention the variable instead: %chat system @name")
         if text:
             self._set_system(unquoted(text))
         else:

@@ -13,7 +13,7 @@ from notebook_chat.conversation.interrupts import interrupts_deferred
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.completion import add_completion
 from notebook_chat.kernel.magics import ChatMagics
-from notebook_chat.notebook.syntax import may_hold_text, split_chat_cell
+from notebook_chat.notebook.syntax import may_hold_text, misplaced_prompt, split_chat_cell
 from notebook_chat.shell.compat import patch
 
 # The shell keeps the magics, so that the conversation outlasts %reload_ext.
@@ -120,6 +120,8 @@ class ChatTransformer:
             return [f"get_ipython().run_cell_magic('chat', {options!a}, {body or ' '!a})\n"]
         if may_hold_text(source):
             return lines
+        if advice := misplaced_prompt(source):
+            return [f"raise __import__('notebook_chat').ChatError({advice!a})\n"]
         return [
             f"{found[1]}get_ipython().run_line_magic('chat', {found[2]!a})\n"
             if (found := _ASKING_LINE.fullmatch(line))

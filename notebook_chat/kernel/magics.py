@@ -1,5 +1,6 @@
 """`%%chat`, `%chat`, and their settings."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -38,6 +39,10 @@ class ChatMagics(Magics):
     system = _setting(Unicode(""), "The system prompt, where no cell above sets one.")
     summary_model = _setting(Unicode(None, allow_none=True), "A route that writes summaries.")
     run_code = _setting(Enum(("ask", "always", "never"), "ask"), "Whether a model may run code.")
+    mcp = _setting(Dict(), "MCP servers by name: a command, a URL, or a dict of settings.")
+    tools = _setting(
+        List(Unicode(), None, allow_none=True), "The tools and MCP servers to offer. None is all."
+    )
     unmasked = _setting(List(Unicode()), "Names whose values are not secrets.")
     offline = _setting(Bool(False), "Send, write and lock nothing: a cell replays or fails.")
     controls = _setting(Bool(True), "Keep the control bar under the newest reply.")
@@ -68,6 +73,12 @@ class ChatMagics(Magics):
         unchosen = selector.selection is None or selector.line == DEFAULT
         if conversation and unchosen and not conversation.is_answered():
             conversation.take_default()
+
+    @observe("mcp")
+    def _close_unlisted(self, change: Any) -> None:
+        if self.notebook.workspace.mcp:
+            with suppress(ChatError):  # a bad entry is reported when it is used
+                self.notebook.workspace.mcp_servers()
 
     @no_var_expand
     @line_cell_magic

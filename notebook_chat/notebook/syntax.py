@@ -1,9 +1,12 @@
 """What a cell's text and id say: a `%%chat` prompt, `%chat` lines, and whether the id lasts."""
 
+import keyword
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from notebook_chat.conversation.events import LINK, Role
+from notebook_chat.notebook.grammar import flags_in, is_placeholder, move_prompt
 from notebook_chat.text.plain import text_digest
 
 # A chat cell is defined here, and for the plugin in frontend/static/chat-cell.js: a `%%chat` line
@@ -45,11 +48,6 @@ class MagicLine(NamedTuple):
     rest: str  # for `system`, its text
 
 
-def flags_in(options: str) -> list[str]:
-    """The words of a `%%chat` line, up to any comment."""
-    return re.sub(r"(?<!\S)#.*", "", options).split() if options else []
-
-
 def source_digest(source: str) -> str:
     """A digest of a cell's text, the same from the plugin as from the file."""
     return text_digest(source.replace("\r\n", "\n").strip()[: LONGEST_CODE // 4])
@@ -60,7 +58,8 @@ def parse_chat_cell(source: str) -> ChatCell | None:
     found = _CHAT_CELL.match(source) if "%%chat" in source else None
     if found is None:
         return None
-    return ChatCell(found["options"].strip(), source[found.end() :], bool(found["wrapper"]))
+    options, body = move_prompt(found["options"].strip(), source[found.end() :])
+    return ChatCell(options, body, bool(found["wrapper"]))
 
 
 def split_chat_cell(source: str) -> tuple[str, str] | None:
@@ -93,6 +92,36 @@ def may_hold_text(source: str) -> bool:
     return source.lstrip().startswith("%%") or '"""' in source or "'''" in source
 
 
+def misplaced_prompt(source: str) -> str:
+    """What to tell of a cell that is meant to ask a model and cannot. Nothing for any other."""
+    if re.search(rf"(?m)^{_CHAT_MAGIC}", source):
+        return "%%chat must be the first line of its cell.\nGive the lines above it a cell."
+    joined = re.sub(r"\\\r?\n", " ", source)
+    lines = [line for line in map(str.strip, joined.splitlines()) if line and line[0] != "#"]
+    below = next((line for line in lines if not re.match(r"%chat(?!\S)", line)), "")
+    if (
+        below
+        and below != lines[0]
+        and (_is_prose(below) or (lines[0], below[-1]) == ("%chat", "?"))
+    ):
+        return (
+            "%chat runs a command, and asks no model.\n"
+            "To ask, start a cell with %%chat, with two % signs, and write the prompt below it."
+        )
+    return ""
+
+
+def _is_prose(line: str) -> bool:
+    """Whether it is a question, or starts with words that no Python could."""
+    if line[0] in "%!":
+        return False
+    if "#" not in line and line.endswith(("?", "？")):
+        return " " in line or not line.isascii()
+    words = re.split(r"[^\w ]", line)[0].split()
+    names = [not keyword.iskeyword(word) and word not in ("match", "type") for word in words]
+    return any(map(all, pairwise(names)))
+
+
 def magic_lines(source: str) -> list[MagicLine]:
     """The lines that shape the conversation, and that are sure to do so when the cell runs."""
     if "--system" in source and (cell := parse_chat_cell(source)) and cell.is_system:
@@ -107,6 +136,7 @@ def magic_lines(source: str) -> list[MagicLine]:
         line._replace(rest=unquoted(line.rest)) if line.name == "system" else line
         for line in lines
         if line.rest or line.name not in ("system", "open")
+        if not (line.name == "system" and is_placeholder(line.rest))
     ]
 
 

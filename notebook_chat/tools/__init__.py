@@ -1,1 +1,1 @@
-"""Tools that a model may call: each is a spec and an async callable."""
+"""Tools that a model may call: Python functions, and those of MCP servers."""

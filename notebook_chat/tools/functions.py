@@ -4,6 +4,7 @@ import inspect
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, Optional, TypeVar, get_type_hints, overload
 
@@ -14,8 +15,8 @@ from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean
 from notebook_chat.text.secrets.names import is_secret
-from notebook_chat.tools.schemas import give_arrays_items
-from notebook_chat.tools.tool import Tool, ToolOutput, error_line
+from notebook_chat.tools.schemas import Schema, give_arrays_items, inlined
+from notebook_chat.tools.tool import Tool, ToolOutput
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _registered: dict[str, Tool] = {}
@@ -56,9 +57,8 @@ def function_tool(function: Callable[..., Any], *, ask: bool = False) -> Tool:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ChatError(f"The tool {name} is a generator.\nMake it return its result.")
     spec, arguments_type = _read_signature(function)
-    is_async = inspect.iscoroutinefunction(function)
 
-    async def call(arguments: str) -> object:
+    def call(arguments: str) -> object:
         try:
             given = _read_arguments(clean(arguments).strip() or "{}", arguments_type)
         except (msgspec.DecodeError, RecursionError) as error:
@@ -67,13 +67,9 @@ def function_tool(function: Callable[..., Any], *, ask: bool = False) -> Tool:
             return ToolOutput(f"{problem}\nSend a JSON object that fits {schema}", is_error=True)
         bound = inspect.signature(function).bind_partial()
         bound.arguments.update(msgspec.structs.asdict(given))
-        try:
-            value = function(*bound.args, **bound.kwargs)
-        except StopIteration as error:  # a coroutine would turn it into a RuntimeError
-            return ToolOutput(error_line(error), is_error=True)
-        return await value if is_async else value
+        return function(*bound.args, **bound.kwargs)
 
-    return Tool(spec, call, ask, not is_async, function)
+    return Tool(spec, call, ask, function=function)
 
 
 def _read_arguments(text: str, arguments_type: type[Struct]) -> Struct:
@@ -82,12 +78,34 @@ def _read_arguments(text: str, arguments_type: type[Struct]) -> Struct:
     for field in msgspec.structs.fields(arguments_type):
         if (value := given.get(field.name)) and bytes(value).startswith((b'"[', b'"{')):
             try:
-                msgspec.json.decode(value, type=field.type, strict=False)
+                _decode(value, type=field.type)
             except msgspec.ValidationError:
                 with suppress(msgspec.DecodeError):
                     inner = msgspec.json.decode(value, type=str)
                     given[field.name] = msgspec.json.decode(inner, type=msgspec.Raw)
-    return msgspec.json.decode(msgspec.json.encode(given), type=arguments_type, strict=False)
+    arguments: Struct = _decode(msgspec.json.encode(given), type=arguments_type)
+    return arguments
+
+
+def _pydantic_value(model: Any, value: object) -> object:
+    return model.model_validate_json(msgspec.json.encode(value))
+
+
+_decode = partial(msgspec.json.decode, strict=False, dec_hook=_pydantic_value)
+
+
+def _schema_of(hint: Any) -> Schema:
+    """A type that msgspec does not know must be a pydantic model."""
+    definitions: Schema = {}
+
+    def pydantic_schema(model: Any) -> Schema:
+        prefix = f"{model.__name__}."
+        schema: Schema = model.model_json_schema(ref_template=f"#/$defs/{prefix}{{model}}")
+        definitions.update({prefix + name: each for name, each in schema.pop("$defs", {}).items()})
+        return schema
+
+    schema = msgspec.json.schema(hint, schema_hook=pydantic_schema)
+    return inlined(schema | {"$defs": schema.get("$defs", {}) | definitions})
 
 
 def _read_signature(function: Callable[..., Any]) -> tuple[ToolSpec, type[Struct]]:
@@ -102,7 +120,7 @@ def _read_signature(function: Callable[..., Any]) -> tuple[ToolSpec, type[Struct
         "ToolArguments", fields, kw_only=True, forbid_unknown_fields=True
     )
     description, explanations = _read_docstring(clean(inspect.getdoc(function) or ""), parameters)
-    schema = _inlined(msgspec.json.schema(arguments_type))
+    schema = _schema_of(arguments_type)
     del schema["title"]
     for key, parameter in parameters.items():
         if key in explanations:
@@ -130,44 +148,16 @@ def _field(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
         hint = get_type_hints(holder, scope, include_extras=True)["hint"]
         if parameter.default is None and hint is not Any:
             hint = Optional[hint]  # noqa: UP045
-        msgspec.json.schema(hint)
+        _schema_of(hint)
     except Exception as error:
         raise ChatError(
             f"{where} has a type that a model cannot write as JSON: {hint}.\n"
-            "Use str, int, float, bool, list, dict, Literal, an Enum or a dataclass."
+            "Use str, int, float, bool, list, dict, Literal, an Enum, a dataclass "
+            "or a pydantic model."
         ) from error
     if parameter.default is parameter.empty:
         return parameter.name, hint
     return parameter.name, hint, msgspec.field(default_factory=lambda: parameter.default)
-
-
-def _inlined(schema: dict[str, Any]) -> dict[str, Any]:
-    """A schema without $ref, which several servers reject, unless a type holds itself."""
-    definitions = schema.pop("$defs")
-    recursive = set()
-
-    def expand(node: Any, within: tuple[str, ...]) -> Any:
-        if isinstance(node, list):
-            return [expand(item, within) for item in node]
-        if not isinstance(node, dict):
-            return node
-        if isinstance(node.get("$ref"), str):
-            name = node["$ref"].rpartition("/")[2]
-            if name in within:
-                recursive.add(name)
-                return node
-            beside = {key: value for key, value in node.items() if key != "$ref"}
-            return expand(definitions[name] | beside, (*within, name))
-        expanded = {key: expand(value, within) for key, value in node.items()}
-        choices = node.get("enum")
-        if isinstance(choices, list) and all(isinstance(choice, str) for choice in choices):
-            expanded.setdefault("type", "string")  # some servers want a type beside every enum
-        return expanded
-
-    root: dict[str, Any] = expand(schema, ())
-    if recursive:
-        root["$defs"] = {key: value for key, value in definitions.items() if key != root["title"]}
-    return root
 
 
 def _read_docstring(text: str, names: Iterable[str]) -> tuple[str, dict[str, str]]:

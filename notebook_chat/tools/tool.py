@@ -1,15 +1,21 @@
-"""A tool is a spec and an async callable. This runs one."""
+"""A tool is a spec and a callable. This runs one."""
 
 import inspect
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable
+from concurrent.futures import Future
+from threading import Event
 
 from msgspec import Struct
 
 from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.text.plain import clean, without_addresses
 from notebook_chat.text.secrets import Secrets
+from notebook_chat.tools.waiting import Poll, run_coroutine, wait_for
 from notebook_chat.values.content import Content
+
+
+class Cancelled(Exception):
+    """Ends a call that is being waited for. The model is told its text."""
 
 
 class ToolOutput(Struct, frozen=True):
@@ -28,20 +34,25 @@ class Tool(Struct, frozen=True):
     """Something that a model may call."""
 
     spec: ToolSpec
-    call: Callable[[str], Coroutine[Any, Any, object]]  # takes the model's JSON
+    # Takes the model's JSON on the cell's thread. Gives a value, or a coroutine or future of one.
+    call: Callable[[str], object]
     ask: bool = False  # each call needs the user's approval
-    # It never waits, and must run on the cell's thread, as a notebook's own functions expect.
-    blocking: bool = False
+    always: Event | None = None  # if Always is on offer; set once the user has chosen it
     function: object = None  # the Python function behind it, if there is one
 
-    def run(self, arguments: str, secrets: Secrets) -> ToolOutput:
+    def needs_approval(self) -> bool:
+        return self.ask and not (self.always and self.always.is_set())
+
+    def run(self, arguments: str, secrets: Secrets, poll: Poll = lambda: None) -> ToolOutput:
         """Calls it, and describes its value or its error. Secrets are masked before any cut."""
         from notebook_chat.values.describe import describe_result
 
         try:
-            value = (_run_here if self.blocking else run_coroutine)(self.call(arguments))
+            value = self.call(arguments)
             if inspect.iscoroutine(value):
-                value = run_coroutine(value)
+                value = run_coroutine(value, poll)
+            elif isinstance(value, Future):
+                value = wait_for(value, poll)
             if isinstance(value, ToolOutput):
                 return value
             if isinstance(value, str):
@@ -49,16 +60,10 @@ class Tool(Struct, frozen=True):
             return ToolOutput.of(describe_result(value, secrets))
         except KeyboardInterrupt:
             raise
+        except Cancelled as error:
+            return ToolOutput(str(error), is_error=True)
         except BaseException as error:
             return ToolOutput(error_line(error), is_error=True)
-
-
-def _run_here(coroutine: Coroutine[Any, Any, object]) -> object:
-    try:
-        coroutine.send(None)
-    except StopIteration as end:
-        return end.value
-    raise RuntimeError("a blocking tool must not wait")
 
 
 def error_line(error: BaseException) -> str:
@@ -66,36 +71,3 @@ def error_line(error: BaseException) -> str:
     import traceback
 
     return clean(without_addresses("".join(traceback.format_exception_only(error)).rstrip()))
-
-
-def run_coroutine(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    """Runs a coroutine on a thread of its own, since a kernel's loop is busy with the cell."""
-    import asyncio
-    import contextvars
-    import threading
-
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(coroutine)
-    finished = threading.Event()
-
-    def drive() -> None:
-        try:
-            loop.run_until_complete(task)
-        except BaseException:
-            pass  # task.result() raises it in the caller
-        finally:
-            finished.set()
-
-    threading.Thread(target=contextvars.copy_context().run, args=(drive,), daemon=True).start()
-    try:
-        # Short waits, because an endless one cannot be interrupted on Windows.
-        while not finished.wait(0.05):
-            pass
-    except KeyboardInterrupt:
-        loop.call_soon_threadsafe(task.cancel)
-        finished.wait(1)
-        raise
-    finally:
-        if finished.is_set():
-            loop.close()
-    return task.result()

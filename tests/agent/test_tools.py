@@ -161,3 +161,53 @@ def test_results_become_bounded_text():
     assert run(many).text.startswith("{'rows': [0, 1, 2")
     assert len(run(many).text) < 100_000
     assert run(picture) == picture()
+
+
+def test_async_tools_share_a_loop_that_outlasts_an_exit():
+    async def loop():
+        return str(id(asyncio.get_running_loop()))
+
+    async def leave():
+        sys.exit(3)
+
+    async def nested():
+        return run(loop).text
+
+    first = run(loop)
+    assert run(leave) == ToolOutput("SystemExit: 3", is_error=True)
+    assert run(loop) == first
+    assert run(nested).text.isdecimal()
+
+
+def test_a_stop_iteration_is_an_error_like_any_other():
+    def first():
+        return next(iter(()))
+
+    assert run(first) == ToolOutput("StopIteration", is_error=True)
+
+
+def test_parameters_may_be_pydantic_models():
+    from pydantic import BaseModel, Field
+
+    class Part(BaseModel):
+        size: int = Field(gt=0, description="In mm")
+
+    class Order(BaseModel):
+        part: Part
+
+    class Chain(BaseModel):
+        next: "Chain | None" = None
+
+    def total(order: Order, spare: list[Part] | None = None):
+        return order.part.size + sum(part.size for part in spare or ())
+
+    def follow(chain: Chain):
+        return type(chain.next).__name__
+
+    schema = json.dumps(function_tool(total).spec.parameters)
+    assert "In mm" in schema and "$" not in schema
+    assert run(total, '{"order": {"part": {"size": 1}}, "spare": [{"size": "2"}]}').text == "3"
+    assert run(total, json.dumps({"order": '{"part": {"size": 4}}'})).text == "4"
+    assert "greater than 0" in run(total, '{"order": {"part": {"size": 0}}}').text
+    assert list(function_tool(follow).spec.parameters["$defs"]) == ["Chain.Chain"]
+    assert run(follow, '{"chain": {"next": {}}}').text == "Chain"

@@ -64,7 +64,7 @@ def test_each_failure_is_a_few_lines_and_the_conversation_goes_on(chat, server, 
         "%%chat -m\nhi": "-m needs a value",
         "%%chat --max-output lots\nhi": "whole number",
         "%%chat --to 1x\nhi": "name of a variable",
-        "%%chat hello there": "lines below",
+        "%%chat hello there\nhi": "lines below",
         "%%chat": "prompt is empty",
         "%chat what is this?": "write %%chat",
         "%chat modle lab/b": "Did you mean model?",
@@ -180,6 +180,10 @@ def test_another_extension_with_the_same_magic_is_pointed_out(chat):
 
 def test_tab_completion(chat, server):
     cases = {
+        "%%chat -m lab/q": ["lab/qwen3:8b"],
+        "%%chat -m lab/t": [],
+        "%%chat --model local,lab/q": ["lab/qwen3:8b"],
+        "%%chat what is @sal": ["@salaries"],
         "%chat mo": ["model", "models"],
         "%chat model lab/": ["lab/", "lab/qwen3:8b"],
         "%chat model lab/qwen3:": ["lab/qwen3:8b"],
@@ -191,7 +195,7 @@ def test_tab_completion(chat, server):
         "%%chat\n看看@sal": ["@salaries"],
     }
     server.models["qwen3:8b"] = Model()
-    run(chat, "salaries = 1\n%chat models lab")
+    run(chat, "salaries = 1")
     for typed, offered in cases.items():
         reply = chat.complete(typed)
         fragment = typed[reply["cursor_start"] :]

@@ -14,7 +14,8 @@ from notebook_chat.context.transcript import Bundle, Transcript, format_error, i
 from notebook_chat.shell.compat import divert_tracebacks, patch, refuse_input
 from notebook_chat.shell.tools.attempt import Attempt
 from notebook_chat.shell.tools.statements import Statement, parse_statements
-from notebook_chat.tools.tool import ToolOutput, run_coroutine
+from notebook_chat.tools.tool import ToolOutput
+from notebook_chat.tools.waiting import run_coroutine
 
 
 def run_captured(shell: Any, code: str, attempt: Attempt) -> ToolOutput:
