@@ -147,9 +147,10 @@ def test_settings_work_from_the_profile_and_at_any_time(start_kernel, server, tm
     run(kernel, '%config ChatMagics.model = "lab/b"')
     run(kernel, f"%chat connect second {server.url()}")
     run(kernel, "%%chat\none")
-    run(kernel, '%config ChatMagics.models = {"second/c": {"context": 4000}}')
+    run(kernel, '%config ChatMagics.models = {"second/c": {"max_output": 1000}}')
     run(kernel, "%%chat -m second/c\ntwo")
-    assert [(r.model, r.body["max_tokens"]) for r in server.requests] == [("b", 32000), ("c", 1000)]
+    limits = [(request.model, request.body.get("max_tokens")) for request in server.requests]
+    assert limits == [("b", None), ("c", 1000)]
     assert "ChatMagics.keep_recent" in run(kernel, "%config ChatMagics").stream
 
 
