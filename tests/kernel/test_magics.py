@@ -64,7 +64,7 @@ def test_each_failure_is_a_few_lines_and_the_conversation_goes_on(chat, server, 
         "%%chat -m\nhi": "-m needs a value",
         "%%chat --max-output lots\nhi": "whole number",
         "%%chat --to 1x\nhi": "name of a variable",
-        "%%chat hello there": "lines below",
+        "%%chat hello there\nhi": "lines below",
         "%%chat": "prompt is empty",
         "%chat what is this?": "write %%chat",
         "%chat modle lab/b": "Did you mean model?",
@@ -147,9 +147,10 @@ def test_settings_work_from_the_profile_and_at_any_time(start_kernel, server, tm
     run(kernel, '%config ChatMagics.model = "lab/b"')
     run(kernel, f"%chat connect second {server.url()}")
     run(kernel, "%%chat\none")
-    run(kernel, '%config ChatMagics.models = {"second/c": {"context": 4000}}')
+    run(kernel, '%config ChatMagics.models = {"second/c": {"max_output": 1000}}')
     run(kernel, "%%chat -m second/c\ntwo")
-    assert [(r.model, r.body["max_tokens"]) for r in server.requests] == [("b", 32000), ("c", 1000)]
+    limits = [(request.model, request.body.get("max_tokens")) for request in server.requests]
+    assert limits == [("b", None), ("c", 1000)]
     assert "ChatMagics.keep_recent" in run(kernel, "%config ChatMagics").stream
 
 
@@ -180,6 +181,10 @@ def test_another_extension_with_the_same_magic_is_pointed_out(chat):
 
 def test_tab_completion(chat, server):
     cases = {
+        "%%chat -m lab/q": ["lab/qwen3:8b"],
+        "%%chat -m lab/t": [],
+        "%%chat --model local,lab/q": ["lab/qwen3:8b"],
+        "%%chat what is @sal": ["@salaries"],
         "%chat mo": ["model", "models"],
         "%chat model lab/": ["lab/", "lab/qwen3:8b"],
         "%chat model lab/qwen3:": ["lab/qwen3:8b"],
@@ -191,7 +196,7 @@ def test_tab_completion(chat, server):
         "%%chat\n看看@sal": ["@salaries"],
     }
     server.models["qwen3:8b"] = Model()
-    run(chat, "salaries = 1\n%chat models lab")
+    run(chat, "salaries = 1")
     for typed, offered in cases.items():
         reply = chat.complete(typed)
         fragment = typed[reply["cursor_start"] :]
