@@ -14,6 +14,7 @@ from notebook_chat.agent.masking import mask_error, masked_tools
 from notebook_chat.agent.replying import Switched, get_reply
 from notebook_chat.agent.secret_finder import remasked
 from notebook_chat.agent.tool_calls import run_call
+from notebook_chat.agent.tool_offer import offered_tools
 from notebook_chat.client.calls import Work
 from notebook_chat.conversation.events import Status, ToolResult, UserMessage
 from notebook_chat.conversation.history import History
@@ -81,7 +82,7 @@ class StepLoop:
                 hooked[selection.route] = hooks.history(history, selection.route)
                 if history.system and not hooked[selection.route].system:
                     self._notes["system"] = "A hook removed the system prompt."
-            tools = self._toolbox.tools() if self._options.tools else []
+            tools = offered_tools(self._client, self._toolbox) if self._options.tools else []
             try:
                 reply = yield from self._request(
                     selection, hooked[selection.route], messages, tools

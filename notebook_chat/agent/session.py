@@ -23,11 +23,14 @@ class Session:
     """The conversation in the log at `path`, which is made when there is something to write.
 
     `settings` are those of `ChatMagics`: `model`, `providers`, `models`, `history`,
-    `keep_recent`, `recall`, `summary_model`, `system`, `unmasked` and `offline`.
+    `keep_recent`, `recall`, `summary_model`, `system`, `unmasked`, `mcp`, `tools` and `offline`.
     """
+
+    _owns_workspace = False  # a notebook's lasts as long as its kernel
 
     def __init__(self, path: str | os.PathLike[str], **settings: Any) -> None:
         self._conversation = Conversation(path, Workspace(plain_settings(settings)))
+        self._owns_workspace = True
 
     def __repr__(self) -> str:
         return f"Session({str(self.path)!r})"
@@ -132,8 +135,10 @@ class Session:
         return directives.compact(self._conversation)
 
     def close(self) -> None:
-        """Lets go of the log, so that another writer can have it."""
+        """Lets go of the log, so that another writer can have it, and ends its MCP servers."""
         self._conversation.log.close()
+        if self._owns_workspace and (servers := self._conversation.workspace.mcp):
+            servers.close()
 
 
 def session_of(conversation: Conversation) -> Session:
