@@ -18,6 +18,7 @@ class Params(Struct, frozen=True, omit_defaults=True, kw_only=True):
     effort: str | None = None
     temperature: float | None = None
     max_output: int | None = None
+    schema: str | None = None  # the JSON Schema of the reply, as JSON
 
     def params(self) -> dict[str, Any]:
         """The parameters by name, without what a subclass adds."""
