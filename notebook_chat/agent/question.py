@@ -1,6 +1,8 @@
 """What a cell asks, checked before anything is logged."""
 
 import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 import msgspec
 from msgspec import Struct
@@ -9,12 +11,14 @@ from msgspec.structs import replace
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.portable import plain, stable_digest
-from notebook_chat.conversation.turns import Version
+from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean, text_digest
-from notebook_chat.text.secrets import Secrets, mask
+from notebook_chat.text.secrets import Secrets, mask, unlabelled
 
 MAX_PROMPT_BYTES = 4_000_000
+# The lines of ours above a file's text: its size, its encoding, and that bytes were replaced.
+_ENCODING = r"((?:\(.* bytes\.\)\n)?)(?:\(Not UTF-8; read as (\S+)\.\)\n)?(?:\(Bytes that .*\n)?"
 
 
 class Question(Struct, frozen=True):
@@ -25,6 +29,28 @@ class Question(Struct, frozen=True):
     fresh: bool = False
     notes: tuple[str, ...] = ()
     regenerate: bool = False  # the cell goes on showing its reply meanwhile
+    former: dict[str, str] = {}  # what format 1 attached, for mentions that now attach more
+
+    def knowing(
+        self, former: Mapping[str, Callable[[], str]], turn: Turn, secrets: Callable[[], Secrets]
+    ) -> "Question":
+        """With the former texts, which are made only if format 1 recorded a version of the turn."""
+
+        def compared(text: str) -> str:
+            """Masked as it is now, which may be more than then."""
+            return unlabelled(mask(clean(text), secrets())[0])
+
+        held = [a for version in turn.versions if version.format == 1 for a in version.attachments]
+        texts = {}
+        for each in self.prompt.attachments if held else ():
+            text = former[each.name]() if each.name in former else each.text
+            for old in (a.text for a in held if a.name == each.name):
+                then = _decoded_like(old, text)
+                if then == old or compared(then) == compared(old):
+                    texts[each.name] = old
+                elif each.name not in texts:
+                    texts[each.name] = mask(clean(then), secrets())[0]
+        return replace(self, former=texts)
 
     def key(self, system: str) -> str:
         """A digest that is equal for two runs of a turn if one may stand for the other.
@@ -50,8 +76,9 @@ class Question(Struct, frozen=True):
         """
         prompt, recorded = self.prompt, version.start.options
         heads = {each.name: each.text for each in version.attachments if each.clipped}
+        texts = {each.name: each.text for each in prompt.attachments} | self.former
         attached = [
-            (each.name, _as_format1_had(each.text, heads.get(each.name, "")), each.image)
+            (each.name, _as_format1_had(texts[each.name], heads.get(each.name, "")), each.image)
             for each in prompt.attachments
         ]
         fields = plain(replace(self.options.for_request(), to=recorded.to, code=recorded.code))
@@ -61,6 +88,17 @@ class Question(Struct, frozen=True):
             (prompt.text, attached, prompt.images, each, system) for each in (written, options)
         )
         return [text_digest(msgspec.json.encode(each).decode()) for each in parts]
+
+
+def _decoded_like(old: str, text: str) -> str:
+    """A file's text in the encoding that the old text names, as format 1 guessed among fewer."""
+    then, now = (re.match(_ENCODING, each) for each in (old, text))
+    assert then and now
+    body = text[now.end() :]
+    if then[2] and now[2]:
+        with suppress(LookupError):
+            body = body.encode(now[2], "replace").decode(then[2], "replace")
+    return now[1] + then[0].removeprefix(then[1]) + body
 
 
 def _as_format1_had(text: str, head: str) -> str:

@@ -1,4 +1,4 @@
-"""The cells above the running one, for `@out`, `@error`, `@plot` and `@notebook`."""
+"""The cells above the running one, for `@out`, `@outputs`, `@error`, `@plot` and `@notebook`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,10 +13,12 @@ from notebook_chat.notebook.cell import Cell, Run
 from notebook_chat.notebook.notebook import Notebook
 from notebook_chat.notebook.replies import figures_in
 from notebook_chat.notebook.syntax import LONGEST_CODE, is_chat_only
-from notebook_chat.text.wording import ordinal
+from notebook_chat.text.wording import count, ordinal
 from notebook_chat.values.content import Content
 
 _READABLE = ("stream", "error", "text/", "image/")
+_LONGEST_OUTPUT = 4000
+_MOST_OUTPUTS = 80_000  # characters, with their cells
 
 
 def describe_notebook(saved: Sequence[Cell]) -> Content:
@@ -43,7 +45,13 @@ class CellsAbove:
         self._notebook, self._shown, self._earlier_error = notebook, shown, earlier_error
 
     def keywords(self) -> Mapping[str, Callable[[], Content | None]]:
-        return {"error": self._error, "plot": self._plot, "out": self._out, "notebook": self._code}
+        return {
+            "error": self._error,
+            "plot": self._plot,
+            "out": self._out,
+            "outputs": self._all_outputs,
+            "notebook": self._code,
+        }
 
     @cached_property
     def _above(self) -> list[Cell]:
@@ -97,9 +105,44 @@ class CellsAbove:
         for cell in self._nearest_first():
             found = self._outputs(cell, "error".__eq__)
             if found and found[0].error and (found[1] or not earlier):
-                text = f"{found[0].error}\n\nThe cell that raised it:\n{cell.source}"
-                return Content(text, origin=self._label(cell), raised=_raised(*found))
+                return self._error_of(cell, *found)
         return Content(earlier) if earlier else None
+
+    def _error_of(self, cell: Cell, shown: Shown, ran_here: bool) -> Content:
+        source = f"\n\nThe cell that raised it:\n{cell.source}"
+        shapes = shown.shapes and f"\n\nWhen it was raised:\n{shown.shapes}"
+        return Content(
+            shown.error + shapes + source,
+            origin=self._label(cell),
+            raised=_raised(shown, ran_here),
+            former=(lambda: shown.error + source) if shapes else None,
+        )
+
+    def _all_outputs(self) -> Content | None:
+        """The cells above with their text outputs, nearest first, for as long as there is room."""
+        cells, parts, room, cut = self._ordinary(), [], _MOST_OUTPUTS, 0
+        for number, cell in reversed(list(enumerate(cells, 1))):
+            if room <= 0:
+                break
+            part = f"--- cell {number} ({cell.type})\n{cell.source[:LONGEST_CODE].strip()}"
+            if found := self._outputs(cell, lambda kind: kind.startswith(_READABLE)):
+                shown, text = found[0], found[0].transcript.text(_LONGEST_OUTPUT)
+                cut += len(text) < len(shown.transcript.text())
+                part += text and f"\n--- its output\n{text}"
+            parts.append(part)
+            room -= len(part)
+        if not parts:
+            return None
+        omissions = [f"the middle of {count(cut, 'long output')}"] * (cut > 0)
+        if far := len(cells) - len(parts):
+            omissions.append(f"the first {count(far, 'cell')}")
+        note = f"sent without {' and '.join(omissions)}." * bool(omissions)
+        title = f"The cells above with their text outputs, from last to first{note and ', '}"
+        title += f"{note[:-1]}:"
+        return Content("\n\n".join([title, *parts]), clipped=bool(note), note=note)
+
+    def _ordinary(self) -> list[Cell]:
+        return [c for c in self._above if c.source.strip() and not is_chat_only(c.source)]
 
     def _plot(self) -> Content | None:
         for cell in self._nearest_first():
@@ -130,11 +173,7 @@ class CellsAbove:
 
     def _code(self) -> Content | None:
         """The source of the cells above, nearest first so that clipping drops the farthest."""
-        cells = [
-            (cell.type, cell.source[:LONGEST_CODE].strip("\n"))
-            for cell in self._above
-            if cell.source.strip() and not is_chat_only(cell.source)
-        ]
+        cells = [(cell.type, cell.source[:LONGEST_CODE].strip("\n")) for cell in self._ordinary()]
         if not cells:
             return None
         title = "The cells above, from last to first:"

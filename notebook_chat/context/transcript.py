@@ -83,8 +83,15 @@ class Transcript:
                 self._displays[display_id] = len(self._parts)
             self.write(text)
 
-    def text(self) -> str:
+    def text(self, most: int = _HEAD + _TAIL) -> str:
+        """Up to about `most` characters: a third from the start, and the rest from the end."""
         head, text, left_out = self._kept()
+        if (extra := len(head) + len(text) - most) > 0:
+            head, text, left_out = (
+                (head or text)[: most // 3],
+                text[most // 3 - most :],
+                left_out + extra,
+            )
         if left_out:
             size = left_out + len(head) + len(text)
             head, tail = _from_a_break(head[::-1])[::-1], _from_a_break(text)
@@ -166,6 +173,7 @@ class Shown:
     def __init__(self) -> None:
         self.transcript = Transcript()
         self.error = ""  # its traceback
+        self.shapes = ""  # of what its failing line named, at that moment
         self.figure: Bundle = {}
 
     def display(self, data: Bundle, metadata: Mapping[str, Any] | None, **options: Any) -> None:

@@ -1,4 +1,4 @@
-"""What each cell that this kernel runs shows, kept for @error, @plot and @out."""
+"""What each cell that this kernel runs shows, kept for @error, @plot, @out and @outputs."""
 
 import sys
 from collections.abc import Callable
@@ -79,7 +79,10 @@ class Activity:
         error = next((error for error in errors if error is not None), only_shown)
         self._end_cell()
         if error is not None and not isinstance(error, ChatError):
+            from notebook_chat.context.shapes import shapes_in
+
             shown.fail(format_error(error))
+            shown.shapes = shapes_in(error)
 
     def _end_cell(self) -> None:
         self._running = None

@@ -64,7 +64,7 @@ def _describe_special(name: str, value: object, secrets: Secrets) -> Content | N
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return (
-                describe_table(value, secrets)
+                describe_table(value, name, secrets)
                 or describe_picture(value, name)
                 or describe_code(value, secrets)
             )

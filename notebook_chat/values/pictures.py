@@ -6,7 +6,7 @@ from typing import Any
 from notebook_chat.conversation.images import MAX_SIDE, check_pixels, small_and_upright
 from notebook_chat.errors import ChatError
 from notebook_chat.values.content import Content
-from notebook_chat.values.tables import is_instance
+from notebook_chat.values.reprs import is_instance
 
 _FIGURE_HOLDERS = (
     ("matplotlib.figure", "FigureBase"),

@@ -1,6 +1,7 @@
 """A repr that is bounded in size and time, is the same in every run, and never raises."""
 
 import dataclasses
+import sys
 from array import array
 from collections import UserDict, UserList, deque
 from collections.abc import Callable, Iterable, MappingView
@@ -31,6 +32,12 @@ def hide_if_secret(name: object, value: object, secrets: Secrets) -> object:
     if type(name) is str and (text := secret_text(name, value)) and secrets.hides(text, name):
         return marker(name)
     return value
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """isinstance with no import: a library that is not loaded has made no values."""
+    kind = getattr(sys.modules.get(module), name, None)
+    return isinstance(kind, type) and issubclass(type(value), kind)
 
 
 def library(value: object) -> set[str]:

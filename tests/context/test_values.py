@@ -71,14 +71,9 @@ def test_a_polars_frame(described):
 def test_values_that_are_missing_below_the_first_rows_are_counted(described, frame):
     gaps = [None, np.nan] * 600
     table = frame({"a": [1.0] * 30 + gaps, "b": [1] * 1230, "c": ["x"] * 1229 + [None]})
-    assert "\nMissing values: 'a': 1,200, 'c': 1\n" in described(table).text
-    assert "\nMissing values: 'c': 1\n" in described(table["c"]).text
-    assert "\nMissing values: none in these columns\n" in described(table[["b"]]).text
-
-
-def test_a_count_of_part_of_a_table_says_which_part(described):
-    table = pd.DataFrame(np.full((60_000, 100), np.nan, "float32"))
-    assert "Missing values in the first 50,000 rows: 0: 50,000, 1: 50,000" in described(table).text
+    assert "mean 1; 1 distinct value: 1 (1,230)\n" in described(table[["b"]]).text
+    assert "1.0 (30); 1,200 missing\n" in described(table).text
+    assert "- 'c' has 1 distinct value: x (1,229); 1 missing\n" in described(table["c"]).text
 
 
 def test_a_date_has_no_midnight_and_a_groupby_names_its_attributes(described):
@@ -99,8 +94,8 @@ def test_a_lazy_frame_is_not_collected(described):
     [
         (pd.DataFrame(), "pandas DataFrame of shape (0, 0)"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "0 | 1 | 2"),
-        (pd.DataFrame(np.zeros((1, 500))), "199: float64, ... 300 more"),
-        (pd.Series(range(100), name="n"), "First 10 rows:\n(index) | n\n0 | 0"),
+        (pd.DataFrame(np.zeros((1, 500))), "159: float64, ... 300 more, 460: float64"),
+        (pd.Series(range(100), name="n"), "First 10 and last 5 rows:\n(index) | n\n0 | 0"),
         (pd.Series([7], pd.MultiIndex.from_tuples([("a", "b")])), "('a', 'b') | 7"),
         (pd.Index(["a", "b"], dtype=object), "of length 2, dtype object\na, b"),
         (pl.Series("n", [4]), "All rows:\nn\n4"),

@@ -1,5 +1,8 @@
 """What a cell takes from the notebook, and what it leaves there."""
 
+import nbformat
+from nbformat.v4 import new_code_cell, new_notebook
+
 from tests.support.notices import notice
 from tests.support.server import Model, Script
 
@@ -154,3 +157,53 @@ def test_no_key_reaches_a_log_an_output_an_export_or_the_wrong_provider(
     assert server.requests[2].headers["authorization"] == f"Bearer {key}"
     assert "and customer_id" in server.requests[0].turns[0][1]
     assert "masked" in asked.data("text/plain")[-1].lower()
+
+
+def as_saved(result):
+    kept = ("output_type", "data", "metadata", "ename", "evalue", "traceback")
+    return [nbformat.from_dict({k: o[k] for k in kept if k in o}) for o in result.outputs]
+
+
+FAILING = """\
+import numpy as np, pandas as pd
+df, unnamed = pd.DataFrame({"price": [98765.5], "units": [3]}), np.ones(9)
+def fit(weights):
+    return df.values @ weights
+"""
+
+
+def test_error_has_the_shapes_of_that_moment_and_replays_once_they_are_gone(chat, server, tmp_path):
+    cell = "%%chat\nFix @error"
+    chat.run(FAILING, "data")
+    failed = chat.run("fit(np.ones((3, 4)))", "bad")
+    chat.run("df = df.T", "later")
+    reply = chat.run(cell, "c1")
+    sent = server.requests[0].turns[0][1]
+    assert (
+        "df in fit() is a DataFrame of shape (1, 2), columns 'price' (float64), 'units' (int64)\n"
+        "weights in fit() is a ndarray of shape (3, 4), dtype float64\n"
+    ) in sent
+    assert "98765" not in sent and "unnamed" not in sent
+
+    cells = [
+        new_code_cell(chat.setup, id="setup"),
+        new_code_cell("fit(np.ones((3, 4)))", id="bad", outputs=as_saved(failed)),
+        new_code_cell(cell, id="c1", outputs=as_saved(reply)),
+    ]
+    nbformat.write(new_notebook(cells=cells), tmp_path / "analysis.ipynb")
+    chat.restart()
+    chat.run(chat.setup, "setup")
+    assert "Not found" not in str(chat.run(cell, "c1").outputs)
+    assert len(server.requests) == 1
+
+
+def test_outputs_has_the_cells_with_bounded_outputs_and_notebook_has_none(chat, server):
+    chat.run("print(6 * 7)", "short")
+    chat.run("for n in range(5000): print('line', n)", "long")
+    result = chat.run("%%chat\nSee @outputs", "c1")
+    chat.run("%%chat\nSee @notebook", "c2")
+    outputs, notebook = (request.turns[-1][1] for request in server.requests)
+    assert "print(6 * 7)\n--- its output\n42" in outputs
+    assert "\nline 0\n" in outputs and "\nline 4999\n" in outputs and len(outputs) < 5000
+    assert "sent without the middle of 1 long output" in result.data("text/plain")[-1]
+    assert "print(6 * 7)" in notebook and "\n42" not in notebook

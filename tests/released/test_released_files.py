@@ -187,6 +187,7 @@ def cleared(path):
         ("analysis", 13, {"trend": "Rising."}),
         ("conversations", 8, {}),
         ("table", 1, {}),
+        ("tables", 12, {}),
         ("committed-lab", 2, {"answer": "42"}),
         ("committed-nbconvert", 2, {"answer": "42"}),
     ],
@@ -208,6 +209,21 @@ def test_restart_and_run_all_sends_nothing_and_shows_the_same(unpack, server, sa
         if "print(" in cell.source:
             assert result.stream == cell.outputs[0].text
     assert [result.payloads for result in results if result.payloads] == []  # no cell is inserted
+
+
+def test_tables_whose_data_has_changed_are_asked_again_and_described_in_full(unpack, server):
+    path = unpack("tables")
+    chats = [cell for cell in cells(path) if cell.source.startswith("%%chat\nSee")]
+    with kernel_for(path) as kernel:
+        run(kernel, cells(path)[0])
+        run(kernel, edited(path, "start = 0", "start = 1"))
+        kernel.run("lazy = lazy.drop('c0')")
+        # From the last up, so that no turn is asked again merely for a change above it.
+        for cell in reversed(chats):
+            run(kernel, cell)
+    asked = [request.turns[-1][1].split()[1] for request in reversed(server.requests)]
+    assert asked == [cell.source.split()[-1] for cell in chats] != []
+    assert "a (25); 25 missing" in server.requests[-1].turns[-1][1]
 
 
 @pytest.mark.parametrize("change", [as_saved, renamed, copied, cleared])
