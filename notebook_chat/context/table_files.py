@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
+from importlib.util import find_spec
 from itertools import islice
 from typing import Any, BinaryIO
 
@@ -148,6 +149,9 @@ def _delimiter(text: str) -> str:
 
 
 def _read_apart(path: str) -> list[Sheet]:
+    package = "pyarrow" if path.lower().endswith(".parquet") else "python_calamine"
+    if not find_spec(package):
+        raise ChatError(f"Reading {path} needs the extra `documents`.\nRun: %pip install {package}")
     command = [sys.executable, "-c", _MAIN, path, *map(os.path.abspath, sys.path)]
     try:
         done = subprocess.run(command, input=b"", capture_output=True, timeout=_SECONDS)
@@ -160,11 +164,6 @@ def _read_apart(path: str) -> list[Sheet]:
         result = ValueError(f"reading it took over the limit of {_SECONDS} seconds")
     if isinstance(result, list):
         return result
-    if isinstance(result, ImportError):
-        raise ChatError(
-            f"Reading {path} needs the extra `documents`.\n"
-            'Install it with: %pip install "notebook_chat[documents]"'
-        )
     if isinstance(result, MemoryError):
         result = f"its cells, empty ones included, need over {MOST_MEMORY / 1e9} GB of memory"
     raise ChatError(

@@ -119,8 +119,8 @@ def _read(path: str) -> list[Sheet]:
 
 def main(path: str) -> None:
     """Writes the sheets, or the error, as a pickle."""
-    # pyarrow would import these if it found them, which takes longer than the reading.
-    sys.modules["pandas"] = sys.modules["numpy"] = None  # type: ignore[assignment]
+    # pyarrow would import pandas if it found it, which takes longer than the reading.
+    sys.modules["pandas"] = None  # type: ignore[assignment]
     with suppress(ImportError, ValueError, OSError):  # no such limit here, or a lower one is set
         import resource
 
@@ -129,8 +129,8 @@ def main(path: str) -> None:
     result: Any
     try:
         result = _read(path)
-    except (ImportError, MemoryError) as error:
-        result = ImportError() if isinstance(error, ImportError) else MemoryError()
+    except MemoryError:
+        result = MemoryError()
     except BaseException as error:  # a panic in Rust is no Exception
         result = ValueError(str(error))
     pickle.dump(result, sys.stdout.buffer)

@@ -12,7 +12,7 @@ class Content(Struct, frozen=True):
     origin: str = ""  # the cell whose output it is
     # The last line of a traceback read from the page, which words the rest unlike a run does.
     raised: str = ""
-    former: Callable[[], str] | None = None  # the text that log format 1 attached in its place
     heading: int = 0  # lines of ours that stand before the text's own
+    former: Callable[[], str] | None = None  # the text that log format 1 attached in its place
     paged: bool = False  # form feeds end its pages
     note: str = ""  # for the user

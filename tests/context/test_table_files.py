@@ -236,11 +236,10 @@ def test_a_slow_reader_is_ended(read, monkeypatch):
         read("a.xlsx")
 
 
-def test_without_the_extra_a_workbook_names_the_install_line(read, monkeypatch, tmp_path):
-    Path("python_calamine.py").write_text("raise ModuleNotFoundError")
-    monkeypatch.syspath_prepend(tmp_path)
+def test_without_the_extra_a_workbook_names_the_install_line(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
     xlsx("a.xlsx")
-    with pytest.raises(ChatError, match=r"pip install .notebook_chat\[documents\]"):
+    with pytest.raises(ChatError, match="`documents`.\nRun: %pip install python_calamine"):
         read("a.xlsx")
 
 
