@@ -117,10 +117,17 @@ def _read(path: str) -> list[Sheet]:
     return sheets
 
 
+class _WithoutPandas:
+    """pyarrow imports pandas if it can, which takes longer than the reading."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
 def main(path: str) -> None:
     """Writes the sheets, or the error, as a pickle."""
-    # pyarrow would import pandas if it found it, which takes longer than the reading.
-    sys.modules["pandas"] = None  # type: ignore[assignment]
+    sys.meta_path.insert(0, _WithoutPandas())
     with suppress(ImportError, ValueError, OSError):  # no such limit here, or a lower one is set
         import resource
 

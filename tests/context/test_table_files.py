@@ -239,7 +239,7 @@ def test_a_slow_reader_is_ended(read, monkeypatch):
 def test_without_the_extra_a_workbook_names_the_install_line(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     xlsx("a.xlsx")
-    with pytest.raises(ChatError, match="`documents`.\nRun: %pip install python_calamine"):
+    with pytest.raises(ChatError, match=r"`documents`\.\nRun: %pip install python_calamine"):
         read("a.xlsx")
 
 
