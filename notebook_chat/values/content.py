@@ -1,5 +1,7 @@
 """What a value, a file or a keyword gives to the model."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 
@@ -12,5 +14,6 @@ class Content(Struct, frozen=True):
     raised: str = ""
     scans: tuple[tuple[int, bytes], ...] = ()  # pages that go as images, with their numbers
     heading: int = 0  # lines of ours that stand before the text's own
+    former: Callable[[], str] | None = None  # the text that log format 1 attached in its place
     paged: bool = False  # form feeds end its pages
     note: str = ""  # for the user
