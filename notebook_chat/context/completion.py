@@ -10,7 +10,7 @@ from notebook_chat.context.files import find_path
 from notebook_chat.context.parser import RUN, without_code
 from notebook_chat.context.variables import look_up
 
-_KEYWORDS = ("error", "notebook", "out", "plot")
+_KEYWORDS = ("error", "notebook", "out", "outputs", "plot")
 _SHELL_NAMES = ("In", "Out", "exit", "get_ipython", "open", "quit")
 _MOST = 500
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from notebook_chat.context.cells import describe_notebook
 from notebook_chat.context.documents import MAX_DOCUMENT_BYTES, document_kind, read_document
+from notebook_chat.context.table_files import TABLE_ENDINGS, read_table
 from notebook_chat.conversation.images import check_bytes
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, MAX_KEPT_BYTES
 from notebook_chat.errors import ChatError
@@ -55,6 +56,8 @@ def read_path(path: str, secrets: Secrets) -> Content:
             )
         if path.lower().endswith(".ipynb"):
             return _notebook(path)
+        if path.lower().endswith(TABLE_ENDINGS):
+            return read_table(path, secrets, _decode)
         with open(path, "rb") as file:
             if path.lower().endswith(_IMAGE_ENDINGS):
                 check_bytes(status.st_size, path)

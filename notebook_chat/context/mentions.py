@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 from types import MethodType
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from notebook_chat.context.documents import document_kind, read_document
 from notebook_chat.context.files import find_path, read_path
@@ -30,6 +30,7 @@ class Scope(Struct, frozen=True):
     add_image: Callable[[bytes, str], Image]
     secrets: Secrets = field(default_factory=Secrets)
     keywords: Mapping[str, Callable[[], Content | None]] = {}
+    former: dict[str, Callable[[], str]] = {}  # takes each `Content.former`, by mention
 
 
 def attach(
@@ -106,16 +107,22 @@ def _resolve(name: str, scope: Scope) -> Content | None:
     try:
         value = look_up(name[1:], scope.namespace)
     except LookupError:
-        if keyword := scope.keywords.get(name[1:]):
+        if keyword := scope.keywords.get(name[1:].removeprefix("above.")):
             return keyword()
         return read_path(path, scope.secrets) if (path := find_path(target(name))) else None
     data = value.getvalue() if isinstance(value, io.BytesIO) and not value.closed else value
     if isinstance(data, bytes | bytearray) and (kind := document_kind(data)):
         return read_document(data, kind, name, scope.secrets)
-    return describe_variable(name[1:], value, scope.secrets)
+    content = describe_variable(name[1:], value, scope.secrets)
+    if name[1:] not in scope.keywords:
+        return content
+    told = f"your variable was attached. For the cells above, write @above.{name[1:]}."
+    return structs.replace(content, note=f"{told} {content.note}".strip())
 
 
 def _attachment(name: str, content: Content, scope: Scope) -> Attachment:
+    if content.former:
+        scope.former[clean(name)] = content.former
     text, clipped = clip(mask(content.text, scope.secrets)[0], MAX_KEPT_BYTES)
     image = None if content.image is None else scope.add_image(content.image, clean(name))
     origin = " ".join(clean(mask(content.origin, scope.secrets)[0]).split())

@@ -1,6 +1,7 @@
 """Running a `%%chat` cell."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -64,10 +65,13 @@ class ChatCells:
         options, fresh = read_options(line)
         prompt, conversation = prompt_in(body), self._conversations.open_current()
 
-        prepared = prepare_turn(conversation, prompt, options, fresh=fresh, attach=self._attach)
+        former: dict[str, Callable[[], str]] = {}
+        attach = partial(self._attach, former=former)
+        prepared = prepare_turn(conversation, prompt, options, fresh=fresh, attach=attach)
         notes = (*prepared.question.notes, *self._place_note(conversation, prepared.turn))
         on_page = self._notebook.follow(conversation.log)
         question = replace(prepared.question, notes=notes)
+        question = question.knowing(former, prepared.turn, self._notebook.workspace.secrets.search)
         return replace(prepared, question=question, opens=on_page.opens if on_page else "")
 
     def set_system(self, text: str) -> None:
@@ -88,7 +92,11 @@ class ChatCells:
         ]
 
     def _attach(
-        self, prompt: str, secrets: Secrets, earlier: Sequence[Attachment]
+        self,
+        prompt: str,
+        secrets: Secrets,
+        earlier: Sequence[Attachment],
+        former: dict[str, Callable[[], str]] | None = None,
     ) -> tuple[tuple[Attachment, ...], list[str]]:
         if "@" not in prompt:
             return (), []
@@ -101,6 +109,7 @@ class ChatCells:
             add_image=self._conversations.open_current().log.blobs.add,
             secrets=secrets,
             keywords=CellsAbove(notebook, activity.shown, activity.earlier_error).keywords(),
+            former={} if former is None else former,
         )
         with interruptible():  # a value's own code may run
             return attach(prompt, scope, earlier)

@@ -24,7 +24,7 @@ def ask():
 def described(ask):
     def described(value, **scope):
         (attachment,), notes = ask("@x", {"x": value}, **scope)
-        assert notes == []
+        assert all(note.startswith("@x: sent as ") for note in notes)
         return attachment
 
     return described

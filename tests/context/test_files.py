@@ -22,7 +22,7 @@ RUSSIAN = "имя;город;заметка\nИван;Москва;сегодн�
 def read(ask, monkeypatch):
     monkeypatch.setattr(files, "_MOST_READ", 100_000)
 
-    def read(data, name="a.csv"):
+    def read(data, name="a.txt"):
         Path(name).write_bytes(data)
         return ask(f"@{name}")[0][0]
 
@@ -212,7 +212,7 @@ def test_an_empty_file_says_so(read):
     ids=len,
 )
 def test_a_binary_file_is_refused(read, data):
-    with pytest.raises(ChatError, match=r"a\.csv is a binary file"):
+    with pytest.raises(ChatError, match=r"a\.txt is a binary file"):
         read(data)
 
 

@@ -134,7 +134,7 @@ def test_random_prompts_attach_only_what_they_mention(ask):
     [
         ("看@d", ("@d", ["@df", "@data/"])),
         ("@e", ("@e", ["@error"])),
-        ("@", ("@", ["@df", "@error", "@notebook", "@out", "@plot", "@data/"])),
+        ("@", ("@", ["@df", "@error", "@notebook", "@out", "@outputs", "@plot", "@data/"])),
         ("@df.", ("@df.", ["@df.rows"])),
         ("@data/", ("@data/", ["@data/a.csv", '@"data/my file.csv"'])),
         ('@"data/my ', ('@"data/my ', ['@"data/my file.csv"'])),
