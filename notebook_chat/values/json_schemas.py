@@ -16,6 +16,8 @@ def schema_of(hint: Any) -> JsonSchema:
     definitions: JsonSchema = {}
 
     def pydantic_schema(model: Any) -> JsonSchema:
+        if not hasattr(model, "model_json_schema"):
+            raise TypeError(f"{model.__name__} has no form in JSON")
         prefix = f"{id(model)}."  # two models may have one name
         schema: JsonSchema = model.model_json_schema(ref_template=f"#/$defs/{prefix}{{model}}")
         definitions.update({prefix + name: each for name, each in schema.pop("$defs", {}).items()})

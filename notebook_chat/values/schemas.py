@@ -3,7 +3,8 @@
 import dataclasses
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
+from datetime import datetime, time
 from enum import Enum
 from functools import partial
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
@@ -11,13 +12,22 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 import msgspec
 
 from notebook_chat.errors import ChatError
-from notebook_chat.values.json_schemas import JsonSchema, nodes, pydantic_value, schema_of
+from notebook_chat.values.json_schemas import JsonSchema, inlined, nodes, pydantic_value, schema_of
 
 _KINDS = "a dataclass, TypedDict, pydantic model, msgspec Struct, Enum or Literal, or a list of one"
 _INVALID = (msgspec.DecodeError, ValueError, AssertionError, RecursionError)
 _FENCE = re.compile(r"^ *```\w*\s*?\n(.*?)^ *```", re.S | re.M)
 _OPENING = re.compile(r"[\[{]")
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"?|[][{}]', re.S)
+
+_Classes = dict[type, dict[str, Any]]  # with the hints of their fields
+
+
+class _Wrapper(msgspec.Struct):
+    value: msgspec.Raw
+
+
+_unwrap = msgspec.json.Decoder(_Wrapper).decode
 
 
 class InvalidReply(ChatError):
@@ -28,18 +38,22 @@ class Schema:
     """A type that replies are to have."""
 
     def __init__(self, hint: Any, names: tuple[str, ...]) -> None:
-        schema = schema_of(hint)
-        _describe(schema, hint)
-        self._names, self._wrapped = names, "properties" not in schema
-        self._decode = self._decode_bare = _decoder(hint)
+        classes = _classes(hint, {})
+        schema, decode = _schema_and_decoder(hint, classes)
+        _describe(schema, classes)
+        self._is_root_model = getattr(hint, "__pydantic_root_model__", False)
+        self._names = () if self._is_root_model else names
+        self._wrapped = "properties" not in schema
+        self._decode = self._decode_bare = decode
         if self._wrapped:  # servers want an object at the root
             shared = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
             schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
             schema |= shared
-            unwrap = _decoder(msgspec.defstruct("Wrapper", [("value", hint)]))
-            self._decode = lambda text: unwrap(text).value
+            self._decode = lambda text: decode(bytes(_unwrap(text).value))
+        elif not (schema.get("required") or schema.get("additionalProperties")):
+            self._decode = partial(_with_known_keys, decode, schema["properties"])
         self.json: str = msgspec.json.encode(schema).decode()
-        self.fields: tuple[str, ...] = names or ("value",)
+        self.fields: tuple[str, ...] = self._names or ("value",)
 
     def parse(self, text: str) -> Any:
         """The one valid value in a reply, which may be in a fence or among prose."""
@@ -49,7 +63,7 @@ class Schema:
             pass
         found, errors = [], []
         for candidate in _candidates(text):
-            is_bare = self._wrapped and not re.match(r'\{\s*"value"', candidate)
+            is_bare = self._wrapped and not re.match(r'\{.*"value"\s*:', candidate, re.S)
             try:
                 found.append((self._decode_bare if is_bare else self._decode)(candidate))
             except _INVALID as error:
@@ -64,7 +78,7 @@ class Schema:
     def row(self, value: Any) -> tuple[Any, ...]:
         """A table's cell for each of `fields`."""
         if not self._names:
-            return (_cell(value),)
+            return (_cell(value.root if self._is_root_model else value),)
         get = value.get if isinstance(value, dict) else partial(getattr, value)
         return tuple([_cell(get(name)) for name in self._names])
 
@@ -108,11 +122,23 @@ def _field_names(hint: Any) -> tuple[str, ...]:
     return tuple(getattr(kind, "__struct_fields__", None) or getattr(kind, "model_fields", ()))
 
 
-def _decoder(hint: Any) -> Callable[[str], Any]:
-    if hasattr(hint, "model_validate_json"):
-        return hint.model_validate_json  # type: ignore[no-any-return]
+def _schema_and_decoder(hint: Any, classes: _Classes) -> tuple[JsonSchema, Callable[[Any], Any]]:
+    # msgspec would take pydantic's dataclasses for plain ones, and skip their validators.
+    if any(hasattr(kind, "__pydantic_validator__") for kind in (hint, *classes)):
+        from pydantic import TypeAdapter
+
+        adapter = TypeAdapter(hint)
+        return inlined(adapter.json_schema()), adapter.validate_json
     # Not strict, because models write "3" for 3.
-    return msgspec.json.Decoder(hint, strict=False, dec_hook=_nested_model).decode
+    return schema_of(hint), msgspec.json.Decoder(hint, strict=False, dec_hook=_nested_model).decode
+
+
+def _with_known_keys(decode: Callable[[str], Any], keys: Container[str], text: str) -> Any:
+    """Where no field is required, any object would otherwise pass as the defaults."""
+    for key in msgspec.json.decode(text, type=dict[str, msgspec.Raw]):
+        if key not in keys:
+            raise ValueError(f"Object contains unknown field `{key}`")
+    return decode(text)
 
 
 def _nested_model(model: Any, value: object) -> object:
@@ -122,9 +148,8 @@ def _nested_model(model: Any, value: object) -> object:
         raise ValueError(_cause(error)) from None
 
 
-def _describe(schema: JsonSchema, hint: Any) -> None:
+def _describe(schema: JsonSchema, classes: _Classes) -> None:
     """Adds what msgspec overlooks, and drops what is noise or may differ between runs."""
-    classes = _classes(hint, {})
     for node in nodes(schema):
         node.pop("default", None)
         node.pop("discriminator", None)
@@ -140,15 +165,24 @@ def _describe(schema: JsonSchema, hint: Any) -> None:
                 node["properties"] = {name: properties[name] for name in hints}
             for name in hints.keys() & properties.keys():
                 field = getattr(kind, "__dataclass_fields__", {}).get(name)
-                notes = [field and field.metadata.get("description")]
-                for note in getattr(hints[name], "__metadata__", ()):
-                    notes.append(getattr(note, "description", note))
-                if note := next((note for note in notes if isinstance(note, str)), None):
-                    properties[name]["description"] = note
+                _describe_field(properties[name], hints[name], field.metadata if field else {})
 
 
-def _classes(hint: Any, found: dict[type, dict[str, Any]]) -> dict[type, dict[str, Any]]:
-    """Each class within a hint that msgspec reads, with the hints of its fields."""
+def _describe_field(schema: JsonSchema, hint: Any, metadata: Mapping[str, Any]) -> None:
+    notes = [getattr(note, "description", note) for note in getattr(hint, "__metadata__", ())]
+    for note in (*notes, metadata.get("description")):
+        if isinstance(note, str):
+            schema["description"] = note
+    hint = _unannotated(hint)
+    kinds = (hint, *get_args(hint))
+    for kind, format in ((datetime, "date-time"), (time, "time")):  # msgspec says only "string"
+        if kind in kinds and str not in kinds:
+            for node in nodes(schema):
+                node |= {"format": format} if node.get("type") == "string" else {}
+
+
+def _classes(hint: Any, found: _Classes) -> _Classes:
+    """Each class with fields within a hint, but for pydantic models and what they hold."""
     kind, inner = get_origin(hint) or hint, list(get_args(hint))
     if _field_names(kind) and kind not in found and not hasattr(kind, "model_fields"):
         found[kind] = get_type_hints(kind, include_extras=True)
@@ -165,7 +199,7 @@ def _candidates(text: str) -> list[str]:
     bracketed = [span for piece in pieces for span in _bracketed(piece)] or [*_bracketed(text)]
     whole = pieces[0] if len(pieces) == 1 else text
     word = msgspec.json.encode(whole.encode(errors="replace").decode().strip("\"'`*.")).decode()
-    return bracketed or [whole, word]
+    return bracketed if bracketed and not re.fullmatch(r'"[^"]*"', whole) else [whole, word]
 
 
 def _bracketed(text: str) -> Iterator[str]:
