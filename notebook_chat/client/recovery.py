@@ -28,6 +28,9 @@ class _Guess(NamedTuple):
     keep: dict[str, Any] | None = None  # what it teaches if it works, where that is less
 
 
+_IN_WORDS = _Guess({"constrained_output": False}, "with the schema in words alone")
+
+
 class Recovery:
     """Follows a refusal's words where they are known, and else tries plainer requests."""
 
@@ -93,7 +96,8 @@ class Recovery:
             ways = ", ".join(dict.fromkeys(guess.how for guess in self._guesses))
             raise _with_advice(error, "", f" It was also refused {ways}.") if ways else error
         self._guesses.append(guess)
-        self._guesses_left, self._followed = self._guesses_left - 1, ""
+        self._guesses_left -= guess is not _IN_WORDS  # a schema leaves as many for other causes
+        self._followed = ""
 
     def _follow(self, error: ProviderError, request: Request, size: int) -> bool:
         """Takes up what a refusal states, and tells whether that is anything new."""
@@ -130,6 +134,9 @@ class Recovery:
     def _plainer(self, request: Request, body: bytes, size: int) -> Iterator[_Guess]:
         """The guesses that would change this request, in the order to try them."""
         facts, typed = request.facts, self._params.max_output
+        in_words = self._facts_with(self.facts | _IN_WORDS.facts).for_effort(request.effort)
+        if request.schema and encode(replace(request, facts=in_words)) != body:
+            yield _IN_WORDS
         plain = self._facts_with(self.facts | (lesson := {"plain": True, "output_cap": 0}))
         limit = budget.output_limit(request.protocol, plain, typed, request.max_output)
         signed = any(message.state for message in request.messages)

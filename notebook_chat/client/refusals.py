@@ -100,6 +100,8 @@ def _explain(
     may_teach = status not in (403, 429) and "tool_use_failed" not in text
     if may_teach and (lesson := wordings.lesson_in(text, sent)):
         return error("lesson", "Run the cell again, or pick another model.", lesson=lesson)
+    if may_teach and status <= 500 and wordings.blames_constraint(text, sent):
+        return NotUnderstood(f"{what}\n{_advice(endpoint, status)}", status=status or None)
     if _passes(status, headers, text):
         wait = _retry_after(headers, text)
         if wait is not None and wait > LONGEST_WAIT:

@@ -19,6 +19,16 @@ EFFORT = (
 )
 EXTRAS = "stream_options|cache_control|cachepoint|prompt.cach|reasoning.summary|plugins"
 LIMIT = r"max_\w*tokens|maxoutputtokens|maxtokens|num_predict"
+CONSTRAINT = r'"(response_format|format|responseMimeType|textFormat)":'
+ABOUT_CONSTRAINT = (
+    r"response.?(format|mime.?type|json)|json.?(schema|mode|object|validate)|structured.output"
+    r"|(output.?config|text)\.?format|output format|outputconfig|grammar|\bschemas? (is|contain)"
+)
+# Another schema may pass where one is refused in these words, so they state no fact of the model.
+ABOUT_ONE_SCHEMA = (
+    r"invalid (json )?schema|format\.schema|conversion|too (complex|large|many)|grammar"
+    r"|json_validate|(?<!-)\b(tool|function)"
+)
 
 # What the error says, what the request must have held for that to be the cause, and the lesson.
 # The first match wins.
@@ -128,8 +138,18 @@ def allowance_in(error: str) -> tuple[str, int] | None:
     )
 
 
+def blames_constraint(error: str, sent: bytes) -> bool:
+    """Whether the error is about the field that holds the reply's schema."""
+    return bool(re.search(ABOUT_CONSTRAINT, error) and re.search(CONSTRAINT, options_in(sent)))
+
+
 def lesson_in(error: str, sent: bytes) -> dict[str, Any]:
     """The ModelFacts fields that would have avoided this error, if any."""
+    # This comes first, as the error may quote the schema's keys, which can be any words.
+    if blames_constraint(error, sent):
+        is_refused = re.search(f"{REFUSED}|unavailable|disallowed", error)
+        is_lasting = is_refused and not re.search(ABOUT_ONE_SCHEMA, error)
+        return {"constrained_output": False} if is_lasting else {}
     for phrases, cause, lesson in RULES:
         if all(re.search(phrase, error) for phrase in phrases) and re.search(cause, sent):
             return dict(lesson)

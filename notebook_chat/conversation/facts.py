@@ -50,6 +50,7 @@ class ModelFacts(Struct, frozen=True, omit_defaults=True):
     echo_reasoning: bool = False  # every assistant message needs `reasoning_content`
     max_completion_tokens: bool = False  # the output limit goes by that name
     extras: bool = True  # takes optional fields: cache hints, usage and reasoning summaries
+    constrained_output: bool = True  # takes a reply's schema in a field, and not only in words
     plain: bool = False  # gets no field that the protocol and the user do not ask for
     output_cap: int = 0  # an output limit up to this is always sent
     calls_as_text: Literal["", "without_tools", "always"] = ""  # when earlier calls go as text

@@ -63,8 +63,26 @@ def load(protocol: str) -> Wire:
 
 def encode(request: Request) -> bytes:
     """The request's body: a pure function of `request`."""
+    if request.schema:
+        request = _with_words(request, instruction(request.schema))
     body = load(request.protocol).body(request)
     return msgspec.json.encode(_merged(body, request.extra_body))
+
+
+def instruction(schema: str) -> str:
+    """The words that ask for a schema. They always go, as many servers do not show it otherwise."""
+    return f"Give your final answer as only a JSON object that fits this JSON Schema:\n{schema}"
+
+
+def _with_words(request: Request, words: str) -> Request:
+    """Ends the last user message with words that the next turn will not repeat."""
+    messages, recalled = list(request.messages), request.recalled
+    last = next(n for n in reversed(range(len(messages))) if messages[n].role == "user")
+    text = messages[last].text
+    messages[last] = messages[last].with_text(f"{text}\n\n{words}")
+    if text.endswith(recalled):  # or else a cache ends earlier already
+        recalled = f"{recalled}\n\n{words}" if recalled else words
+    return msgspec.structs.replace(request, messages=messages, recalled=recalled)
 
 
 def _merged(fields: Json, extra: Json) -> Json:

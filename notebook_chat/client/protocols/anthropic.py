@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 import msgspec
 
-from notebook_chat.client.protocols import Get, encoding
+from notebook_chat.client.protocols import Get, constraints, encoding
 from notebook_chat.client.protocols.decoding import Draft, StreamDecoder, count, within
 from notebook_chat.client.protocols.parts import Kind, placed
 from notebook_chat.client.request import Json, Request
@@ -48,6 +48,10 @@ def body(request: Request) -> Json:
             messages.append({"role": role, "content": _blocks(request, message)})
     # Thinking allows only a temperature of 1, so it goes with another only if it was asked for.
     may_think = request.effort or request.temperature in (None, 1)
+    options = _thinking(request) if may_think else {}
+    if schema := constraints.for_claude(request):
+        output = {"format": {"type": "json_schema", "schema": schema}}
+        options["output_config"] = (options.get("output_config") or {}) | output
     return {
         "model": request.model,
         "system": request.system or None,
@@ -57,7 +61,7 @@ def body(request: Request) -> Json:
         "max_tokens": request.max_output,
         "temperature": request.temperature,
         "cache_control": {"type": "ephemeral"} if request.facts.extras else None,
-        **(_thinking(request) if may_think else {}),
+        **options,
     }
 
 

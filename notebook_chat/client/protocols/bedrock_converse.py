@@ -12,7 +12,7 @@ from urllib.parse import quote
 from msgspec import structs
 
 from notebook_chat.client.hosts.key_source import require
-from notebook_chat.client.protocols import anthropic, encoding
+from notebook_chat.client.protocols import anthropic, constraints, encoding
 from notebook_chat.client.protocols.decoding import count
 from notebook_chat.client.protocols.framing import Lines
 from notebook_chat.client.request import Json, Reply, Request
@@ -46,7 +46,9 @@ def body(request: Request) -> Json:
     # A profile's ARN names no model, so the `thinking` fact marks Claude too.
     is_claude = "anthropic." in request.model or request.facts.thinking is not None
     history = request.messages if is_claude else _plain_history(request)
-    source = anthropic.body(structs.replace(request, protocol="anthropic", messages=history))
+    source = anthropic.body(
+        structs.replace(request, protocol="anthropic", messages=history, schema=None)
+    )
     caches = bool(is_claude and request.facts.extras and request.facts.cache_write_price)
     messages = [
         {"role": each["role"], "content": list(_content(each["content"], caches=caches))}
@@ -62,8 +64,16 @@ def body(request: Request) -> Json:
         "messages": messages,
         "toolConfig": {"tools": tools} if tools else None,
         "inferenceConfig": _given(limits) or None,
+        "outputConfig": _output(request),
         "additionalModelRequestFields": _given(thinking if is_claude else _effort(request)) or None,
     }
+
+
+def _output(request: Request) -> Json | None:
+    if not (schema := constraints.for_claude(request)):
+        return None
+    definition = {"name": "reply", "schema": bytes(schema).decode()}
+    return {"textFormat": {"type": "json_schema", "structure": {"jsonSchema": definition}}}
 
 
 def _given(fields: Json) -> Json:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from urllib.parse import quote, urlencode
 
-from notebook_chat.client.protocols import Get, encoding
+from notebook_chat.client.protocols import Get, constraints, encoding
 from notebook_chat.client.protocols.decoding import StreamDecoder, count, within
 from notebook_chat.client.protocols.parts import placed
 from notebook_chat.client.request import Json, Request
@@ -52,6 +52,11 @@ def body(request: Request) -> Json:
         config["temperature"] = request.temperature
     if thinking := _thinking(request):
         config["thinkingConfig"] = thinking
+    if constraints.is_wanted(request):
+        config["responseMimeType"] = "application/json"
+        fitted = constraints.fitted(request.schema, constraints.GEMINI)
+        if not fitted.is_recursive:  # which it unrolls only a few times, or refuses
+            config["responseJsonSchema"] = fitted.schema
     functions = [encoding.function(tool, "parametersJsonSchema") for tool in request.tools]
     return {
         "systemInstruction": {"parts": [{"text": request.system}]} if request.system else None,

@@ -5,7 +5,14 @@ import re
 from contextlib import suppress
 
 from notebook_chat.client.failures import ProviderError
-from notebook_chat.client.protocols import OLLAMA_CLOUD, OLLAMA_DEFAULT_TAG, Get, encoding, framing
+from notebook_chat.client.protocols import (
+    OLLAMA_CLOUD,
+    OLLAMA_DEFAULT_TAG,
+    Get,
+    constraints,
+    encoding,
+    framing,
+)
 from notebook_chat.client.protocols.decoding import StreamDecoder, count
 from notebook_chat.client.request import MALFORMED, Json, Request
 from notebook_chat.conversation.messages import Message, Usage
@@ -41,12 +48,17 @@ def body(request: Request) -> Json:
         "model": request.model,
         "messages": messages,
         "tools": encoding.chat_tools(request),
+        "format": _format(request) if constraints.is_wanted(request) else None,
         "think": _think(request),
         "options": options,
         "stream": True,
         "truncate": False,
         "shift": False,
     }
+
+
+def _format(request: Request) -> object:
+    return constraints.fitted(request.schema, constraints.GRAMMAR).schema
 
 
 def _think(request: Request) -> bool | str | None:

@@ -1,6 +1,6 @@
 """OpenAI's Chat Completions, and the many servers that imitate it."""
 
-from notebook_chat.client.protocols import encoding
+from notebook_chat.client.protocols import constraints, encoding
 from notebook_chat.client.protocols.call_fragments import CallFragments
 from notebook_chat.client.protocols.decoding import Draft, StreamDecoder, count
 from notebook_chat.client.protocols.openai_listing import list_models as list_models
@@ -39,6 +39,7 @@ def body(request: Request) -> Json:
         "stream": True,
         "max_completion_tokens" if renamed else "max_tokens": request.max_output or None,
         "temperature": request.temperature,
+        "response_format": _format(request) if constraints.is_wanted(request) else None,
         **_effort(request),
         **(_extras(request) if facts.extras else {}),
     }
@@ -78,6 +79,12 @@ def _message(request: Request, message: Message) -> Json:
             elif part.text.strip():
                 chunks.append({"type": "text", "text": part.text})
     return wire
+
+
+def _format(request: Request) -> Json:
+    if request.dialect == "deepseek":
+        return {"type": "json_object"}
+    return {"type": "json_schema", "json_schema": constraints.for_openai(request)}
 
 
 def _effort(request: Request) -> Json:

@@ -2,7 +2,7 @@
 
 import re
 
-from notebook_chat.client.protocols import encoding
+from notebook_chat.client.protocols import constraints, encoding
 from notebook_chat.client.protocols.decoding import Draft, StreamDecoder, count, within
 from notebook_chat.client.protocols.openai_listing import list_models as list_models
 from notebook_chat.client.protocols.parts import Kind, placed
@@ -43,11 +43,16 @@ def body(request: Request) -> Json:
         "stream": True,
         "store": False,
         "temperature": request.temperature,
+        "text": {"format": _format(request)} if constraints.is_wanted(request) else None,
         "reasoning": reasoning or None,
         "include": ["reasoning.encrypted_content"] if reasons else None,
         "prompt_cache_key": (request.cache_key[:64] or None) if facts.extras else None,
         "max_output_tokens": request.max_output or None,
     }
+
+
+def _format(request: Request) -> Json:
+    return {"type": "json_schema", **constraints.for_openai(request)}
 
 
 def _items(request: Request, message: Message) -> list[Json]:

@@ -3,6 +3,7 @@
 import re
 from urllib.parse import parse_qs
 
+from tests.support.server import schemas
 from tests.support.server.values import (
     Refusal,
     arguments_text,
@@ -52,6 +53,9 @@ def _signature(body, earlier, thinking):
 def check(received, model):
     body, messages = received.body, received.body["messages"]
     only(body, FIELDS, "{}: Extra inputs are not permitted")
+    if format := body.get("output_config", {}).get("format"):
+        only(format, "type schema", "output_config.format.{}: Extra inputs are not permitted")
+        schemas.anthropic(format["schema"])
     require("anthropic-version" in received.headers, "anthropic-version: header is required")
     require(
         "temperature" not in body or received.headers["anthropic-version"] == "2023-06-01",

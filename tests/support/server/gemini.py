@@ -3,6 +3,7 @@
 from base64 import b64encode
 from urllib.parse import parse_qs
 
+from tests.support.server import schemas
 from tests.support.server.values import (
     Refusal,
     check_arrays,
@@ -57,7 +58,15 @@ def check(received, model):
     check_arrays(body.get("tools"), "properties.items: missing field.")
     require(contents[0]["role"] == "user", "A function call turn must follow a user turn.")
     require(contents[-1]["role"] == "user", "Requests ending with a model turn are not supported")
+    is_json = body.get("generationConfig", {}).get("responseMimeType") == "application/json"
+    if schema := body.get("generationConfig", {}).get("responseJsonSchema"):
+        require(is_json, "response_json_schema needs a response mime type")
+        schemas.gemini(schema)
     if model.vendor == "2.5":
+        require(
+            not (is_json and received.tools),
+            "Function calling with a response mime type: 'application/json' is unsupported",
+        )
         config = body["generationConfig"].get("thinkingConfig", {})
         require("thinkingLevel" not in config, "Thinking level is not supported for this model.")
     for before, content in zip([{}, *contents], contents, strict=False):

@@ -3,6 +3,7 @@
 import json
 from base64 import b64decode
 
+from tests.support.server import schemas
 from tests.support.server.values import Refusal, check_pairing, output_tokens, require, sign
 
 CHAT = "/api/chat"
@@ -30,6 +31,9 @@ def check(received, model):
     require(model.tools or "tools" not in body, f"{received.model} does not support tools")
     require("system" not in roles[1:], "a system message may only come first")
     require(received.turns[0][0] == "user" and roles[-1] != "assistant", "bad first or last role")
+    if "format" in body:
+        schemas.no_tools(body)
+        schemas.grammar(body["format"])
     steps = []
     for message in messages:
         calls = message.get("tool_calls", [])

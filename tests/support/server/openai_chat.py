@@ -3,6 +3,7 @@
 import json
 import re
 
+from tests.support.server import schemas
 from tests.support.server.values import (
     Refusal,
     arguments_text,
@@ -16,7 +17,7 @@ from tests.support.server.values import (
 )
 
 CHAT = "/chat/completions"
-FIELDS = "model messages tools stream max_tokens temperature reasoning_effort"
+FIELDS = "model messages tools stream max_tokens temperature reasoning_effort response_format"
 MESSAGE_FIELDS = "role content tool_calls tool_call_id name"
 NO_ITEMS = "Invalid schema for function: array schema missing items."
 
@@ -67,8 +68,26 @@ def check(received, model):
         "An assistant message with 'tool_calls' must be followed by tool messages.",
         "Messages with role 'tool' must be a response to a preceding message with 'tool_calls'.",
     )
-    if model.vendor:
+    if "response_format" in body:
+        _check_format(received, model.vendor, body["response_format"])
+    if model.vendor in VENDORS:
         VENDORS[model.vendor](body, messages)
+
+
+def _check_format(received, vendor, format):
+    if vendor == "groq":
+        require(not received.tools, "json mode cannot be combined with tool/function calling")
+    if vendor != "openai":
+        schemas.no_tools(received.body)
+    if format["type"] == "json_object":
+        said = received.system + "".join(text for _, text in received.turns)
+        require("json" in said.lower(), "Prompt must contain the word 'json' in some form")
+        return
+    require(vendor != "deepseek", "This response_format type is unavailable now")
+    if vendor in ("openai", "openrouter", "groq", "mistral"):
+        schemas.openai(format["json_schema"])
+    else:
+        schemas.grammar(format["json_schema"]["schema"])
 
 
 def _step(message):

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.support.server import openai_chat
+from tests.support.server import openai_chat, schemas
 from tests.support.server.values import (
     Refusal,
     arguments_text,
@@ -18,7 +18,7 @@ from tests.support.server.values import (
 CHAT = "/responses"
 FIELDS = (
     "model instructions input tools stream store temperature reasoning include prompt_cache_key "
-    "max_output_tokens"
+    "max_output_tokens text"
 )
 error = openai_chat.error
 page = openai_chat.page
@@ -54,6 +54,13 @@ def read(received):
 def check(received, model):
     body, items = received.body, received.body["input"]
     only(body, FIELDS)
+    if format := body.get("text", {}).get("format"):
+        only(format, "type name schema strict")
+        if model.vendor == "openai":
+            schemas.openai(format)
+        else:
+            schemas.no_tools(body)
+            schemas.grammar(format["schema"])
     check_arrays(body.get("tools"), openai_chat.NO_ITEMS)
     require(body.get("store") is False, "This server stores nothing: set 'store' to false.")
     require(model.system_role or "instructions" not in body, "System messages are not supported.")

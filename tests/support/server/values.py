@@ -11,7 +11,8 @@ class Model:
     """`vendor` adds one server's own rules.
 
     openai-chat: "openai", "deepseek", "groq", "mistral", "alternating" (a strict chat template).
-    Mistral signs its thinking.
+    Mistral signs its thinking. "openrouter", and "openai" on openai-responses, add only OpenAI's
+    rules for schemas.
     anthropic: "budget" (thinks on a token budget). gemini: "2.5" (unsigned, no images in results).
     """
 
