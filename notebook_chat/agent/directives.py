@@ -222,7 +222,7 @@ def compact(conversation: Conversation) -> HistorySummary:
 def _write(conversation: Conversation, history: History, cut: int) -> HistorySummary:
     workspace, wake, live = conversation.workspace, threading.Event(), LiveTurn(None, history.route)
     observer = workspace.host.observer()
-    client = LoggedClient(workspace, conversation.log, observer, wake, live)
+    client = LoggedClient(workspace, conversation.log, observer, wake, live, workspace.spending())
 
     def work() -> Work[None]:
         workspace.secrets.search()

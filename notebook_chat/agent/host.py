@@ -56,6 +56,10 @@ class Placement:
         """Whether the log is a file of the user's, which a mere replay must leave as it is."""
         return False
 
+    def cell_run(self) -> object:
+        """The run of a cell that is under way, on whichever thread this is called, or None."""
+        return None
+
     def in_cell(self) -> bool:
         """Whether the caller is the code of a cell that may be run again."""
         return False

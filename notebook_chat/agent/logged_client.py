@@ -9,6 +9,7 @@ from typing import Any
 
 from notebook_chat.agent.masking import masked_json
 from notebook_chat.agent.observer import LiveTurn, TurnObserver
+from notebook_chat.agent.spending import Spending
 from notebook_chat.agent.workspace import Workspace
 from notebook_chat.client import calls
 from notebook_chat.client.calls import Model, Work
@@ -17,6 +18,7 @@ from notebook_chat.conversation.events import MessageEvent, ModelLearn, RequestE
 from notebook_chat.conversation.history import History
 from notebook_chat.conversation.interrupts import raise_if_interrupted
 from notebook_chat.conversation.log import Log
+from notebook_chat.conversation.messages import Usage
 from notebook_chat.conversation.params import Params
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.build import body_hash, build_request
@@ -52,9 +54,10 @@ class LoggedClient:
         observer: TurnObserver,
         wake: threading.Event,
         live: LiveTurn,
+        spending: Spending,
     ) -> None:
         self.workspace, self.log, self.observer, self.live = workspace, log, observer, live
-        self._wake = wake
+        self._wake, self._spending = wake, spending
         self.version_id = live.version.id if live.version else 0
         self.check_switch: Callable[[], None] = lambda: None  # a step loop sets it
 
@@ -99,6 +102,8 @@ class LoggedClient:
             nonlocal planned
             self.live.status, self.live.progress = "", None
             headers.append(header := self._header(model, messages, (yield from plan(model))))
+            self._spending.check(self.observer, model.facts.cost(Usage(header.estimate)))
+            self.check_stop()
             request, header.prefix = build_request(self.log, header, messages)
             planned = self.live.status
             return request
@@ -137,6 +142,7 @@ class LoggedClient:
                         yield
         if retrying:
             self.live.status = ""
+        self._spending.add(event.priced(headers[-1].facts))
         return event
 
     def log_error(self, error: ChatError, *, retry: bool) -> None:

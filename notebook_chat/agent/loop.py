@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -10,7 +11,7 @@ from notebook_chat.agent.consent import check_consent
 from notebook_chat.agent.hooks import result_in, withheld
 from notebook_chat.agent.host import Toolbox
 from notebook_chat.agent.logged_client import LoggedClient, Stopped
-from notebook_chat.agent.masking import mask_error, masked_tools
+from notebook_chat.agent.masking import mask_error, masked, masked_tools
 from notebook_chat.agent.replying import Switched, get_reply
 from notebook_chat.agent.secret_finder import remasked
 from notebook_chat.agent.tool_calls import run_call
@@ -26,18 +27,23 @@ from notebook_chat.errors import ChatError, Reject
 from notebook_chat.prompt.fit import Fitter
 from notebook_chat.tools.tool import Tool
 
+if TYPE_CHECKING:
+    from notebook_chat.values.schemas import Schema
+
 
 class StepLoop:
     """Runs the steps of one version: hooks, consent, a request, and the tools that it calls."""
 
-    def __init__(self, client: LoggedClient, fitter: Fitter, version: Version) -> None:
+    def __init__(
+        self, client: LoggedClient, fitter: Fitter, version: Version, schema: "Schema | None"
+    ) -> None:
         self._client, self._workspace, self._log = client, client.workspace, client.log
         self.live, client.check_switch = client.live, self._check_switch
         self._fitter, self._version, self._options = fitter, version, version.start.options
         self._selection = version.start.selection
         self._captured = self._streaming_under = self._workspace.selector.selection
         self._notes: dict[str, str] = {}
-        self._toolbox = Toolbox()
+        self._toolbox, self._schema = Toolbox(), schema
         self.error: ChatError | None = None
 
     def run(self, prompt: Message, history: History, notes: Sequence[str]) -> Work[None]:
@@ -82,7 +88,9 @@ class StepLoop:
                 hooked[selection.route] = hooks.history(history, selection.route)
                 if history.system and not hooked[selection.route].system:
                     self._notes["system"] = "A hook removed the system prompt."
-            tools = offered_tools(self._client, self._toolbox) if self._options.tools else []
+            # A reply is put right with no tools on offer, so that any server can constrain it.
+            offers = self._options.tools and "repair" not in self._notes
+            tools = offered_tools(self._client, self._toolbox) if offers else []
             try:
                 reply = yield from self._request(
                     selection, hooked[selection.route], messages, tools
@@ -95,7 +103,11 @@ class StepLoop:
                     raise ChatError(_why_empty(reply))
                 self._notes["end"] = f"{reply.route} had nothing to add after the tool results."
             if not reply.calls:
-                return "done"
+                if (repair := self._repair(reply)) is None:
+                    return "done"
+                self._stop_if_asked()
+                next_step = self._capture(), hooks.run(number + 1, self.live.route, [repair])
+                continue
             header = self._version.steps[number].header
             callable_ = {tool.spec.name: tool for tool in tools if header and header.tools}
             for call in reply.calls:
@@ -103,6 +115,25 @@ class StepLoop:
                 next_step = self._log_result(run_call(self._client, call, callable_, self._toolbox))
         self._notes["end"] = STEP_LIMIT_NOTE
         return "done"
+
+    def _repair(self, reply: Message) -> Message | None:
+        """What to tell a model whose finished reply does not fit the schema. It is told once."""
+        if self._schema is None or reply.ending != "end":
+            return None
+        from notebook_chat.values.schemas import InvalidReply, repair_prompt
+
+        try:
+            self._schema.parse(reply.text)
+        except InvalidReply as error:
+            if "repair" in self._notes:
+                raise ChatError(
+                    f"The second reply of {reply.route} does not fit the schema either. {error}.\n"
+                    "Simplify the type, reword the prompt, or pick another model."
+                ) from None
+            self._notes["repair"] = "The first reply did not fit the schema, and was sent back."
+            told = Message("user", repair_prompt(error), source="repair")
+            return masked(told, self._workspace.secrets.found)
+        return None
 
     def _stop_if_asked(self) -> None:
         """Takes in what the user has done meanwhile. A pick waits for the next step."""

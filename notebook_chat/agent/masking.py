@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from notebook_chat.conversation.messages import Message, ToolSpec
@@ -64,6 +65,10 @@ def masked_tools(tools: Iterable[Tool], secrets: Secrets) -> tuple[ToolSpec, ...
         ToolSpec(spec.name, *masked_json([spec.description, spec.parameters], secrets))
         for spec in (tool.spec for tool in tools)
     )
+
+
+def masked_schema(schema: str, secrets: Secrets) -> str:
+    return msgspec.json.encode(masked_json(msgspec.json.decode(schema), secrets)).decode()
 
 
 def masked_json(value: Any, secrets: Secrets, credentials: Container[str] = ()) -> Any:

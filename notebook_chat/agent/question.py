@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +16,9 @@ from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean, text_digest
 from notebook_chat.text.secrets import Secrets, mask, unlabelled
+
+if TYPE_CHECKING:
+    from notebook_chat.values.schemas import Schema
 
 MAX_PROMPT_BYTES = 4_000_000
 # The lines of ours above a file's text: its size, its encoding, and that bytes were replaced.
@@ -29,6 +33,7 @@ class Question(Struct, frozen=True):
     fresh: bool = False
     notes: tuple[str, ...] = ()
     regenerate: bool = False  # the cell goes on showing its reply meanwhile
+    schema: "Schema | None" = None  # the type whose JSON Schema the options have
     former: dict[str, str] = {}  # what format 1 attached, for mentions that now attach more
 
     def knowing(
@@ -65,6 +70,11 @@ class Question(Struct, frozen=True):
     def was_asked_by(self, version: Version, system: str, key: str) -> bool:
         """Whether a version answers this question, which has `key` under that system prompt."""
         start = version.start
+        if self.schema and start.key == key and not version.shortfall:
+            with suppress(ChatError):  # its validators may have changed, which no schema shows
+                value_of(version, self.schema)
+                return True
+            return False
         return start.key == key or (
             version.format == 1 and start.key in self._format1_keys(system, version)
         )
@@ -88,6 +98,16 @@ class Question(Struct, frozen=True):
             (prompt.text, attached, prompt.images, each, system) for each in (written, options)
         )
         return [text_digest(msgspec.json.encode(each).decode()) for each in parts]
+
+
+def value_of(version: Version, schema: "Schema") -> object:
+    """A version's answer as a value of that type. Raises ChatError if it is none."""
+    if version.shortfall or version.answer is None:
+        raise ChatError(f"The reply {version.shortfall or 'is empty'}, so it has no value.")
+    try:
+        return schema.parse(version.answer.text)
+    except ChatError as error:
+        raise ChatError(f"The reply does not fit the schema. {error}.") from None
 
 
 def _decoded_like(old: str, text: str) -> str:

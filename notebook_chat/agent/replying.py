@@ -47,7 +47,7 @@ def get_reply(
         tools = () if facts.tools is False else offered
         version = client.live.version
         pin = version is not None and log.contents.turns[version.start.turn].role == "pin"
-        draft = Draft(route, facts, room, history, current, tools, pin)
+        draft = Draft(route, facts, room, history, current, tools, pin, params.schema)
         # No summary is paid for while it is only a guess that the request was too long.
         is_trial = model.on_trial and settings.history == "summary"
         strategy = "truncate" if is_trial else settings.history

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from notebook_chat.agent import directives
+from notebook_chat.agent.answer import Answer, answer_of
 from notebook_chat.agent.conversation import Conversation
 from notebook_chat.agent.hooks import Hook
+from notebook_chat.agent.question import Question, value_of
 from notebook_chat.agent.settings import plain_settings
 from notebook_chat.agent.turn import Outcome, prepare_turn, run_turn
 from notebook_chat.agent.workspace import Workspace
@@ -79,8 +81,9 @@ class Session:
         pin: bool = False,
         aside: bool = False,
         images: Sequence[bytes] = (),
+        schema: object = None,
         **params: Any,
-    ) -> Message:
+    ) -> Answer:
         """Runs one turn and returns its last reply. Several models make it a comparison.
 
         `params` are the request's, named like the options of `%%chat`, such as `max_output`.
@@ -92,9 +95,11 @@ class Session:
         )
         conversation.log.refuse_if_forked()
         with interrupts_deferred(), workspace.turn_lock:
-            prepared = prepare_turn(conversation, prompt, options, fresh=fresh, images=images)
+            prepared = prepare_turn(
+                conversation, prompt, options, fresh=fresh, images=images, schema=schema
+            )
             outcome = run_turn(prepared, workspace.host.observer())
-            return _reply_in(outcome, options, workspace)
+            return _reply_in(outcome, prepared.question, workspace)
 
     def select(self, route: str, effort: str | None = None) -> None:
         """Sets the model for the steps to come. A reply that is streaming is interrupted."""
@@ -148,8 +153,9 @@ def session_of(conversation: Conversation) -> Session:
     return session
 
 
-def _reply_in(outcome: Outcome, options: ev.Options, workspace: Workspace) -> Message:
+def _reply_in(outcome: Outcome, question: Question, workspace: Workspace) -> Answer:
     """What `ask` returns. It tells what a cell's output would show."""
+    options, schema = question.options, question.schema
     version, tell = outcome.version, workspace.host.tell_once
     messages = (each.message for each in version.events if isinstance(each, ev.MessageEvent))
     labels = dict.fromkeys(label for message in messages for label in message.masked)
@@ -162,6 +168,7 @@ def _reply_in(outcome: Outcome, options: ev.Options, workspace: Workspace) -> Me
     elif version.status == "stopped" and workspace.turn_lock.stop_pressed and not outcome.replayed:
         # The code would go on with half a reply, and a loop with its next row.
         raise ChatError("Stopped, so there is no reply to return.")
-    elif version.status == "done" and not options.max_output and version.shortfall:
+    elif version.status == "done" and not (options.max_output or schema) and version.shortfall:
         tell(f"A reply {version.shortfall}, and is not finished.")
-    return version.answer or Message("assistant")
+    value = value_of(version, schema) if schema and not outcome.erasure else None
+    return answer_of(version, value)

@@ -10,6 +10,7 @@ from notebook_chat.errors import ChatError
 
 HISTORY_STRATEGIES = ("summary", "truncate", "full")
 RECALL_TOKENS = 8000
+MAX_COST = 10.0  # US dollars
 
 
 class Settings(Protocol):
@@ -21,6 +22,7 @@ class Settings(Protocol):
     history: str
     keep_recent: int
     recall: int
+    max_cost: float | None
     system: str
     summary_model: str | None
     offline: bool
@@ -38,6 +40,7 @@ class PlainSettings(msgspec.Struct, forbid_unknown_fields=True):
     history: str = "summary"
     keep_recent: int = 6
     recall: Annotated[int, msgspec.Meta(ge=0)] = RECALL_TOKENS
+    max_cost: Annotated[float, msgspec.Meta(ge=0)] | None = MAX_COST
     system: str = ""
     summary_model: str | None = None
     offline: bool = False

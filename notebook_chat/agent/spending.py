@@ -21,9 +21,9 @@ class Spending:
         """Whether a request that may cost `coming` stays within the bound."""
         return self._bound is None or self.spent + coming <= self._bound
 
-    def check(self, observer: TurnObserver, coming: float = 0.0) -> None:
+    def check(self, observer: TurnObserver, coming: float | None = 0.0) -> None:
         """Before a request that would pass the bound, asks for as much again, or raises."""
-        if self.allows(coming) or self._step is None:
+        if coming is None or self.allows(coming) or self._step is None:
             return
         state = f"${self.spent:,.2f} is spent, and the next request would pass max_cost"
         more = max(self._step, coming)

@@ -8,6 +8,7 @@ from typing import Any
 from notebook_chat.agent.consent import check_consent
 from notebook_chat.agent.logged_client import LoggedClient
 from notebook_chat.agent.secret_finder import remasked_summary
+from notebook_chat.agent.spending import OverBound
 from notebook_chat.client.calls import Model, Work
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import (
@@ -100,6 +101,8 @@ class _Writer:
             return (yield from self.write())
         except _NoWriter:
             pass
+        except OverBound:
+            raise
         except ChatError as error:
             self._client.log_error(error, retry=False)
             self._has_failed = not isinstance(error, Reject)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from notebook_chat.agent.conversation import Conversation, nothing_selected
 from notebook_chat.agent.logged_client import LoggedClient, drive
 from notebook_chat.agent.loop import StepLoop, standing_note
-from notebook_chat.agent.masking import masked, with_earlier
+from notebook_chat.agent.masking import masked, masked_schema, with_earlier
 from notebook_chat.agent.observer import LiveTurn, TurnObserver
 from notebook_chat.agent.question import Question, check_question
 from notebook_chat.agent.replay import find_replay, selection_for, selection_on
@@ -61,11 +61,17 @@ def prepare_turn(
     fresh: bool = False,
     images: Sequence[bytes] = (),
     attach: Attach | None = None,
+    schema: object = None,
 ) -> PreparedTurn:
-    """Checks a prompt, gives it its turn, and masks it with its attachments."""
+    """Checks a prompt, gives it its turn, and masks it. `schema` is the type of its reply."""
     workspace, log = conversation.workspace, conversation.log
     workspace.turn_lock.refuse_if_busy()
     check_question(prompt, options)
+    typed = None
+    if schema is not None:
+        from notebook_chat.values.schemas import schema_for
+
+        typed = schema_for(schema)
     conversation.catch_up()
     log.blobs.drop_staged()
     try:
@@ -83,7 +89,8 @@ def prepare_turn(
     attachments, notes = attach(prompt, secrets, _last_attached(turn)) if attach else ((), [])
     message = Message("user", prompt, added, source="prompt", attachments=attachments)
     edited = turn.run.seq >= seq and not any(each.start.seq >= seq for each in turn.versions)
-    question = Question(masked(message, secrets), options, fresh, tuple(notes))
+    options = replace(options, schema=masked_schema(typed.json, secrets) if typed else None)
+    question = Question(masked(message, secrets), options, fresh, tuple(notes), schema=typed)
     return PreparedTurn(conversation, turn, question, edited)
 
 
@@ -171,7 +178,7 @@ def _answer(
     tentative = finished is not None and (
         asked.regenerate or (finished.start.context == context and same_question(finished))
     )
-    wake = threading.Event()
+    wake, spending = threading.Event(), workspace.spending()
     versions: list[Version] = []
     loops: list[StepLoop] = []
     error: BaseException | None = None
@@ -184,8 +191,8 @@ def _answer(
             log.append(start)
             versions.append(contents.versions[number])
             live = LiveTurn(versions[-1], each.route)
-            client = LoggedClient(workspace, log, observer, wake, live)
-            loops.append(StepLoop(client, fitter, versions[-1]))
+            client = LoggedClient(workspace, log, observer, wake, live, spending)
+            loops.append(StepLoop(client, fitter, versions[-1], asked.schema))
         observer.begin([loop.live for loop in loops])
         drive([loop.run(asked.prompt, history, notes) for loop in loops], wake, observer)
     except KeyboardInterrupt as interrupt:

@@ -6,6 +6,7 @@ from notebook_chat.agent.hooks import Hooks
 from notebook_chat.agent.host import Host, Placement
 from notebook_chat.agent.secret_finder import SecretFinder
 from notebook_chat.agent.settings import Selector, Settings
+from notebook_chat.agent.spending import Spending
 from notebook_chat.agent.turn_lock import TurnLock
 from notebook_chat.client.calls import Client
 from notebook_chat.client.registry import Providers
@@ -28,6 +29,14 @@ class Workspace:
         self.secrets = SecretFinder(settings, self.providers, self.host)
         self.hooks = Hooks(self.turn_lock, self.secrets, self.providers)
         self.mcp: Servers | None = None
+        self._spending: tuple[object, Spending] | None = None
+
+    def spending(self) -> Spending:
+        """What the running cell has spent. Outside a cell, each call has a bound of its own."""
+        basis = self.placement.cell_run() or object(), self.settings.max_cost
+        if self._spending is None or self._spending[0] != basis:
+            self._spending = basis, Spending(self.settings.max_cost)
+        return self._spending[1]
 
     def mcp_servers(self) -> "list[Server]":
         """The servers of the `mcp` setting as it is now. This starts none."""

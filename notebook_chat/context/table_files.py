@@ -3,21 +3,17 @@
 import csv
 import io
 import os
-import pickle
-import subprocess
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
-from importlib.util import find_spec
 from itertools import islice
 from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
+from notebook_chat.context import table_process
+from notebook_chat.context.child_process import read_apart, require
 from notebook_chat.context.sheets import Rows, Sheet, header_row, sheet_of
-from notebook_chat.context.table_process import MOST_MEMORY
 from notebook_chat.conversation.messages import MAX_ATTACHED_BYTES, MAX_KEPT_BYTES
-from notebook_chat.errors import ChatError
 from notebook_chat.text.secrets import Secrets, mask, mask_head
 from notebook_chat.text.wording import count
 from notebook_chat.values.content import Content
@@ -34,11 +30,6 @@ _MOST_WHOLE = MAX_KEPT_BYTES - 200_000  # leaves room for the description
 _SAMPLE_BYTES = 1_500_000
 _HEAD_BYTES = 200_000
 _GAP = 9  # line ends between the pieces of a sample
-_SECONDS = 20
-_MAIN = (
-    "import sys; sys.path[:] = sys.argv[2:];"
-    "from notebook_chat.context.table_process import main; main(sys.argv[1])"
-)
 
 
 def read_table(path: str, secrets: Secrets, decode: Decode) -> Content:
@@ -149,27 +140,9 @@ def _delimiter(text: str) -> str:
 
 
 def _read_apart(path: str) -> list[Sheet]:
-    package = "pyarrow" if path.lower().endswith(".parquet") else "python_calamine"
-    if not find_spec(package):
-        raise ChatError(f"Reading {path} needs the extra `documents`.\nRun: %pip install {package}")
-    command = [sys.executable, "-c", _MAIN, path, *map(os.path.abspath, sys.path)]
-    try:
-        done = subprocess.run(command, input=b"", capture_output=True, timeout=_SECONDS)
-        result: Any = (
-            ValueError("its reader crashed") if done.returncode else pickle.loads(done.stdout)
-        )
-        if done.returncode and b"alloc" in done.stderr:
-            result = MemoryError()
-    except subprocess.TimeoutExpired:
-        result = ValueError(f"reading it took over the limit of {_SECONDS} seconds")
-    if isinstance(result, list):
-        return result
-    if isinstance(result, MemoryError):
-        result = f"its cells, empty ones included, need over {MOST_MEMORY / 1e9} GB of memory"
-    raise ChatError(
-        f"{path} cannot be read as a table: {str(result)[:300].strip().rstrip('.')}.\n"
-        "Save the table again as CSV, or load it into a variable and mention that."
-    )
+    require("pyarrow" if path.lower().endswith(".parquet") else "python_calamine", path)
+    sheets: list[Sheet] = read_apart(table_process.__name__, path, path, table_process.ADVICE)
+    return sheets
 
 
 def _sheets_content(sheets: list[Sheet], secrets: Secrets) -> Content:

@@ -1,10 +1,5 @@
-"""Reads a workbook or a Parquet file, in a process of its own.
+"""Reading a workbook or a Parquet file, which a child process does."""
 
-The readers are native code. A file of a few kilobytes can make one ask for more memory than there
-is, and it then aborts its process, which must not be the kernel.
-"""
-
-import pickle
 import sys
 import zipfile
 from contextlib import suppress
@@ -12,10 +7,11 @@ from typing import Any
 
 from notebook_chat.context.sheets import Sheet, sheet_of
 from notebook_chat.conversation.messages import MAX_KEPT_BYTES
+from notebook_chat.errors import ChatError
 from notebook_chat.values.columns import ArrowColumn
 from notebook_chat.values.summaries import COLUMNS_LISTED, FIRST_ROWS, Table, ends, spread, table_of
 
-MOST_MEMORY = 1_500_000_000
+ADVICE = "Save the table again as CSV, or load it into a variable and mention that."
 _MOST_UNPACKED = 200_000_000
 _MOST_CELLS = 3_000_000
 _MOST_SHEETS = 100
@@ -125,19 +121,12 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name)
 
 
-def main(path: str) -> None:
-    """Writes the sheets, or the error, as a pickle."""
+def read(path: str) -> list[Sheet]:
     sys.meta_path.insert(0, _WithoutPandas())
-    with suppress(ImportError, ValueError, OSError):  # no such limit here, or a lower one is set
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_DATA, (MOST_MEMORY, MOST_MEMORY))
-    result: Any
     try:
-        result = _read(path)
+        return _read(path)
     except MemoryError:
-        result = MemoryError()
+        raise
     except BaseException as error:  # a panic in Rust is no Exception
-        result = ValueError(str(error))
-    pickle.dump(result, sys.stdout.buffer)
+        cause = str(error)[:300].strip().rstrip(".")
+        raise ChatError(f"cannot be read as a table: {cause}.\n{ADVICE}") from None

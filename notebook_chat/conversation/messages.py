@@ -8,7 +8,7 @@ from notebook_chat.text.plain import text_digest
 
 Role = Literal["user", "assistant", "tool"]
 # The last two are only for hooks, which see an attachment or a system prompt as a message.
-Source = Literal["", "prompt", "hook", "notice", "attachment", "system"]
+Source = Literal["", "prompt", "hook", "notice", "repair", "attachment", "system"]
 
 # Why a reply ended: whole; at the output limit; refused or filtered; by a model switch;
 # by Stop or an interrupt; because the stream or the kernel died.

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from notebook_chat.agent.conversation import Conversation, NothingSelected
 from notebook_chat.agent.directives import set_system
 from notebook_chat.agent.turn import Outcome, PreparedTurn, prepare_turn, run_turn
+from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.interrupts import interruptible
 from notebook_chat.conversation.messages import Attachment
 from notebook_chat.conversation.turns import Turn
@@ -67,12 +68,22 @@ class ChatCells:
 
         former: dict[str, Callable[[], str]] = {}
         attach = partial(self._attach, former=former)
-        prepared = prepare_turn(conversation, prompt, options, fresh=fresh, attach=attach)
+        prepared = prepare_turn(
+            conversation, prompt, options, fresh=fresh, attach=attach, schema=self._type(options)
+        )
         notes = (*prepared.question.notes, *self._place_note(conversation, prepared.turn))
         on_page = self._notebook.follow(conversation.log)
         question = replace(prepared.question, notes=notes)
         question = question.knowing(former, prepared.turn, self._notebook.workspace.secrets.search)
         return replace(prepared, question=question, opens=on_page.opens if on_page else "")
+
+    def _type(self, options: Options) -> object:
+        """The type that --schema names, if any."""
+        if options.schema is None:
+            return None
+        from notebook_chat.context.variables import type_named
+
+        return type_named(options.schema, self._notebook.shell.user_ns)
 
     def set_system(self, text: str) -> None:
         """Runs `%%chat --system` or `%chat system`."""
@@ -132,7 +143,7 @@ class ChatCells:
         except BaseException:
             insert_code(notebook, outcome.turn, options, "", failed=True)
             raise
-        bind(notebook, options, outcome.version)
+        bind(notebook, options, outcome.version, prepared.question.schema)
         insert_code(notebook, outcome.turn, options, self._suggested_code(prepared, outcome))
 
     def _suggested_code(self, prepared: PreparedTurn, outcome: Outcome) -> str:

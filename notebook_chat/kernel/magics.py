@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
-from traitlets import Bool, Dict, Enum, Int, List, Unicode, observe
+from traitlets import Bool, Dict, Enum, Float, Int, List, Unicode, observe
 
 from notebook_chat.agent.masking import mask_error
-from notebook_chat.agent.settings import DEFAULT, HISTORY_STRATEGIES, RECALL_TOKENS
+from notebook_chat.agent.settings import DEFAULT, HISTORY_STRATEGIES, MAX_COST, RECALL_TOKENS
 from notebook_chat.conversation.interrupts import interrupts_deferred
 from notebook_chat.errors import ChatError
 from notebook_chat.kernel.chat_cell import ChatCells
@@ -38,6 +38,9 @@ class ChatMagics(Magics):
     recall = _setting(Int(RECALL_TOKENS, min=0), "The most tokens of older passages to recall.")
     system = _setting(Unicode(""), "The system prompt, where no cell above sets one.")
     summary_model = _setting(Unicode(None, allow_none=True), "A route that writes summaries.")
+    max_cost = _setting(
+        Float(MAX_COST, min=0, allow_none=True), "The most US dollars that one cell spends unasked."
+    )
     run_code = _setting(Enum(("ask", "always", "never"), "ask"), "Whether a model may run code.")
     mcp = _setting(Dict(), "MCP servers by name: a command, a URL, or a dict of settings.")
     tools = _setting(

@@ -156,6 +156,9 @@ class Notebook(Placement):
 
     # The conversation
 
+    def cell_run(self) -> Run | None:
+        return self.runs.current
+
     def in_cell(self) -> bool:
         return self.mode != "terminal" and self.running() is not None
 

@@ -154,6 +154,8 @@ def _step_request(
         numbers = [-e.seq if e.version in header.pinned else e.seq for e in sent]
     if header.recalled:
         numbers[_last_of_user(sent)] += zlib.crc32(repr(header.recalled).encode())
+    if schema := contents.versions[header.version].start.options.schema:
+        numbers[_last_of_user(sent)] += zlib.crc32(schema.encode())  # its words go there too
     prefixes = fingerprints(numbers, zlib.crc32(repr(shape).encode()))
 
     def state_holds(position: int) -> bool:

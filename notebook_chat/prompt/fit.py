@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from notebook_chat.client.protocols import instruction
 from notebook_chat.conversation.contents import LogContents
 from notebook_chat.conversation.events import HistorySummary, MessageEvent, Recalled
 from notebook_chat.conversation.facts import ModelFacts
@@ -58,6 +59,7 @@ class Draft(Struct, frozen=True):
     current: Sequence[MessageEvent]  # the turn under way, which is never cut
     tools: Sequence[ToolSpec] = ()
     pin: bool = False  # whether the turn under way is pinned
+    schema: str | None = None
 
     @property
     def pins(self) -> list[int]:
@@ -199,6 +201,7 @@ class _Sizes:
         self.draft, self.history, self.meter, self.pins = draft, draft.history, meter, tuple(pins)
         current = (whole if draft.current[0].version in pins else meter).events(draft.current)
         self.base = meter.text(self.history.system) + meter.tools(draft.tools) + current
+        self.base += meter.text(instruction(draft.schema)) if draft.schema else 0
         sizes = list(map(meter.events, self.history.passages))
         pinned = [
             n for n, each in enumerate(self.history.versions if pins else ()) if each.id in pins

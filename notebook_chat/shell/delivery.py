@@ -2,11 +2,16 @@
 
 import textwrap
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
+from notebook_chat.agent.question import value_of
 from notebook_chat.conversation.events import Options
 from notebook_chat.conversation.turns import Turn, Version
 from notebook_chat.errors import ChatError
 from notebook_chat.shell.notebook import ShellNotebook
+
+if TYPE_CHECKING:
+    from notebook_chat.values.schemas import Schema
 
 
 def check_finished(options: Options, version: Version) -> None:
@@ -26,8 +31,12 @@ def check_finished(options: Options, version: Version) -> None:
     raise ChatError(f"The reply {why}, so {' and '.join(effects)}.\n{advice}.")
 
 
-def bind(notebook: ShellNotebook, options: Options, version: Version) -> None:
-    if options.to and version.answer:
+def bind(
+    notebook: ShellNotebook, options: Options, version: Version, schema: "Schema | None"
+) -> None:
+    if options.to and schema:
+        notebook.shell.user_ns[options.to] = value_of(version, schema)
+    elif options.to and version.answer:
         text = version.answer.text
         # Models open with a stray space or line. More than that is a line's indentation.
         notebook.shell.user_ns[options.to] = text.rstrip() if text[:2] == "  " else text.strip()

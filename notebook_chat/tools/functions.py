@@ -15,8 +15,9 @@ from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.errors import ChatError
 from notebook_chat.text.plain import clean
 from notebook_chat.text.secrets.names import is_secret
-from notebook_chat.tools.schemas import Schema, give_arrays_items, inlined
+from notebook_chat.tools.schemas import give_arrays_items
 from notebook_chat.tools.tool import Tool, ToolOutput
+from notebook_chat.values.json_schemas import pydantic_value, schema_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _registered: dict[str, Tool] = {}
@@ -87,25 +88,7 @@ def _read_arguments(text: str, arguments_type: type[Struct]) -> Struct:
     return arguments
 
 
-def _pydantic_value(model: Any, value: object) -> object:
-    return model.model_validate_json(msgspec.json.encode(value))
-
-
-_decode = partial(msgspec.json.decode, strict=False, dec_hook=_pydantic_value)
-
-
-def _schema_of(hint: Any) -> Schema:
-    """A type that msgspec does not know must be a pydantic model."""
-    definitions: Schema = {}
-
-    def pydantic_schema(model: Any) -> Schema:
-        prefix = f"{model.__name__}."
-        schema: Schema = model.model_json_schema(ref_template=f"#/$defs/{prefix}{{model}}")
-        definitions.update({prefix + name: each for name, each in schema.pop("$defs", {}).items()})
-        return schema
-
-    schema = msgspec.json.schema(hint, schema_hook=pydantic_schema)
-    return inlined(schema | {"$defs": schema.get("$defs", {}) | definitions})
+_decode = partial(msgspec.json.decode, strict=False, dec_hook=pydantic_value)
 
 
 def _read_signature(function: Callable[..., Any]) -> tuple[ToolSpec, type[Struct]]:
@@ -120,7 +103,7 @@ def _read_signature(function: Callable[..., Any]) -> tuple[ToolSpec, type[Struct
         "ToolArguments", fields, kw_only=True, forbid_unknown_fields=True
     )
     description, explanations = _read_docstring(clean(inspect.getdoc(function) or ""), parameters)
-    schema = _schema_of(arguments_type)
+    schema = schema_of(arguments_type)
     del schema["title"]
     for key, parameter in parameters.items():
         if key in explanations:
@@ -148,7 +131,7 @@ def _field(function: Callable[..., Any], parameter: inspect.Parameter) -> Any:
         hint = get_type_hints(holder, scope, include_extras=True)["hint"]
         if parameter.default is None and hint is not Any:
             hint = Optional[hint]  # noqa: UP045
-        _schema_of(hint)
+        schema_of(hint)
     except Exception as error:
         raise ChatError(
             f"{where} has a type that a model cannot write as JSON: {hint}.\n"

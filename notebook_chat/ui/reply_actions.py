@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from notebook_chat.agent.question import value_of
 from notebook_chat.agent.replay import selection_for
 from notebook_chat.agent.turn import Outcome, PreparedTurn, run_turn
 from notebook_chat.conversation.turns import Version
@@ -39,7 +40,7 @@ class ReplyActions:
         self._conversation, self._options = prepared.conversation, prepared.question.options
         self._outcome, self._output, self._run = outcome, output, output.run
         self._context, self._front_end = ui.open_context(), ui.comms.front_end
-        self._opens, self._acting = prepared.opens, False
+        self._opens, self._schema, self._acting = prepared.opens, prepared.question.schema, False
         self._state = self._new_state()
         self._state.transient_notes = [_GIVEN_UP] if outcome.given_up and not outcome.error else []
         ui.show_toolbar(self._state)
@@ -89,6 +90,8 @@ class ReplyActions:
                 _line_and_body(self._notebook.chat_cell_of(self._run))[0]
             )
             check_finished(replace(self._options, code=False), version)
+            if self._options.to and self._schema:
+                value_of(version, self._schema)
             self._conversation.choose(version)
             self._show(Outcome(self._outcome.turn, version))
             return ""
@@ -112,7 +115,7 @@ class ReplyActions:
                 outcome = run_turn(replace(prepared, question=question), observer)
                 if outcome.version is prepared.turn.chosen and not outcome.given_up:
                     self._conversation, self._options = prepared.conversation, question.options
-                    self._opens = prepared.opens
+                    self._opens, self._schema = prepared.opens, question.schema
                     self._show(outcome)
                     if not outcome.error:
                         check_finished(question.options, outcome.version)
@@ -146,7 +149,7 @@ class ReplyActions:
         self._outcome = outcome
         self._notebook.screen.replace_reply(self._output, *reply_output(log, version, self._opens))
         if not version.shortfall:  # else the cell had no finished reply before it either
-            bind(self._notebook, self._options, version)
+            bind(self._notebook, self._options, version, self._schema)
         self._state = self._new_state()
         self._ui.open_toolbar().update(self._state)
         self._context.changed()

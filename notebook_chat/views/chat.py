@@ -40,6 +40,7 @@ from notebook_chat.views.style import (
 )
 
 _NO_TURNS = "No turns yet. Start a cell with %%chat."
+_SOURCES = {"hook": "From a hook", "repair": "From the check of the schema"}
 _SNAPSHOT_TURNS = 10
 
 
@@ -157,7 +158,7 @@ def _passage_html(
 def _prompt_html(message: Message, options: parts.RenderOptions) -> str:
     text = literal(shortened(message.text.strip("\n"), options.max_prompt))
     pieces = [
-        muted("From a hook") if message.source == "hook" else "",
+        muted(_SOURCES[message.source]) if message.source in _SOURCES else "",
         '<pre style="font:inherit;background:none;margin:0;white-space:pre-wrap;'
         f'word-break:normal;overflow-wrap:anywhere">{text}</pre>',
         *map(options.picture, message.images),

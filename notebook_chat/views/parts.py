@@ -3,8 +3,10 @@
 import base64
 import io
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import lru_cache, partial
 
+import msgspec
 from msgspec import Struct
 
 from notebook_chat.agent.tool_calls import RUN_PYTHON, readable_arguments
@@ -136,7 +138,8 @@ def step_html(
         pieces.append(
             fold("Reasoning", f'<div style="opacity:.8">{blocks_html(message.reasoning)}</div>')
         )
-    pieces.append(blocks_html(message.text))
+    is_value = version.start.options.schema and message.text.lstrip().startswith(("{", "["))
+    pieces.append(_value_html(message.text) if is_value else blocks_html(message.text))
     total = len(message.calls)
     room = options.max_calls or total
     start = max(min(len(results) - room // 2, total - room), 0)
@@ -147,6 +150,12 @@ def step_html(
     pieces.append(muted(count(total - stop, "more call")) if stop < total else "")
     pieces.append(notes_html(ending_notes(message), AMBER))
     return (divider(notice, by) if notice else "") + authored(by, "".join(pieces))
+
+
+def _value_html(text: str) -> str:
+    with suppress(ValueError, RecursionError):
+        text = msgspec.json.format(text)
+    return pre(highlighted(text, "json"))
 
 
 def call_source(call: ToolCall) -> tuple[str, str]:

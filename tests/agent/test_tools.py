@@ -81,7 +81,7 @@ def test_a_recursive_type_keeps_its_definition():
     def walk(tree: Tree): ...
 
     schema = function_tool(walk).spec.parameters
-    assert (schema["type"], list(schema["$defs"])) == ("object", ["Tree"])
+    assert (schema["type"], list(schema["$defs"])) == ("object", ["type1"])
 
 
 def test_bad_definitions_are_explained():
@@ -209,5 +209,5 @@ def test_parameters_may_be_pydantic_models():
     assert run(total, '{"order": {"part": {"size": 1}}, "spare": [{"size": "2"}]}').text == "3"
     assert run(total, json.dumps({"order": '{"part": {"size": 4}}'})).text == "4"
     assert "greater than 0" in run(total, '{"order": {"part": {"size": 0}}}').text
-    assert list(function_tool(follow).spec.parameters["$defs"]) == ["Chain.Chain"]
+    assert list(function_tool(follow).spec.parameters["$defs"]) == ["type1"]
     assert run(follow, '{"chain": {"next": {}}}').text == "Chain"

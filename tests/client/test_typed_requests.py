@@ -18,6 +18,7 @@ from notebook_chat.client.registry import Providers
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Message, ToolCall
 from notebook_chat.conversation.params import Params
+from notebook_chat.prompt.build import rebuild
 from notebook_chat.values.schemas import schema_for
 from tests.client.helpers import ADD, ask, endpoint, request
 from tests.support.server import Model, Script, schemas
@@ -210,3 +211,16 @@ def test_a_refusal_with_another_cause_does_not_teach_that_schemas_are_refused(se
             lessons("openai-chat", schema)
         tries.append(len(server.requests))
     assert tries == [3, 4]
+
+
+def test_a_typed_request_is_rebuilt_and_its_signed_reasoning_is_not_sent_without_its_words(
+    session, server
+):
+    reply = Script('{"mood": "glad", "urgent": true}', reasoning="Hm.")
+    server.script(reply)
+    session.ask("hi", model="anthropic/claude-x", effort="low", schema=TYPES["dataclass"])
+    session.ask("And now?", model="anthropic/claude-x", effort="low")
+    typed, after = server.requests
+    assert rebuild(session._conversation.log, 1) == typed.raw
+    assert (typed.turns[0][1], after.turns[0][1]) == (f"hi\n\n{WORDS}", "hi")
+    assert b"signature" not in after.raw

@@ -16,7 +16,7 @@ from PIL import Image
 from reportlab.lib.utils import ImageReader
 from reportlab.platypus import Paragraph, Table
 
-from notebook_chat.context import documents
+from notebook_chat.context import child_process
 from notebook_chat.context.documents import docx as word_reader
 from notebook_chat.context.documents import pdf as pdf_reader
 from notebook_chat.context.documents.layout import Cell, Line, page_texts
@@ -244,13 +244,13 @@ def test_a_file_over_the_limit_is_refused(ask):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the limit on memory is Linux's")
 def test_a_reader_that_runs_out_of_memory_ends_alone(read, monkeypatch):
-    monkeypatch.setattr(documents, "_MOST_MEMORY", 200_000_000)
+    monkeypatch.setattr(child_process, "MOST_MEMORY", 200_000_000)
     with pytest.raises(ChatError, match=r"crashed its reader .* 0\.2 GB of memory"):
         read(with_content(b"0 0 1 1 re f " * 2_000_000))
 
 
 def test_a_slow_reader_is_ended(read, monkeypatch):
-    monkeypatch.setattr(documents, "_MOST_SECONDS", 0.3)
+    monkeypatch.setattr(child_process, "MOST_SECONDS", 0.3)
     data, began = with_content(b"q Q " * 10_000_000), time.monotonic()
     with pytest.raises(ChatError, match=r"limit of 0\.3 seconds"):
         read(data)

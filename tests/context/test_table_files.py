@@ -17,7 +17,7 @@ import xlwt
 from odf.opendocument import OpenDocumentSpreadsheet
 from odf.table import Table, TableCell, TableRow
 
-from notebook_chat.context import table_files
+from notebook_chat.context import child_process
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.errors import ChatError
 from notebook_chat.prompt.excerpts import excerpt
@@ -211,7 +211,7 @@ def one_long_value(path):
 
 
 REFUSED = {
-    "swelling.parquet": (one_long_value, "over 1.5 GB of memory"),
+    "swelling.parquet": (one_long_value, "1.5 GB of memory"),
     "sparse.xlsx": (far_corners, "GB of memory|Cell limit"),
     "repeated.ods": (repeated_cells, "GB of memory|Cell limit"),
     "bomb.xlsx": (zip_bomb, "unpacks to over the limit of 200 MB"),
@@ -225,12 +225,14 @@ REFUSED = {
 def test_a_bad_file_is_refused_with_its_cause(read, name):
     write, cause = REFUSED[name]
     write(name)
-    with pytest.raises(ChatError, match=f"{name} cannot be read as a table: .*(?:{cause})"):
+    with pytest.raises(
+        ChatError, match=f"{name} (cannot be read as a table:|crashed its reader) .*(?:{cause})"
+    ):
         read(name)
 
 
 def test_a_slow_reader_is_ended(read, monkeypatch):
-    monkeypatch.setattr(table_files, "_SECONDS", 0.001)
+    monkeypatch.setattr(child_process, "MOST_SECONDS", 0.001)
     xlsx("a.xlsx")
     with pytest.raises(ChatError, match=r"over the limit of 0\.001 seconds"):
         read("a.xlsx")

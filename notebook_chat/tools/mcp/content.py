@@ -10,8 +10,9 @@ import msgspec
 from notebook_chat.conversation.messages import ToolSpec
 from notebook_chat.text.plain import clean, shortened, text_digest
 from notebook_chat.text.secrets import Secrets, mask, mask_known
-from notebook_chat.tools.schemas import as_one_object, give_arrays_items, inlined
+from notebook_chat.tools.schemas import as_one_object, give_arrays_items
 from notebook_chat.tools.tool import ToolOutput
+from notebook_chat.values.json_schemas import inlined
 
 _MOST_DESCRIPTION = 4000
 _MOST_SCHEMA = 50_000
