@@ -1,9 +1,9 @@
 """The Python interface to a conversation."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from notebook_chat.agent import directives
 from notebook_chat.agent.conversation import Conversation
@@ -17,6 +17,9 @@ from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.params import Params
 from notebook_chat.conversation.routes import Selection
 from notebook_chat.errors import ChatError
+
+if TYPE_CHECKING:
+    from notebook_chat.agent.answer import Answer
 
 
 class Session:
@@ -92,6 +95,42 @@ class Session:
             prepared = prepare_turn(conversation, prompt, options, fresh=fresh, images=images)
             outcome = run_turn(prepared, workspace.host.observer())
             return _reply_in(outcome, options, workspace)
+
+    def map(
+        self,
+        prompts: Iterable[str | None],
+        *,
+        schema: Any = None,
+        model: str | None = None,
+        concurrency: int | None = None,
+        fresh: bool = False,
+        **params: Any,
+    ) -> "list[Answer]":
+        """Asks each prompt alone, and returns their replies in order. A failed one has `error`.
+
+        Replies are cached, so only prompts that have none are sent, unless `fresh`.
+        """
+        from notebook_chat.agent.rows import run_rows
+        from notebook_chat.agent.spending import Spending
+        from notebook_chat.values.schemas import schema_for
+
+        if not isinstance(model, str | None):
+            raise ChatError("map takes one model. To compare several, call it for each.")
+        host = self._conversation.workspace.host
+        outcome = run_rows(
+            self._conversation,
+            prompts,
+            models=[model] if model else [],
+            params=Params(**params),
+            schema=None if schema is None else schema_for(schema),
+            concurrency=concurrency,
+            fresh=fresh,
+            spending=Spending(10.0),
+            observer=host.observer(),
+        )
+        for note in outcome.notes:
+            host.tell_once(note)
+        return outcome.answers[outcome.tallies[0].route]
 
     def select(self, route: str, effort: str | None = None) -> None:
         """Sets the model for the steps to come. A reply that is streaming is interrupted."""

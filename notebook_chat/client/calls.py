@@ -15,11 +15,12 @@ from msgspec.structs import replace
 
 from notebook_chat.client.budget import Budget, budget_for, default_limit_lesson, output_limit
 from notebook_chat.client.efforts import effort_note
-from notebook_chat.client.exchange import Exchange
+from notebook_chat.client.exchange import Exchange, Wake
 from notebook_chat.client.failures import ProviderError
 from notebook_chat.client.protocols import encode
 from notebook_chat.client.registry import Providers
 from notebook_chat.client.request import Endpoint, Reply, Request, Tick, place_system
+from notebook_chat.client.table import EMBEDDED
 from notebook_chat.conversation.facts import ModelFacts
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.params import Params
@@ -105,6 +106,12 @@ class Client:
                     wake.clear()
         return event
 
+    def resolve(self, route: str, params: Params, learned: Mapping[str, Any], tick: Tick) -> Model:
+        """Finds a route's endpoint and facts, which may load its model or ask for a listing."""
+        endpoint = self._providers.endpoint(route, tick)
+        facts = self._providers.facts(route, learned, tick)
+        return Model(route, endpoint, facts.for_effort(params.effort))
+
     def stream(
         self,
         route: str,
@@ -115,37 +122,41 @@ class Client:
         learned: Mapping[str, Any] | None = None,
         patient: bool = True,
         tick: Tick = lambda status, progress: None,
-        wake: threading.Event | None = None,
+        wake: Wake | None = None,
+        model: Model | None = None,
     ) -> Generator[Event, None, None]:
         """The events of a call, of which the last is the reply. Closing it cancels the call.
 
         `learned` is what earlier calls have taught. Only a `patient` call waits for a busy server.
-        `wake` is set at the first token and at the end.
+        `wake` is set at the end, and for a patient call at the first token. With `model`, from
+        `resolve`, the first try reads no settings.
         """
         providers, known = self._providers, dict(learned or {})
         recovery: Recovery | None = None
         refusal: ProviderError | None = None
         waits = 0
         while True:
-            endpoint = providers.endpoint(route, tick)
-            facts = providers.facts(route, known | recovery.facts if recovery else known, tick)
             on_trial = recovery is not None and recovery.guesses_window
-            model = Model(route, endpoint, facts.for_effort(params.effort), on_trial)
+            if recovery or waits or model is None:
+                lessons = known | recovery.facts if recovery else known
+                model = self.resolve(route, params, lessons, tick)._replace(on_trial=on_trial)
             try:
                 if callable(messages):
                     request = yield from messages(model)
                 else:
-                    request = _plain_request(model, system, messages, params)
+                    request = plain_request(model, system, messages, params)
             except ChatError as error:
                 raise (refusal if on_trial and refusal else error) from None
-            # Asked for again, since building may have loaded another embedded model in its place.
-            endpoint, body = providers.endpoint(route, tick), encode(request)
+            endpoint, body = model.endpoint, encode(request)
+            if endpoint.provider == EMBEDDED:  # another may have been loaded in its place since
+                endpoint = providers.endpoint(route, tick)
             notes = (recovery.note() if recovery else "", effort_note(route, request))
             yield Sending(body, " ".join(filter(None, notes)))
             wire = body
             if request.extra_body != endpoint.extra_body:
                 wire = encode(replace(request, extra_body=endpoint.extra_body))
-            exchange, answered = Exchange(endpoint, wire, wake or threading.Event()), False
+            exchange = Exchange(endpoint, wire, wake or threading.Event(), watched=patient)
+            answered = False
             try:
                 while not exchange.done:
                     yield (news := Text(*exchange.read()))
@@ -187,7 +198,7 @@ def _lessons(recovery: "Recovery | None", request: Request, reply: Reply) -> Ite
         yield Learned(guessed, guessed=True)
 
 
-def _plain_request(
+def plain_request(
     model: Model, system: str, messages: Sequence[Message], params: Params
 ) -> Request:
     """For messages of plain text, in the order and roles that every protocol takes."""

@@ -1,8 +1,8 @@
 """One request in flight, read from the caller's thread without blocking."""
 
 import asyncio
-import threading
 import time
+from typing import Protocol
 
 from msgspec import structs
 
@@ -14,11 +14,22 @@ from notebook_chat.client.request import Endpoint, Reply
 LINGER_SECONDS = 0.25
 
 
-class Exchange:
-    """Sends a request at once, and is polled. It sets `wake` at the first token and the end."""
+class Wake(Protocol):
+    """Is told of news, on the network's thread. A `threading.Event` is one."""
 
-    def __init__(self, endpoint: Endpoint, body: bytes, wake: threading.Event) -> None:
-        self.done = False
+    def set(self) -> None: ...
+
+
+class Exchange:
+    """Sends a request at once, and is polled.
+
+    It sets `wake` at the end, and if it is `watched` at the first token.
+    """
+
+    def __init__(
+        self, endpoint: Endpoint, body: bytes, wake: Wake, *, watched: bool = True
+    ) -> None:
+        self.done, self._watched = False, watched
         self._endpoint, self._wake = endpoint, wake
         self._decoder = protocols.load(endpoint.protocol).Decoder(endpoint, body)
         self._linger: asyncio.TimerHandle | None = None
@@ -82,7 +93,7 @@ class Exchange:
         decoder.feed(chunk)
         if decoder.progress != progress:
             self._heard = time.monotonic()
-        if decoder.shown and not before:
+        if self._watched and decoder.shown and not before:
             self._wake.set()
         if decoder.closed and not self._linger:
             self._linger = asyncio.get_running_loop().call_later(LINGER_SECONDS, self.cancel)

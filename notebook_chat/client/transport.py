@@ -10,7 +10,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -39,6 +39,7 @@ Place = tuple[int, str, str | None, Trust]  # process, URL and proxy
 # cancelled just as it connects leaves its socket open for good.
 _idle: dict[Place, list[httpx.AsyncHTTPTransport]] = {}
 _sockets: WeakKeyDictionary[httpx.AsyncHTTPTransport, Any] = WeakKeyDictionary()
+_parsed = lru_cache(MOST_SERVERS)(httpx.URL)
 
 
 def _leave_sockets_to_parent() -> None:
@@ -167,7 +168,7 @@ def _http_request(endpoint: Endpoint, path: str, body: bytes) -> httpx.Request:
     if endpoint.key:
         for name in [endpoint.key_header.lower()] if endpoint.key_header else protocol.KEY_HEADERS:
             headers[name] = f"Bearer {endpoint.key}" if name == "authorization" else endpoint.key
-    url = httpx.URL(endpoint.url + with_query(path, endpoint.query))
+    url = _parsed(endpoint.url + with_query(path, endpoint.query))
     return httpx.Request(
         "POST" if body else "GET",
         url,

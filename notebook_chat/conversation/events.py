@@ -398,6 +398,30 @@ class SummaryReply(StepEvent, tag="summary/reply"):
     seconds: float = 0.0
 
 
+class RowsTally(Struct, omit_defaults=True):
+    """What one route did in a run over rows. Usage and cost are of this run's requests."""
+
+    route: str
+    rows: int = 0
+    answered: int = 0  # those from the cache included
+    cached: int = 0
+    failed: int = 0
+    requests: int = 0
+    replies: int = 0
+    counted: int = 0  # the replies that `usage` is the sum of
+    priced: int = 0  # and `cost`
+    usage: Usage = Usage()
+    cost: float = 0.0
+    seconds: float = 0.0
+
+
+class RowsRun(Event, tag="rows/run"):
+    """Requests were sent for many rows, each asked alone. It holds no text of theirs."""
+
+    tallies: tuple[RowsTally, ...]
+    status: Status
+
+
 AnyEvent = (
     SessionStart
     | SessionUpgrade
@@ -429,4 +453,5 @@ AnyEvent = (
     | RequestHeader
     | RequestError
     | SummaryReply
+    | RowsRun
 )

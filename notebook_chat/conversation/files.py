@@ -27,6 +27,11 @@ def spare_folder(folder: Path) -> Path:
     return Path(jupyter_data_dir(), "notebook_chat", name, LOG_FOLDER)
 
 
+def rows_folder(log: Path) -> Path:
+    """Where the rows that a conversation has asked are cached."""
+    return log.with_suffix(".rows")
+
+
 def replace_file(path: Path, data: bytes) -> None:
     """Writes a file whole or not at all, through a draft beside it."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=_draft_prefix(path))

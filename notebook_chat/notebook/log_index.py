@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from msgspec import Struct
 from notebook_chat.conversation import events as ev
 from notebook_chat.conversation.erasures import Ledger
 from notebook_chat.conversation.events import LINK
-from notebook_chat.conversation.files import LOG_FOLDER, spare_folder
+from notebook_chat.conversation.files import LOG_FOLDER, rows_folder, spare_folder
 from notebook_chat.conversation.history import history_of
 from notebook_chat.conversation.images import Blobs, blob_folder
 from notebook_chat.conversation.log import Log
@@ -83,11 +84,13 @@ def copies_of(path: Path) -> list[Path]:
 
 
 def delete_log(path: Path) -> None:
-    """Deletes a log with its images and drafts, unless another kernel is using it."""
+    """Deletes a log with its images, cached rows and drafts, unless another kernel is using it."""
     try:
         lock = take_lock(path)
         try:
             Blobs(path).erase_all_but(())
+            if rows_folder(path).exists():
+                shutil.rmtree(rows_folder(path))
             remove_drafts(path)
             path.unlink()
         finally:
@@ -127,7 +130,11 @@ def overviews(folder: Path, current: Log) -> list[Overview]:
         name = Path(bound.notebook).name if bound else notebooks.get(contents.opened.owner, "")
         return Overview(info.path, info.modified, name, len(history.versions), opening)
 
-    return [overview(info) for info in found if info.turns or info.path.resolve() == current.path]
+    return [
+        overview(info)
+        for info in found
+        if info.turns or rows_folder(info.path).exists() or info.path.resolve() == current.path
+    ]
 
 
 class FoundLog(Struct, frozen=True):

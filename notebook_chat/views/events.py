@@ -54,6 +54,18 @@ def _result_facts(event: ev.ToolResult) -> str:
     return dotted(message.tool, outcome, duration(event.seconds))
 
 
+def tally_facts(tally: ev.RowsTally) -> str:
+    return dotted(
+        tally.route,
+        f"{number(tally.answered)} of {count(tally.rows, 'row')}",
+        f"{number(tally.cached)} cached" if tally.cached else "",
+        f"{number(tally.failed)} failed" if tally.failed else "",
+        count(tally.requests, "request"),
+        duration(tally.seconds),
+        str(Spend().add_rows(tally)),
+    )
+
+
 def _entry(entry: ev.EntryId) -> str:
     return f"turn {entry}" if isinstance(entry, int) else "a %chat line"
 
@@ -98,6 +110,7 @@ _FACTS: dict[type, Callable[[Any], str]] = {
     ev.RequestHeader: _header_facts,
     ev.RequestError: lambda e: dotted("retried" if e.retry else "", _first_line(e.text)),
     ev.SummaryReply: lambda e: dotted(e.route, duration(e.seconds), str(Spend.of([e]))),
+    ev.RowsRun: lambda e: dotted(e.status, *(each.route for each in e.tallies)),
 }
 
 
@@ -115,6 +128,7 @@ _CONTENTS: dict[type, Callable[[Any], str]] = {
         (ev.CellCommand, ev.RequestSystem, ev.HistorySummary, ev.RequestError, ev.SummaryReply),
         attrgetter("text"),
     ),
+    ev.RowsRun: lambda e: "\n".join(map(tally_facts, e.tallies)),
     ev.ModelLearn: lambda e: msgspec.json.encode(e.facts).decode(),
     ev.RequestTools: lambda e: "\n".join(f"{tool.name}: {tool.description}" for tool in e.tools),
     ev.TurnEnd: lambda e: "\n".join((e.error, *e.notes)).strip(),
@@ -132,7 +146,7 @@ def _is_notice(event: ev.Event) -> bool:
 
 
 def is_error(event: ev.Event) -> bool:
-    if isinstance(event, ev.TurnEnd):
+    if isinstance(event, ev.TurnEnd | ev.RowsRun):
         return event.status not in ("done", "stopped")
     if isinstance(event, ev.MessageEvent):
         return event.message.is_error or event.message.ending == "broken"
@@ -146,7 +160,7 @@ def _one_of(*kinds: type) -> Callable[[ev.Event], bool]:
 _KINDS: dict[str, Callable[[ev.Event], bool]] = {
     "prompts": lambda event: isinstance(event, ev.UserMessage) and not _is_notice(event),
     "notices": _is_notice,
-    "requests": _one_of(ev.RequestHeader, ev.RequestSystem, ev.RequestTools),
+    "requests": _one_of(ev.RequestHeader, ev.RequestSystem, ev.RequestTools, ev.RowsRun),
     "replies": _one_of(ev.AssistantMessage, ev.AssistantCheckpoint),
     "tools": _one_of(ev.ToolStart, ev.ToolResult),
     "summaries": _one_of(ev.HistorySummary, ev.SummaryReply),
@@ -177,10 +191,16 @@ def find_events(
     if kind:
         found = list(filter(_KINDS[kind], found))
     if route:
-        found = [event for event in found if route_of(contents, event) == route]
+        found = [event for event in found if _is_about(contents, event, route)]
     if words := search.strip().casefold():
         found = _search(found, words)
     return list(found)
+
+
+def _is_about(contents: LogContents, event: ev.Event, route: str) -> bool:
+    if isinstance(event, ev.RowsRun):
+        return any(each.route == route for each in event.tallies)
+    return route_of(contents, event) == route
 
 
 def _search(events: Sequence[ev.Event], words: str) -> list[ev.Event]:

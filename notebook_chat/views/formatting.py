@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from notebook_chat.conversation.events import AssistantMessage, Event, SummaryReply
+from notebook_chat.conversation.events import AssistantMessage, Event, RowsTally, SummaryReply
 
 UNKNOWN = "?"
 _LARGEST = 10**15  # larger numbers show as unknown: an edited log can overflow a float
@@ -67,6 +67,16 @@ class Spend(Struct):
         if reply.cost is not None:
             self.priced += 1
             self.cost += reply.cost
+
+    def add_rows(self, tally: RowsTally) -> "Spend":
+        self.replies += tally.replies
+        self.counted += tally.counted
+        self.priced += tally.priced
+        self.input += tally.usage.input
+        self.cache_read += tally.usage.cache_read
+        self.output += tally.usage.output
+        self.cost += tally.cost
+        return self
 
     def tokens(self, count: int) -> str:
         return self._qualified(number(count), self.counted)

@@ -65,9 +65,13 @@ def usage_bundle(contents: LogContents) -> dict[str, str]:
             route = event.route if isinstance(event, ev.SummaryReply) else event.message.route
             spends[route].add(event)
             total.add(event)
+        for tally in event.tallies if isinstance(event, ev.RowsRun) else ():
+            requests[tally.route] += tally.requests
+            spends[tally.route].add_rows(tally)
+            total.add_rows(tally)
     rows = [_usage_row(route, requests[route], spend) for route, spend in spends.items()]
     if rows[1:]:
-        rows.append(_usage_row("Total", len(contents.headers), total))
+        rows.append(_usage_row("Total", requests.total(), total))
     notes = [] if rows else ["No request has been sent yet."]
     if total.counted < total.replies:
         notes.append(f"No token counts came for {_share(total.counted, total)}.")
