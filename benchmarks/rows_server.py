@@ -1,6 +1,7 @@
 """A server for the benchmarks of rows: one process, with a delay and perhaps a rate limit.
 
-It answers `ticket N` with the number N. `GET /counts` gives the requests answered and refused.
+It answers `ticket N` with the number N, and refuses other prompts.
+`GET /counts` gives the requests answered and refused.
 """
 
 import asyncio
@@ -52,8 +53,9 @@ class _Server:
             return _response("429 Too Many", '{"error": {"message": "Rate limit reached"}}', header)
         await asyncio.sleep(self.delay)
         self.answered += 1
-        number = int(re.search(rb"ticket (\d+)", body)[1])
-        text = json.dumps({"number": number, "topic": "billing", "urgent": False})
+        if not (ticket := re.search(rb"ticket (\d+)", body)):
+            return _response("400 Bad Request", '{"error": {"message": "content filter"}}')
+        text = json.dumps({"number": int(ticket[1]), "topic": "billing", "urgent": False})
         frame = {"id": "c", "created": 0, "model": "m", "object": "chat.completion"}
         usage = {"prompt_tokens": 60, "completion_tokens": 14, "total_tokens": 74}
 

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Coroutine
 from concurrent import futures
+from functools import partial
 from typing import Any, TypeVar
 
 from notebook_chat.client.request import Tick
@@ -13,6 +14,13 @@ from notebook_chat.conversation.interrupts import raise_if_interrupted
 T = TypeVar("T")
 
 _LONGEST_PAUSE_SECONDS = 2.0
+
+
+def _run(loop: asyncio.AbstractEventLoop) -> None:
+    import sniffio
+
+    sniffio.thread_local.name = "asyncio"  # or it is worked out many times for each request
+    loop.run_forever()
 
 
 class _Network:
@@ -27,7 +35,7 @@ class _Network:
         with self._changing:
             if self._loop is None:
                 self._loop = asyncio.new_event_loop()
-                run = self._loop.run_forever
+                run = partial(_run, self._loop)
                 threading.Thread(target=run, name="notebook_chat network", daemon=True).start()
             return self._loop
 

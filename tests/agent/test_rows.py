@@ -41,7 +41,7 @@ def tickets(count):
 
 
 def asked(server):
-    return [request.turns[0][1] for request in server.requests]
+    return [request.turns[0][1].partition("\n\n")[0] for request in server.requests]
 
 
 def runs(session):
@@ -61,7 +61,10 @@ def test_each_row_goes_alone_with_the_system_prompt(session, server, protocol):
     server.script(Script('{"number": 1}'), Script('{"number": 2}'))
     answers = session.map(["a", "b", "a"], model=f"{protocol}/m", schema=Ticket)
     assert [each.value for each in answers] == [Ticket(1), Ticket(2), Ticket(1)]
-    assert [each.turns for each in server.requests[1:]] == [[("user", "a")], [("user", "b")]]
+    assert (asked(server)[1:], [len(each.turns) for each in server.requests]) == (
+        ["a", "b"],
+        [1] * 3,
+    )
     assert all(each.system.startswith("Be brief.") for each in server.requests[1:])
     assert (len(session.messages), server.rejections) == (2, [])
 
@@ -171,9 +174,10 @@ def test_what_would_fail_every_row_stops_the_run(session, server, status, error)
     assert (len(server.requests), runs(session)[0].status) == (1, "failed")
 
 
-def test_nothing_listening_stops_the_run(session):
+def test_nothing_listening_stops_the_run(session, closed_port):
+    session.connect("off", f"http://127.0.0.1:{closed_port}/v1")
     with pytest.raises(ChatError, match="nothing is listening"):
-        session.map(tickets(500), model="ollama/m")
+        session.map(tickets(500), model="off/m")
     assert runs(session)[0].tallies[0].requests == 1
 
 
@@ -191,6 +195,17 @@ def test_rows_that_always_fail_do_not_withhold_the_others(session, server):
     server.script(*[Script(status=400, error="content filter")] * 100)
     with pytest.warns(UserWarning, match="100 of 101 rows failed"):
         assert session.map(["good", *tickets(100)])[0].text == "reply 1 from a"
+
+
+def test_a_stretch_of_bad_rows_is_not_taken_for_a_bad_server(tmp_path):
+    prompts = [f"forbidden {number}" for number in range(30)] + tickets(300)
+    with (
+        rows_server.running(0) as url,
+        Session(tmp_path / "chat.jsonl", providers={"lab": {"url": url}}) as session,
+        pytest.warns(UserWarning, match="30 of 330 rows failed"),
+    ):
+        answers = session.map(prompts, model="lab/m", concurrency=1)
+    assert all("content filter" in each.error for each in answers[:30])
 
 
 def test_a_lesson_is_paid_for_once_and_kept(session, server):

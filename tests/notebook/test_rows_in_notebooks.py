@@ -1,6 +1,6 @@
 """Rows that are asked from a cell."""
 
-MAP = "import notebook_chat\nreplies = notebook_chat.session().map(['a', 'b'])"
+MAP = "replies = session().map(['a', 'b'])"
 
 
 def test_the_system_prompt_is_the_one_above(notebook, server):
@@ -20,6 +20,7 @@ def test_the_cache_serves_a_restart_and_a_headless_run(notebook, open_notebook, 
     notebook.restart()
     notebook.run_all()
     replies = notebook.variables["replies"]
+    assert [event.type for event in notebook.session.events].count("rows/run") == 1
     notebook.close()
     headless = open_notebook(cells=notebook.cells, mode="headless", live=False)
     headless.run_all()

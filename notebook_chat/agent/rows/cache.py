@@ -48,7 +48,7 @@ class RowCache:
         """Of two replies to a row, it gives this log's own, or else the newer."""
         own, found = self._path(), {}
         decode = msgspec.json.Decoder(Cached).decode
-        folders = {path.parent for path in self._log.paths}
+        folders = {own.parent.parent, *self._log.ledger.folders}  # a read-only one has a spare
         pattern = f"{rows_folder(Path('*'))}/{self._name}"
         paths = [path for folder in folders for path in folder.glob(pattern)]
         for path in sorted(paths, key=lambda path: (path == own, _modified(path))):

@@ -34,7 +34,7 @@ class Pace:
         self._ceiling, self._window = ceiling, float(ceiling)
         self.replies = 0
         self._failures = 0  # since the last reply
-        self._replied = time.monotonic()
+        self._troubled: float | None = None  # when the first refusal since then came
         self._is_shut_out = False
 
     @property
@@ -49,7 +49,7 @@ class Pace:
 
     def replied(self) -> None:
         self.replies += 1
-        self._failures, self._replied, self._is_shut_out = 0, time.monotonic(), False
+        self._failures, self._troubled, self._is_shut_out = 0, None, False
         self._window = min(self._ceiling, self._window + _GROWTH)
 
     def limited(self, replies_at_last_refusal: int) -> None:
@@ -60,7 +60,8 @@ class Pace:
 
     def failed(self) -> None:
         self._failures += 1
-        self._is_shut_out |= self._failures > 2 and self._is_overdue()
+        self._is_shut_out |= self._is_overdue() and self._failures > 2
 
     def _is_overdue(self) -> bool:
-        return time.monotonic() > self._replied + PATIENCE_SECONDS
+        self._troubled = self._troubled or time.monotonic()
+        return time.monotonic() > self._troubled + PATIENCE_SECONDS
