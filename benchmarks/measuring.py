@@ -40,7 +40,8 @@ class Bench:
     def run(self, code: str, cell_id: str = "", *, weigh: bool = False) -> Cost:
         self.kernel.messages.clear()
         cpu, began = sum(self.process.cpu_times()[:2]), time.perf_counter()
-        result = self.kernel.wait(self.start(code, cell_id))
+        result = self.start(code, cell_id)
+        self.kernel.pump_until(lambda: result.done, timeout=900)
         wall, cpu = time.perf_counter() - began, sum(self.process.cpu_times()[:2]) - cpu
         assert result.status == "ok", result.error
         sent = len(json.dumps(self.kernel.messages, default=str)) if weigh else 0

@@ -80,21 +80,23 @@ def cpu() -> None:
 
 def limit() -> None:
     """The share of the limit leaves out the rows that a full bucket lets in at the start."""
-    table = []
-    for contender, count, burst, retry_after in (
-        (OURS, 1500, 50, True),
-        (OURS, 1500, 50, False),
-        (OURS, 1500, 5, True),
-        (CHATLAS, 1500, 50, True),
+    table, count = [], 1500
+    for contender, delay, burst, retry_after in (
+        (OURS, 1.0, 50, True),
+        (CHATLAS, 1.0, 50, True),
+        (OURS, 0.1, 50, True),
+        (CHATLAS, 0.1, 50, True),
+        (OURS, 0.1, 50, False),
+        (OURS, 0.1, 5, True),
     ):
-        with rows_server.running(0.1, PER_MINUTE, burst, retry_after) as url:
+        with rows_server.running(delay, PER_MINUTE, burst, retry_after) as url:
             with ready(contender, url) as running:
                 seconds = label(running, 1, count).wall / 1000
             share = f"{(count - burst) / seconds * 60 / PER_MINUTE:.0%}"
-            case = [contender.name, burst, "yes" if retry_after else "no"]
+            case = [contender.name, delay, burst, "yes" if retry_after else "no"]
             table.append([*case, seconds, share, counts(url)["refused"]])
-    head = ["1,500 rows, defaults", "Burst", "retry-after", "Seconds", "Of the limit", "Refused"]
-    print_table(head, table)
+    head = ["1,500 rows, defaults", "A reply, s", "Burst", "retry-after"]
+    print_table([*head, "Seconds", "Of the limit", "Refused"], table)
 
 
 def growth() -> None:

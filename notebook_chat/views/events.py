@@ -110,7 +110,7 @@ _FACTS: dict[type, Callable[[Any], str]] = {
     ev.RequestHeader: _header_facts,
     ev.RequestError: lambda e: dotted("retried" if e.retry else "", _first_line(e.text)),
     ev.SummaryReply: lambda e: dotted(e.route, duration(e.seconds), str(Spend.of([e]))),
-    ev.RowsRun: lambda e: dotted(e.status, *(each.route for each in e.tallies)),
+    ev.RowsRun: attrgetter("status"),
 }
 
 

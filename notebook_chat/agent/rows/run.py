@@ -95,8 +95,8 @@ def run_rows(
             if any(tally.requests for tally in tallies):
                 log.append(ev.RowsRun(tallies, status))
                 conversation.save(sync=True)
-                for note in _masked(run.lives) if status != "done" else ():
-                    workspace.host.tell_once(note)
+                if status != "done" and (told := _masked(run.lives)):
+                    workspace.host.tell_once(told[0])
     notes = _masked(run.lives) + [_failures(sheet) for sheet in run.lives if sheet.tally.failed]
     return RowsOutcome({sheet.route: sheet.answers for sheet in run.lives}, tallies, notes)
 
