@@ -6,7 +6,7 @@ from itertools import chain
 from notebook_chat.agent.logged_client import LoggedClient
 from notebook_chat.agent.observer import Permission
 from notebook_chat.conversation.contents import LogContents
-from notebook_chat.conversation.events import MessageEvent, ProviderConsent, UserMessage
+from notebook_chat.conversation.events import CellCommand, MessageEvent, ProviderConsent, UserMessage
 from notebook_chat.conversation.history import listings
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import provider_of
@@ -18,7 +18,7 @@ _EXCERPT = 60  # characters of a prompt
 
 
 def check_consent(
-    client: LoggedClient, route: str, earlier: Iterable[MessageEvent], new: Sequence[Message] = ()
+    client: LoggedClient, route: str, earlier: Iterable[MessageEvent], new: Sequence[Message] = (), system: CellCommand | None = None
 ) -> None:
     """Asks about the local turns in a request to a remote route. Raises `Reject` on a no.
 
@@ -26,7 +26,10 @@ def check_consent(
     """
     log, provider = client.log, provider_of(route)
     contents, current = log.contents, client.live.version
-    if not client.observer.guards_local_data or not (local := _local_messages(contents)):
+    if not client.observer.guards_local_data:
+        return
+    local, files = _local_messages(contents), _local_files(contents, system)
+    if not (local or files):
         return
     events = list(earlier)
     versions = {event.version for event in events if event.seq in local}
@@ -36,22 +39,34 @@ def check_consent(
     if current and new and (asked_locally := _asked_locally(contents, current, new, local)):
         versions |= asked_locally
         going.setdefault(current.start.turn, []).extend(new)
-    if not going or _is_always_allowed(client, provider):
+    if not (going or files) or _is_always_allowed(client, provider):
         return
 
     client.workspace.providers.provider(provider).endpoint()  # with no key there is no question
     question = f"So far only local models have seen these turns. Send them to {provider}?"
-    listing = "\n".join(_line(turn, messages) for turn, messages in going.items())
+    lines = [_line(turn, messages) for turn, messages in going.items()]
+    listing = "\n".join([f"The system prompt (with {some(files, 20)})"] * bool(files) + lines)
     permission = Permission(question, listing, "Send", "Always for this provider")
     answer = "no" if _was_denied(contents, current, provider) else client.observer.ask(permission)
     client.check_stop()
     if answer == "no":
         raise Reject(
             f"Nothing was sent to {provider}: only local models have seen "
-            f"{some(f'turn {turn}' for turn in going)}.\n"
+            f"{some([*files, *(f'turn {turn}' for turn in going)])}.\n"
             "Pick a local model, or run %chat forget N for those turns in a cell above this one."
         )
     log.append(ProviderConsent(provider, tuple(sorted(versions)), answer == "always"))
+
+
+def _local_files(contents: LogContents, system: CellCommand | None) -> list[str]:
+    """What a system prompt attaches that has gone to local models, and to no other."""
+
+    def is_local(name: str) -> bool:
+        texts = {seq for text, seq in contents.systems.items() if name in text}
+        return {header.remote for header in contents.headers if header.system in texts} == {False}
+
+    names = (each.name for each in system.attachments if each.text) if system else ()
+    return list(filter(is_local, names))
 
 
 def _was_denied(contents: LogContents, current: Version | None, provider: str) -> bool:

@@ -209,7 +209,12 @@ def compact(conversation: Conversation) -> HistorySummary:
     if summary is None:
         if workspace.settings.offline:
             raise ChatError("Offline, and the log has no summary of these turns.")
-        summary = _write(conversation, history, cut)
+        try:
+            summary = _write(conversation, history, cut)
+        except ChatError:
+            if not (made and history.covered_by(made) == cut):
+                raise
+            summary, written = made, False  # a digest of format 1 stands until a writer is back
     settle(
         conversation.log,
         directive,

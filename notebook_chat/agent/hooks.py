@@ -12,7 +12,7 @@ from notebook_chat.agent.secret_finder import SecretFinder
 from notebook_chat.agent.turn_lock import TurnLock
 from notebook_chat.client.registry import Providers
 from notebook_chat.conversation.events import MessageEvent
-from notebook_chat.conversation.history import History, Reading
+from notebook_chat.conversation.history import History, Reading, with_attachments
 from notebook_chat.conversation.messages import Attachment, Message
 from notebook_chat.conversation.turns import Version
 from notebook_chat.errors import ChatError, Reject
@@ -53,13 +53,15 @@ class Hooks:
                 return
         hooks.append(hook)
 
-    def run(self, number: int, route: str, offered: list[Message]) -> list[Message]:
-        """What the hooks leave of a step's messages, masked again."""
+    def run(
+        self, number: int, route: str, offered: list[Message], *, search: bool = True
+    ) -> list[Message]:
+        """What the hooks leave of a step's messages, masked again after a `search` for secrets."""
         if not self.functions:
             return offered
         with self._turn_lock.calling_out():
             returned = _run_each(self.functions, number, route, offered)
-        secrets = self._secrets.search()
+        secrets = self._secrets.search() if search else self._secrets.found
         return [masked(message, secrets) for message in returned]
 
     def history(self, history: History, route: str) -> History:
@@ -81,7 +83,7 @@ class Hooks:
                 except Reject as error:
                     raise Reject(f"{error}\nThat is in turn {version.start.turn}.") from None
             previous = version.route
-        return replace(history, passages=passages, system=self._system(history.system, route))
+        return replace(history, passages=passages, system=self._system(history, route))
 
     def _passage(
         self, version: Version, reading: Reading, route: str, previous: str
@@ -116,10 +118,12 @@ class Hooks:
             passage = version.passage_with(opening or [_REMOVED], previous)
         return [result(event) if event.message.role == "tool" else event for event in passage]
 
-    def _system(self, text: str, route: str) -> str:
-        offered = [Message("user", text, source="system")]
-        returned = self._once(offered, route) if text else []
-        return "\n\n".join(message.text for message in returned if message.source == "system")
+    def _system(self, history: History, route: str) -> str:
+        message, command = Message("user", history.system, source="system"), history.system_set_by
+        if command and command.attachments:
+            message = replace(message, text=command.text, attachments=command.attachments)
+        returned = self._once([message], route) if history.system else []
+        return "\n\n".join(with_attachments(each) for each in returned if each.source == "system")
 
     def _once(self, offered: list[Message], route: str, step: int = 1) -> list[Message]:
         """Runs the hooks on earlier messages, once and not with every later request."""

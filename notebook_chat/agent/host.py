@@ -36,6 +36,10 @@ class Placement:
         """Brings the log in step with the cells, and gives its history, or that above one entry."""
         return history_of(log.contents, above)
 
+    def first_below(self, log: Log) -> Entry | None:
+        """The first entry below the code that is calling, for work that makes no entry itself."""
+        return None
+
     def is_followed(self, log: Log, context: int) -> bool:
         """Whether a turn that is still there was answered under that history."""
         return answered_in(log.contents.shown, context)

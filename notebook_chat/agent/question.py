@@ -126,7 +126,7 @@ def _as_format1_had(text: str, head: str) -> str:
     title, _, body = head.partition("\n")
     size = re.findall(r"\d[\d,]*", title)
     is_same = len(body) > 2000 and size == re.findall(r"\d[\d,]*", text.partition("\n")[0])
-    return head if is_same and body[100:-100] in text[: 2 * len(head)] else text
+    return head if is_same and body[:-100] in text[: 2 * len(head)] else text
 
 
 def check_size(text: str, what: str) -> None:

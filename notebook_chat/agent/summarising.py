@@ -5,6 +5,8 @@ from functools import partial
 from itertools import chain, takewhile
 from typing import Any
 
+from msgspec.structs import replace
+
 from notebook_chat.agent.consent import check_consent
 from notebook_chat.agent.logged_client import LoggedClient
 from notebook_chat.agent.secret_finder import remasked_summary
@@ -133,6 +135,10 @@ class _Writer:
         seen = None
         if chosen := client.workspace.settings.summary_model:
             self.route = client.workspace.providers.canonical(chosen)
+            turns_alone = replace(history, system="", system_set_by=None)
+            history = client.ready_history(client.workspace.hooks.history(turns_alone, self.route))
+            self._events = list(chain.from_iterable(history.passages))
+            end = history.messages_in(self._cut)
             if client.workspace.providers.is_remote(self.route):
                 check_consent(client, self.route, self._events[:end])
         else:

@@ -34,7 +34,11 @@ class ProviderError(ChatError):
         self.status = status
 
 
-class NotRunning(ProviderError):
+class Unusable(ProviderError):
+    """Any other prompt would fail too: the fault is in the key, the account or the options."""
+
+
+class NotRunning(Unusable):
     """Nothing listens at a loopback address."""
 
 
@@ -42,11 +46,11 @@ class Broken(ProviderError):
     """The connection ended without ending the response."""
 
 
-class NoCredential(ProviderError):
+class NoCredential(Unusable):
     """The credential, or what must go with it, could not be fetched."""
 
 
-class NoSuchModel(ProviderError):
+class NoSuchModel(Unusable):
     """The server does not have the model."""
 
 

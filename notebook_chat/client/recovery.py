@@ -39,6 +39,7 @@ class Recovery:
     ) -> None:
         self._route, self._params, self._facts_with = route, params, facts_with
         self._read: list[dict[str, Any]] = []
+        self._unstated: set[str] = set()  # facts that were taken from a status alone
         self._guesses: list[_Guess] = []
         self._for_now: dict[str, Any] = {}  # rate and credit limits, which are no facts of a model
         self._reads_left, self._guesses_left = _MOST_READ, _MOST_GUESSES
@@ -60,8 +61,9 @@ class Recovery:
         Of the guesses only the last is known to have helped.
         """
         stated = {name: value for lesson in self._read for name, value in lesson.items()}
+        unsure = {name: stated.pop(name) for name in self._unstated & stated.keys()}
         last = self._guesses[-1] if self._guesses else _Guess({}, "")
-        return stated, last.keep or last.facts
+        return stated, unsure | (last.keep or last.facts)
 
     def note(self) -> str:
         """How the next request differs from the first, where the user should know."""
@@ -84,6 +86,7 @@ class Recovery:
             self._reads_left -= 1
             self._followed = words if error.kind == "lesson" else ""
             self._guesses_left -= is_bare
+            self._unstated.update(self._read[-1] if is_bare and self._read else ())
             return
         may_help = isinstance(error, NotUnderstood) or error.kind == "lesson" or is_bare
         if isinstance(error, OverAllowance) or not may_help:

@@ -9,7 +9,7 @@ from typing import Any
 from notebook_chat.client import wordings
 from notebook_chat.client.credentials import credential_advice, key_advice
 from notebook_chat.client.efforts import options_in
-from notebook_chat.client.failures import Kind, NoSuchModel, ProviderError, quote
+from notebook_chat.client.failures import Kind, NoSuchModel, ProviderError, Unusable, quote
 from notebook_chat.client.request import Endpoint
 
 LONGEST_WAIT = 120
@@ -68,7 +68,8 @@ def _explain(
     what = f"{endpoint.route} {did}: {quote(said, endpoint) or 'no reason given'}"
 
     def error(kind: Kind, advice: str, **details: Any) -> ProviderError:
-        return ProviderError(f"{what}\n{advice}", kind, status=status or None, **details)
+        failure = Unusable if kind == "fatal" else ProviderError
+        return failure(f"{what}\n{advice}", kind, status=status or None, **details)
 
     if 300 <= status < 400:
         target = quote(headers.get("location", "").partition("?")[0], endpoint)

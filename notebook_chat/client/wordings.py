@@ -134,7 +134,7 @@ def allowance_in(error: str) -> tuple[str, int] | None:
         return None
     # Groq counts a little more than the limit that it is sent.
     return (
-        ("output", int(rate[1]) * 4 // 5) if "output tokens" in error else ("whole", int(rate[1]))
+        ("output", int(rate[1]) * 4 // 5) if "output tokens per" in error else ("whole", int(rate[1]))
     )
 
 
@@ -181,9 +181,12 @@ def _output_limit(message: str, options: str) -> int:
     if not named:
         return 0
     words = _without_commas(message[max(0, named.start() - 30) :])
-    number = r"(less than |< )?(?<![\w.<#:-])(\d{3,7})(?:\.0)?(?![\w>-]|\.\d)( \(exclusive)?"
+    # Only a number in the words of a bound: a status or a code may stand there too.
+    bound = r"[<≤>]=?|equal to|at most|up to|maximum(?: value)?(?: is| of)?|limit (?:is|of)"
+    bound += r"|\[\d+,|between \d+ and|\(inclusive\) to"
+    number = rf"(?:(less than|<(?!=))|{bound})[ `'\"]*(\d{{3,7}})(?:\.0)?(?![\w>-]|\.\d)( \(exclusive)?"
     found = (int(m[2]) - bool(m[1] or m[3]) for m in re.finditer(number, words))
-    limits = [each for each in found if each >= _LEAST_OUTPUT and each != 400]
+    limits = [each for each in found if each >= _LEAST_OUTPUT]
     if not sent:  # a gateway has put in a limit of its own, and may name that too
         return min(limits, default=0)
     return max((each for each in limits if each < sent), default=0)

@@ -96,7 +96,7 @@ def _decode(data: bytes, path: str) -> tuple[str, str]:
     import chardet
 
     # The sample is where a long file first leaves ASCII, as nothing before tells its encoding.
-    first = re.search(rb"[\0\x80-\xff]", data)
+    first = re.search(rb"\A[^\0]{0,4000}\0|[\x80-\xff]", data)
     start = first.start() // 4000 * 4000 if first else 0
     found = chardet.detect(data[start : start + _SAMPLE_BYTES].translate(_CONTROLS_IN_TEXT))
     try:

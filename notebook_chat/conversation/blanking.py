@@ -137,7 +137,7 @@ def blanked(
     tainted = {
         header.seq
         for header, listed in listings(contents.headers)
-        if not messages.isdisjoint(listed)
+        if not messages.isdisjoint(listed) or header.version in versions
     }
 
     events: list[ev.Event] = []

@@ -113,7 +113,8 @@ def history_from(contents: LogContents, entries: Iterable[Entry], readings: Read
             passages.append(version.passage(previous))
         marks.append(mark_in(version, readings))
         previous = version.route
-    history = History(versions, passages, system_prompt(system), readings, fingerprints(marks))
+    text = with_attachments(system) if system else ""
+    history = History(versions, passages, text, readings, fingerprints(marks))
     history.system_set_by = system
     history.pinned = frozenset(
         v for v in pinned if contents.versions[v].start.turn not in forgotten
@@ -131,12 +132,10 @@ def last_turn(entries: Iterable[Entry]) -> int:
     return next((number for number in answered if number not in forgotten), 0)
 
 
-def system_prompt(command: CellCommand | None) -> str:
-    """The text of a `system` directive, with what it attaches."""
-    if command is None:
-        return ""
-    attached = (attachment_text(each, each.text) for each in command.attachments)
-    return "\n\n".join(filter(None, (command.text, *attached)))
+def with_attachments(system: CellCommand | Message) -> str:
+    """A system prompt's text, with what it attaches."""
+    attached = (attachment_text(each, each.text) for each in system.attachments)
+    return "\n\n".join(filter(None, (system.text, *attached)))
 
 
 def mark_in(version: Version, readings: Readings) -> int:

@@ -15,7 +15,7 @@ from notebook_chat.conversation.messages import Attachment
 from notebook_chat.conversation.turns import Turn
 from notebook_chat.errors import ChatError
 from notebook_chat.notebook.conversations import Conversations
-from notebook_chat.notebook.grammar import move_prompt, read_options, sets_system
+from notebook_chat.notebook.grammar import flags_in, move_prompt, read_options, sets_system
 from notebook_chat.notebook.syntax import prompt_in
 from notebook_chat.shell.delivery import bind, check_finished, insert_code
 from notebook_chat.shell.notebook import ShellNotebook
@@ -41,6 +41,12 @@ class ChatCells:
         line, body = move_prompt(line, body)  # under a wrapper, IPython has split the cell
         if sets_system(line):
             self.set_system(prompt_in(body))
+            return
+        if "--each" in flags_in(line):
+            from notebook_chat.kernel.rows_cell import run_rows_cell
+
+            conversation, names = self._conversations.open_current(), self._notebook.shell.user_ns
+            run_rows_cell(conversation, names, line, prompt_in(body), self._attach)
             return
         presenter, conversation = self._presenter(), self._conversations.open_current()
         # Running the cell has cleared its reply, which so far only the page may have had.

@@ -45,7 +45,7 @@ class Cell(Struct, eq=False, dict=True):
     @cached_property
     def _question(self) -> ChatCell | None:
         parts = parse_chat_cell(self.source) if self.type == "code" else None
-        return None if parts is None or parts.is_system else parts
+        return parts if parts and parts.is_turn else None
 
     @cached_property
     def prompt(self) -> str | None:

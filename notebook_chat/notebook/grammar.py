@@ -53,6 +53,8 @@ CELL_OPTIONS: tuple[Option, ...] = (
     Option("--fresh", about="Ask again even though a recorded reply fits"),
     Option("--to", "NAME", "Bind the reply's text or value to a variable"),
     Option("--schema", "TYPE", "Ask for a value of that type, such as Ticket or list[Ticket]"),
+    Option("--each", "NAME", "Ask once for each row of a table or list, which is @row"),
+    Option("--concurrency", "N", "With --each, the most rows to ask at once", int),
     Option("--code", about="Put the reply's Python blocks in a new cell, unrun"),
     Option("--pin", about="Always send this turn word for word, however long the history"),
     Option("--aside", about="Ask with the conversation in view, and do not join it"),
@@ -167,8 +169,8 @@ def parse(
 
 
 def flags_in(options: str) -> list[str]:
-    """The words of a `%%chat` line, up to any comment."""
-    return re.sub(r"(?<!\S)#.*", "", options).split() if options else []
+    """The words of a `%%chat` line, without the values that follow a = sign."""
+    return [word.partition("=")[0] for word in split_words(options)] if options else []
 
 
 def move_prompt(line: str, body: str) -> tuple[str, str]:
@@ -244,6 +246,20 @@ def sets_system(line: str) -> bool:
 def read_options(line: str) -> tuple[Options, bool]:
     """The options of a chat cell, and whether it says --fresh."""
     arguments, given = parse(line, CELL_OPTIONS, "%%chat")
+    if "each" in given or "concurrency" in given:
+        raise ChatError("--concurrency goes with --each, and such a cell is asked by running it.")
+    return _options(arguments, given)
+
+
+def read_each(line: str) -> tuple[str, int | None, Options, bool]:
+    """For a line with --each: its name, the concurrency, the other options, and --fresh."""
+    arguments, given = parse(line, CELL_OPTIONS, "%%chat")
+    for name in sorted(given.keys() & {"tools", "code", "pin", "aside"}):
+        raise ChatError(f"--each asks each row alone, so it takes no --{name}.")
+    return given.pop("each")[-1], given.pop("concurrency", [None])[-1], *_options(arguments, given)
+
+
+def _options(arguments: list[str], given: dict[str, list[Any]]) -> tuple[Options, bool]:
     refuse_placeholders(
         [*arguments, *given.get("m", ())],
         "Mention a variable as @name, or call notebook_chat.session().ask(prompt, model=route).",

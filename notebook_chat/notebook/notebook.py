@@ -217,6 +217,11 @@ class Notebook(Placement):
             self._show(on_page)
         return entry, unchanged
 
+    def first_below(self, log: Log) -> Entry | None:
+        on_page = self.follow(log)
+        rest = (*on_page.own, *on_page.below) if on_page else ()
+        return next((each for each in rest if (log, each.run.entry) not in self._claimed), None)
+
     def is_followed(self, log: Log, context: int) -> bool:
         if not self.headless:
             return super().is_followed(log, context)

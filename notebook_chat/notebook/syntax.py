@@ -35,6 +35,10 @@ class ChatCell(NamedTuple):
         return "--system" in flags_in(self.options)
 
     @property
+    def is_turn(self) -> bool:
+        return {"--system", "--each"}.isdisjoint(flags_in(self.options))
+
+    @property
     def role(self) -> Role:
         flags = flags_in(self.options)
         return "aside" if "--aside" in flags else "pin" if "--pin" in flags else ""
@@ -152,8 +156,8 @@ def has_magic(source: str, kind: str) -> bool:
     For a turn this is wider than `parse_chat_cell`, as any other magic may run a `%%chat` in its
     body.
     """
-    if "--system" in source and (cell := parse_chat_cell(source)) and cell.is_system:
-        return kind == "system"
+    if "--" in source and (cell := parse_chat_cell(source)) and not cell.is_turn:
+        return kind == "system" and cell.is_system
     magics = {"turn": _CHAT_MAGIC, LINK: r"%chat\s+(new|open)"}
     magic = magics.get(kind, rf"%chat\s+{re.escape(kind)}")
     return re.search(rf"(?m)^{_INDENT}{magic}(?!\S)", source) is not None

@@ -38,10 +38,12 @@ def chosen_spans(attachment: Attachment, prompt: str, limit: int, facts: ModelFa
             chosen.add(number)
         return True
 
-    take(0)
+    ranked = index.ranked(terms_in(prompt.replace(attachment.name, " ")))
+    for number in (*ranked[:1], 0):  # in a small window only one may fit
+        take(number)
     all(take(number, limit * (1 - _OPENING_SHARE)) for number in range(len(spans)))
     misses = 0
-    for number in index.ranked(terms_in(prompt.replace(attachment.name, " "))):
+    for number in ranked:
         if (misses := misses + (not take(number))) > _MOST_MISSES:
             break
     all(map(take, range(len(spans))))

@@ -1,6 +1,6 @@
 """Fitting history to a window, and the notes that tell the user what was left out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import accumulate, chain
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,7 @@ LONGEST_SUMMARY = 2_000
 _BRIEF_SUMMARY = 400
 _SHORTEST_SUMMARY = 40
 _SMALLEST_CLIP = 40
+_PIN_LABEL = 12  # tokens that name a pinned turn, besides its route
 
 
 class Fit(Struct, frozen=True):
@@ -157,13 +158,20 @@ class Fitter:
 
     def _with_pins(self, sizes: "_Sizes", room: int) -> "_Sizes":
         """Adds the pins that there is room for. The others are treated like any turn."""
-        draft, turns = sizes.draft, len(sizes.history.passages)
-        note = sizes.meter.text(MISSING_TURNS)
-        for pin in draft.pins:
-            more = self._sizes(draft, sizes.meter.clip, (*sizes.pins, pin))
-            if min(more.without(turns) + note, more.without(0)) <= room:
-                sizes = more
-        return sizes
+        draft, meter, whole = sizes.draft, sizes.meter, self._meter(sizes.draft.facts, None)
+        if not (pins := draft.pins):
+            return sizes
+        passages = {passage[0].version: passage for passage in sizes.history.passages}
+        left, kept = room - sizes.base - meter.text(MISSING_TURNS + pinned_section([])), []
+        for pin in pins:
+            if passage := passages.get(pin):
+                cost = whole.events(passage) + meter.text(passage[-1].message.route) + _PIN_LABEL
+            else:
+                cost = whole.events(draft.current) - meter.events(draft.current)
+            if cost <= left:
+                left -= cost
+                kept.append(pin)
+        return self._sizes(draft, meter.clip, kept)
 
     def with_summary(self, draft: Draft, fit: Fit, summary: HistorySummary) -> Fit:
         return self._sizes(draft, fit.clip, fit.pinned).using(summary)
@@ -171,6 +179,11 @@ class Fitter:
     def with_recall(self, contents: LogContents, draft: Draft, fit: Fit, most: int) -> Fit:
         """Fills the room that is left with passages, if the window leaves any out."""
         room = min(most, draft.room - fit.estimate) if draft.room else most
+        if draft.room and draft.tools:
+            # Room is kept for results, so that the passages stay the same through a tool loop.
+            steps = (event for event in draft.current if event.message.role != "user")
+            grown = self._meter(draft.facts, fit.clip).events(steps)
+            room = min(room, draft.room - fit.estimate + grown - draft.room // 4)
         is_cut = draft.room is not None and fit.whole > draft.room
         if room <= 0 or not (is_cut or self._meter(draft.facts, fit.clip).has_clipped):
             return fit
@@ -197,8 +210,9 @@ class Fitter:
 class _Sizes:
     """The sizes of a draft's parts, and the ways to cut it."""
 
-    def __init__(self, draft: Draft, meter: Meter, whole: Meter, pins: Sequence[int]) -> None:
+    def __init__(self, draft: Draft, meter: Meter, whole: Meter, pins: Collection[int]) -> None:
         self.draft, self.history, self.meter, self.pins = draft, draft.history, meter, tuple(pins)
+        pins = frozenset(pins)
         current = (whole if draft.current[0].version in pins else meter).events(draft.current)
         self.base = meter.text(self.history.system) + meter.tools(draft.tools) + current
         self.base += meter.text(instruction(draft.schema)) if draft.schema else 0

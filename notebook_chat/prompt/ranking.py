@@ -40,7 +40,11 @@ def passages_of(text: str) -> list[Span]:
     size = min(_LONGEST_PASSAGE, max(2, fitting // 50) * 50)
     body = f".{{{size // 3},{size}}}"
     pattern = rf"(?s).{{1,{size}}}\Z|{body}\n\n|{body}\n|{body}(?:[.!?] |[。！？])|{body} |{body}"
-    return [found.span() for found in re.finditer(pattern, text)]
+    spans = [found.span() for found in re.finditer(pattern, text)]
+    if text.isascii() or len(text) <= len(sample):
+        return spans
+    # Another script may follow the sample, and take more tokens for its length.
+    return [(at + s, at + e) for at, end in spans for s, e in passages_of(text[at:end]) or [(0, end - at)]]
 
 
 def terms_in(query: str) -> set[str]:

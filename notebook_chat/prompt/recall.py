@@ -174,4 +174,5 @@ def _speaker(contents: LogContents, event: MessageEvent, part: int) -> str:
     if message.role != "assistant":
         return f"Result of {message.tool}" if message.role == "tool" else "User"
     is_last = message.route == contents.versions[event.version].route
-    return "Assistant" if is_last else f"Assistant ({message.route})"
+    about = [message.route] * (not is_last) + ["cut off"] * (message.ending != "end")
+    return f"Assistant ({', '.join(about)})" if about else "Assistant"

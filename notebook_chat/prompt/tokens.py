@@ -73,7 +73,7 @@ def _clip_long(text: str, limit: int, facts: ModelFacts) -> str:
 
 def attachment_limit(text: str, clip: int, facts: ModelFacts) -> int:
     """The tokens that an attachment is cut to, or 0 if it goes whole."""
-    if len(text) > MAX_ATTACHED_BYTES:
+    if len(text[: MAX_ATTACHED_BYTES + 1].encode()) > MAX_ATTACHED_BYTES:
         clip = min(clip or _LONGEST_EXCERPT, _LONGEST_EXCERPT)
     may_be_over = clip and len(text) * 4 * facts.token_ratio > clip
     return clip if may_be_over and _long_estimate(text, facts) > clip else 0
