@@ -6,7 +6,12 @@ from itertools import chain
 from notebook_chat.agent.logged_client import LoggedClient
 from notebook_chat.agent.observer import Permission
 from notebook_chat.conversation.contents import LogContents
-from notebook_chat.conversation.events import CellCommand, MessageEvent, ProviderConsent, UserMessage
+from notebook_chat.conversation.events import (
+    CellCommand,
+    MessageEvent,
+    ProviderConsent,
+    UserMessage,
+)
 from notebook_chat.conversation.history import listings
 from notebook_chat.conversation.messages import Message
 from notebook_chat.conversation.routes import provider_of
@@ -18,7 +23,11 @@ _EXCERPT = 60  # characters of a prompt
 
 
 def check_consent(
-    client: LoggedClient, route: str, earlier: Iterable[MessageEvent], new: Sequence[Message] = (), system: CellCommand | None = None
+    client: LoggedClient,
+    route: str,
+    earlier: Iterable[MessageEvent],
+    new: Sequence[Message] = (),
+    system: CellCommand | None = None,
 ) -> None:
     """Asks about the local turns in a request to a remote route. Raises `Reject` on a no.
 

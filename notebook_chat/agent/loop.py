@@ -185,7 +185,13 @@ class StepLoop:
         log, version, route = self._log, self._version, selection.route
         so_far = version.passage(history.route)
         if self._workspace.providers.is_remote(route):
-            check_consent(self._client, route, chain(*history.passages, so_far), messages, history.system_set_by)
+            check_consent(
+                self._client,
+                route,
+                chain(*history.passages, so_far),
+                messages,
+                history.system_set_by,
+            )
             self._client.check()
 
         history = self._client.ready_history(history)

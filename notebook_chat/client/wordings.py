@@ -134,7 +134,9 @@ def allowance_in(error: str) -> tuple[str, int] | None:
         return None
     # Groq counts a little more than the limit that it is sent.
     return (
-        ("output", int(rate[1]) * 4 // 5) if "output tokens per" in error else ("whole", int(rate[1]))
+        ("output", int(rate[1]) * 4 // 5)
+        if "output tokens per" in error
+        else ("whole", int(rate[1]))
     )
 
 
@@ -184,7 +186,9 @@ def _output_limit(message: str, options: str) -> int:
     # Only a number in the words of a bound: a status or a code may stand there too.
     bound = r"[<≤>]=?|equal to|at most|up to|maximum(?: value)?(?: is| of)?|limit (?:is|of)"
     bound += r"|\[\d+,|between \d+ and|\(inclusive\) to"
-    number = rf"(?:(less than|<(?!=))|{bound})[ `'\"]*(\d{{3,7}})(?:\.0)?(?![\w>-]|\.\d)( \(exclusive)?"
+    number = (
+        rf"(?:(less than|<(?!=))|{bound})[ `'\"]*(\d{{3,7}})(?:\.0)?(?![\w>-]|\.\d)( \(exclusive)?"
+    )
     found = (int(m[2]) - bool(m[1] or m[3]) for m in re.finditer(number, words))
     limits = [each for each in found if each >= _LEAST_OUTPUT]
     if not sent:  # a gateway has put in a limit of its own, and may name that too

@@ -7,10 +7,9 @@ from notebook_chat.context.parser import RUN, readings
 from notebook_chat.errors import ChatError
 from notebook_chat.text.secrets import Secrets
 from notebook_chat.text.wording import did_you_mean, some
-from notebook_chat.values.reprs import hide_if_secret
+from notebook_chat.values.reprs import hide_if_secret, is_instance
 from notebook_chat.values.rows import Rows, is_missing
 from notebook_chat.values.secret_tables import row_name, secret_name
-from notebook_chat.values.tables import is_instance
 
 # Unlike other mentions these count in code too, as a fence is a natural place for a row.
 _MENTION = re.compile(rf'(?<![A-Za-z0-9])@(?:(?:row\.["“]|["“]row\.)([^"”\n]+)["”]|(?=row){RUN})')

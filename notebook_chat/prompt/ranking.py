@@ -44,7 +44,11 @@ def passages_of(text: str) -> list[Span]:
     if text.isascii() or len(text) <= len(sample):
         return spans
     # Another script may follow the sample, and take more tokens for its length.
-    return [(at + s, at + e) for at, end in spans for s, e in passages_of(text[at:end]) or [(0, end - at)]]
+    return [
+        (at + s, at + e)
+        for at, end in spans
+        for s, e in passages_of(text[at:end]) or [(0, end - at)]
+    ]
 
 
 def terms_in(query: str) -> set[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from notebook_chat.errors import ChatError
-from notebook_chat.values.tables import is_instance
+from notebook_chat.values.reprs import is_instance
 
 _SCALARS = {str, int, float, bool, type(None)}
 

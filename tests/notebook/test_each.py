@@ -18,7 +18,9 @@ CELL = "%%chat --each df --schema Mood --to labels\nMood of: @row.text"
 def table(notebook, server):
     notebook.run("setup", SETUP)
     server._next_script = lambda request: Script(
-        '{"value": "sad"}' if b"lost" in request.raw and request.model == "a" else '{"value": "glad"}'
+        '{"value": "sad"}'
+        if b"lost" in request.raw and request.model == "a"
+        else '{"value": "glad"}'
     )
     return notebook
 
@@ -48,7 +50,11 @@ def test_models_are_compared_and_other_mentions_go_with_each_row(table, server, 
 
 @pytest.mark.parametrize(
     ("line", "error"),
-    [("--each nothing", "no variable nothing"), ("--each df --tools", "no --tools"), ("--concurrency 2", "goes with --each")],
+    [
+        ("--each nothing", "no variable nothing"),
+        ("--each df --tools", "no --tools"),
+        ("--concurrency 2", "goes with --each"),
+    ],
 )
 def test_a_bad_line_sends_nothing(table, server, line, error):
     with pytest.raises(ChatError, match=error):

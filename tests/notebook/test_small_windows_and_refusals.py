@@ -120,11 +120,15 @@ def test_recall_stays_through_a_tool_loop(open_session, server, add_tool):
 
 def test_a_remote_summary_writer_gets_text_as_hooks_leave_it_for_that_route(open_session, server):
     session = open_session(model="lab/small", models=WINDOWS, summary_model="far/w")
-    session._conversation.workspace.settings.providers["far"] = {"url": server.url(), "remote": True}
+    session._conversation.workspace.settings.providers["far"] = {
+        "url": server.url(),
+        "remote": True,
+    }
 
     def hide(step):
         if step.route.startswith("far/"):
             return [m.with_text(m.text.replace("Okoro", "X")) for m in step.messages]
+        return None
 
     session.hooks.append(hide)
     session.ask("The patient is Mr Okoro.")
@@ -206,4 +210,3 @@ def test_a_summary_request_of_a_purged_turn_is_rebuilt_or_says_purged(open_sessi
     log = session._conversation.log
     for header in log.contents.headers:
         assert not header.hash or rebuild(log, header.request)
-
