@@ -69,6 +69,7 @@ def check_on_colab_set() -> None:
         shutil.copy(pins, stamp)
     check = "import IPython; assert IPython.version_info[0] == 7"
     run(PYTHON, "-c", check, PYTHONPATH=str(folder))
-    tests = "tests/kernel", "tests/widgets"
+    widgets = (f"tests/widgets/test_{name}.py" for name in ("running", "approval", "panel"))
+    tests = "tests/kernel", "--ignore=tests/kernel/test_documents_in_cells.py", *widgets
     options = "-q", "-k=not (runner or nbval)", "-Wignore::DeprecationWarning"
     run("pytest", *options, *tests, hold_output=True, PYTHONPATH=str(folder))

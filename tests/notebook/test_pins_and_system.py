@@ -126,6 +126,7 @@ def manual(tmp_path):
     return lines
 
 
+@pytest.mark.parametrize("live", [True])
 @pytest.mark.parametrize("route", ["lab/small", "lab/unknown"])
 @pytest.mark.parametrize("mention", ["@manual.txt", "@text"])
 def test_a_long_attachment_gives_its_opening_and_what_matches(

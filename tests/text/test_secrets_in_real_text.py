@@ -60,6 +60,7 @@ def test_descriptions_of_packages_are_left_as_they_are_but_for_their_example_pas
     ]
     mentions = sum(len(MENTION.findall(text)) for text in texts.values())
     assert mentions > 100
-    # An example has a string, a URL or a setting; prose has none of them.
-    assert [each for each in changed if not re.search(r"""["']|://|\w=\S""", each[1])] == []
+    # An example has a string, a URL, a setting or a JWT; prose has none of them.
+    example = re.compile(r"""["']|://|\w=\S|\beyJ""")
+    assert [each for each in changed if not example.search(each[1])] == []
     assert len(changed) <= mentions / 30, changed

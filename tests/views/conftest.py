@@ -16,7 +16,8 @@ def story(open_session, server, add_tool):
         """The mean of a column."""
         return "41.5 exactly"
 
-    session = open_session(model="lab/a", models={"lab/b": {"input_price": 1e3, "output_price": 0}})
+    prices = {"lab/b": {"input_price": 1e3, "output_price": 0}}
+    session = open_session(model="lab/a", models=prices, max_cost=None)
     server.script(
         Script("A **red** square.", reasoning="It looks red."),
         Script("Checking.", calls=[("mean", {"column": "age"})]),
