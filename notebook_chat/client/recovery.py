@@ -24,7 +24,7 @@ class _Guess(NamedTuple):
     """A way to make a request plainer."""
 
     facts: dict[str, Any]
-    how: str  # as the end of "Sent again ..."
+    how: str  # as the end of "it went again ..."
     keep: dict[str, Any] | None = None  # what it teaches if it works, where that is less
 
 
@@ -99,7 +99,7 @@ class Recovery:
             ways = ", ".join(dict.fromkeys(guess.how for guess in self._guesses))
             raise _with_advice(error, "", f" It was also refused {ways}.") if ways else error
         self._guesses.append(guess)
-        self._guesses_left -= guess is not _IN_WORDS  # a schema leaves as many for other causes
+        self._guesses_left -= 1
         self._followed = ""
 
     def _follow(self, error: ProviderError, request: Request, size: int) -> bool:

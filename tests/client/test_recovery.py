@@ -3,6 +3,7 @@
 import json
 import os
 import random
+from typing import Literal
 
 import pytest
 
@@ -138,7 +139,8 @@ def test_an_optional_field_refused_in_unknown_words(
 ):
     know(session, route := f"{protocol}/m", thinking="adaptive")
     refuse(lambda request: field in request.body, status=status)
-    watcher = watch(session)
+    server.script(reply := Script("Yes.", hold_after=0))  # or it may come before any poll
+    watcher = watch(session, lambda lives: reply.held.is_set(), reply.release.set)
     session.ask("one", model=route)
     session.ask("two", model=route)
     assert statuses(server) == [status, 200, 200]
@@ -213,6 +215,15 @@ def test_a_real_error_fails_in_its_own_words(
     typed = {(b["temperature"], b["reasoning_effort"], b["max_tokens"]) for b in sent}
     assert (typed, lessons(session)) == ({(0.5, "low", 500)}, [])
     assert len(str(caught.value).splitlines()) <= 3
+
+
+def test_a_typed_request_gets_no_more_tries_than_another(session, server, with_calls, refuse):
+    talk(session, 30)
+    know(session, "lab/a", tools=True)
+    refuse(lambda request: request.model == "a")
+    with pytest.raises(ChatError, match=ODD):
+        session.ask("next", schema=Literal["yes", "no"])
+    assert sum(request.model == "a" for request in server.requests) == 4
 
 
 def test_no_summary_is_paid_for_on_a_guess(session, server, refuse):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from notebook_chat.agent.answer import Answer
 from notebook_chat.agent.conversation import Conversation, nothing_selected
-from notebook_chat.agent.masking import mask_error
+from notebook_chat.agent.masking import mask_error, masked_schema
 from notebook_chat.agent.observer import LiveTurn, TurnObserver
 from notebook_chat.agent.replay import selection_on
 from notebook_chat.agent.rows.asking import Asker
@@ -70,7 +70,7 @@ def run_rows(
         history = replace(history, versions=[], passages=[])
         conversation.settle_selection()
         routes, secrets = _routes(conversation, models), workspace.secrets.search()
-        params = replace(params, schema=schema and mask_known(schema.json, secrets))
+        params = replace(params, schema=schema and masked_schema(schema.json, secrets))
         run = _Run(conversation, spending, observer, concurrency)
         status: ev.Status = "failed"
         try:
